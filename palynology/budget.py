@@ -1,0 +1,40 @@
+"""How long a training run may take, and how work reports its progress."""
+
+import math
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+T = TypeVar("T")
+Report = Callable[[str, float], None]  # The name of a stage, and the share of it that is done.
+
+
+def quiet(stage: str, done: float) -> None:
+    """The report for callers that want none."""
+
+
+def track(items: Sequence[T], stage: str, report: Report) -> Iterator[T]:
+    for index, item in enumerate(items):
+        report(stage, index / len(items))
+        yield item
+    report(stage, 1)
+
+
+@dataclass(frozen=True)
+class Budget:
+    """A run ends at whichever limit it reaches first."""
+
+    seconds: float = math.inf
+    images: float = math.inf
+
+    def steps(self, batch: int, seconds_spent: float = 0, images_seen: int = 0) -> Iterator[float]:
+        """Before each step, the share of the budget that is spent. A fresh run gets at least one."""
+        start, done = time.monotonic() - seconds_spent, 0.0
+        while True:
+            if images_seen:
+                done = max((time.monotonic() - start) / self.seconds, images_seen / self.images)
+            if done >= 1:
+                return
+            yield done
+            images_seen += batch

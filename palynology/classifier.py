@@ -1,0 +1,74 @@
+"""The taxon CNN: the pretrained trunk, fine-tuned on frames."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from palynology import jitter
+from palynology.budget import Budget, Report, quiet
+from palynology.images import Floats, Pixels
+from palynology.tensors import best_device, channels_last, device_of, mixed_precision, to_tensor
+from palynology.trunk import WIDTHS, Trunk
+
+_SIDE = 128
+_BATCH = 32
+
+
+class TaxonCNN(nn.Module):
+    """Frames of any size in −1…1 to one logit a taxon."""
+
+    def __init__(self, taxon_count: int) -> None:
+        super().__init__()
+        self.trunk = Trunk()
+        pooled = WIDTHS[1] + WIDTHS[2]
+        self.head = nn.Sequential(nn.BatchNorm1d(pooled), nn.Dropout(0.2), nn.Linear(pooled, taxon_count))
+
+    def forward(self, images: Tensor) -> Tensor:
+        if images.shape[-1] != _SIDE:
+            images = F.interpolate(images, _SIDE, mode="bilinear", antialias=True)
+        return self.head(torch.cat([stage.mean((2, 3)) for stage in self.trunk(images)[1:]], dim=1))
+
+    @torch.inference_mode()
+    def probabilities(self, frames: Pixels | Sequence[Pixels]) -> Floats:
+        """N × taxa."""
+        batches = (frames[start : start + _BATCH] for start in range(0, len(frames), _BATCH))
+        logits = [self(to_tensor(batch).to(device_of(self))) for batch in batches]
+        return torch.cat(logits).softmax(1).cpu().numpy()
+
+
+def train_classifier(
+    frames: Pixels, labels: Sequence[int], trunk: Trunk, budget: Budget, report: Report = quiet
+) -> TaxonCNN:
+    """Fine-tune a copy of ``trunk``, drawing every taxon equally often."""
+    device, targets = best_device(), torch.tensor(labels)
+    network = TaxonCNN(max(labels) + 1)
+    network.trunk.load_state_dict(trunk.state_dict())
+    channels_last(network).to(device)
+    rates = (1e-3, 4e-3)
+    groups = [{"params": part.parameters()} for part in (network.trunk, network.head)]
+    optimiser = torch.optim.AdamW(groups, weight_decay=0.05, fused=True)
+    rarity = 1 / targets.bincount()[targets]
+    for step, done in enumerate(budget.steps(_BATCH)):
+        for group, rate in zip(optimiser.param_groups, rates, strict=True):
+            group["lr"] = rate * min(1, (step + 1) / 10) * (1 + math.cos(math.pi * done)) / 2
+        chosen = torch.multinomial(rarity, _BATCH, replacement=True)
+        images = _vary(to_tensor(frames[np.asarray(chosen)]).to(device))
+        with mixed_precision(device):
+            loss = F.cross_entropy(network(images), targets[chosen].to(device), label_smoothing=0.02)
+        optimiser.zero_grad()
+        loss.backward()
+        optimiser.step()
+        report("Training the taxon CNN", done)
+    report("Training the taxon CNN", 1)
+    return network.eval().requires_grad_(False)
+
+
+def _vary(images: Tensor) -> Tensor:
+    """Stain and magnification differ between laboratories, so the CNN must not lean on them."""
+    images = jitter.restain(jitter.reframe(jitter.turn(images), 0.1, 0.02, 0.5), 1.0, 0.4)
+    images = torch.lerp(images, images.mean(1, keepdim=True), jitter.chance(images, 0.1))
+    return jitter.cut_out(images, 0.2)

@@ -1,0 +1,155 @@
+"""Finding, reading and writing images, together with their scale and origin."""
+
+import json
+import math
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageOps, PngImagePlugin, UnidentifiedImageError
+
+from palynology.errors import PollenError
+from palynology.scale import Scale
+
+Pixels = NDArray[np.uint8]  # height × width × RGB
+Floats = NDArray[np.floating]
+Kind = Literal["real", "reconstructed", "edited", "sampled"]
+AnyPath = str | os.PathLike[str]
+
+SUFFIXES = {".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp"}
+MAX_PIXELS = 150_000_000
+METADATA_KEY = "pollen-studio"
+_TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+
+
+@dataclass(frozen=True, eq=False)
+class Picture:
+    """An image that knows its scale, what it is, and which model drew it."""
+
+    pixels: Pixels
+    scale: Scale = field(default_factory=Scale)
+    kind: Kind = "real"
+    model_id: str | None = None
+
+    def save(self, path: AnyPath) -> None:
+        """Write a PNG whose metadata keeps the scale and the origin."""
+        if Path(path).suffix.lower() != ".png":
+            raise PollenError(f"{path}: use a .png name, as only PNG keeps the grain's scale")
+        note = {"kind": self.kind, "model": self.model_id, "scale": asdict(self.scale)}
+        metadata = PngImagePlugin.PngInfo()
+        metadata.add_text(METADATA_KEY, json.dumps(note))
+        Image.fromarray(self.pixels).save(path, pnginfo=metadata, compress_level=3)
+
+    def _repr_png_(self) -> bytes | None:
+        return Image.fromarray(self.pixels)._repr_png_()
+
+
+def read_image(path: AnyPath, um_per_px: float | None = None) -> Picture:
+    """Read an image as 8-bit RGB. ``um_per_px`` overrides the scale that the file states."""
+    if um_per_px is not None and not 0 < um_per_px < math.inf:
+        raise PollenError(f"the pixel size must be a positive number of µm, not {um_per_px}")
+    try:
+        with open(path, "rb") as file:
+            is_tiff = file.read(4) in _TIFF_SIGNATURES
+        picture = _read_tiff(Path(path)) if is_tiff else _read_photo(Path(path))
+    except FileNotFoundError:
+        raise PollenError(f"{path}: no such file") from None
+    except UnidentifiedImageError:
+        raise PollenError(f"{path}: not a readable image") from None
+    except PollenError:
+        raise
+    except Exception as error:  # Decoders fail on damaged files with every kind of exception.
+        raise PollenError(f"{path}: not a readable image ({error})") from None
+    if um_per_px is None:
+        return picture
+    return Picture(picture.pixels, Scale("um", um_per_px), picture.kind, picture.model_id)
+
+
+def check_size(path: Path, width: int, height: int) -> None:
+    """Refuse an image from its header, before any memory is spent on it."""
+    if width * height > MAX_PIXELS:
+        raise PollenError(f"{path}: {width} × {height} px is over the limit of 150 megapixels")
+
+
+def _read_tiff(path: Path) -> Picture:
+    from palynology.tiff import read_tiff  # noqa: PLC0415 (few inputs need its libraries)
+
+    return read_tiff(path)
+
+
+def _read_photo(path: Path) -> Picture:
+    with Image.open(path) as image:
+        check_size(path, *image.size)
+        pixels = upright_rgb(image)
+        if METADATA_KEY not in image.info:
+            return Picture(pixels)
+        note = json.loads(image.info[METADATA_KEY])
+    return Picture(pixels, Scale(**note["scale"]), note["kind"], note["model"])
+
+
+def upright_rgb(image: Image.Image) -> Pixels:
+    """The image as a viewer shows it: turned by its EXIF tag, with transparency on white."""
+    image = ImageOps.exif_transpose(image)
+    if image.mode.startswith(("I", "F")):
+        return to_eight_bits(np.asarray(image)[..., None].repeat(3, axis=2))
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return np.array(image.convert("RGB"))
+
+
+def to_eight_bits(values: NDArray[np.generic]) -> Pixels:
+    """Scale by the bit depth in use, since cameras store 10, 12 or 14 bits in 16."""
+    levels = np.nan_to_num(values.astype(np.float32), posinf=0)
+    levels -= min(0.0, float(levels.min()))
+    peak = float(levels.max())
+    if values.dtype.kind in "fb" and peak <= 1:
+        white = 1
+    else:
+        white = 2 ** max(8, math.ceil(math.log2(peak + 1))) - 1
+    return to_pixels(levels * (255 / white))
+
+
+def to_pixels(levels: Floats) -> Pixels:
+    """Round and clip levels of about 0 to 255."""
+    return np.asarray(levels.round().clip(0, 255), dtype=np.uint8)
+
+
+def find_images(paths: Iterable[AnyPath]) -> list[Path]:
+    """The files named, and every image under the folders named, each once and in order."""
+    found: list[Path] = []
+    for path in map(Path, paths):
+        if not path.exists():
+            raise PollenError(f"{path}: no such file or folder")
+        inside = sorted(_images_under(path)) if path.is_dir() else [path]
+        if not inside:
+            raise PollenError(f"{path}: no images in this folder")
+        found += inside
+    return list(dict.fromkeys(found))
+
+
+def _images_under(folder: Path) -> Iterable[Path]:
+    for path in folder.iterdir():
+        if path.name.startswith((".", "__MACOSX")):
+            continue
+        if path.is_dir():
+            yield from _images_under(path)
+        elif path.suffix.lower() in SUFFIXES:
+            yield path
+
+
+def unique_stems(paths: Iterable[Path]) -> Mapping[Path, str]:
+    """An output name for each file: its stem, numbered where two would collide on any disk."""
+    stems: dict[Path, str] = {}
+    taken: set[str] = set()
+    for path in paths:
+        stem, copy = path.stem, 1
+        while not taken.isdisjoint(names := {stem.casefold(), f"{stem}.target".casefold()}):
+            copy += 1
+            stem = f"{path.stem}-{copy}"
+        taken |= names
+        stems[path] = stem
+    return stems

@@ -1,0 +1,103 @@
+"""A grain's outline as geometry, and its division into a body and spines."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import shapely
+from scipy.ndimage import gaussian_filter1d, maximum_filter1d
+
+from palynology.images import Floats
+
+_POINTS = 512
+# Lengths as fractions of the diameter, which makes every shape trait independent of size.
+_SMALLEST_NOOK = 0.002
+_WIDEST_SPINE = 0.33
+_LOWEST_SPINE = 0.004
+
+
+@dataclass(frozen=True, eq=False)
+class Outline:
+    """A closed curve of evenly spaced ``(x, y)`` points, anticlockwise if y points up."""
+
+    points: Floats
+
+    @classmethod
+    def through(cls, points: Floats) -> "Outline":
+        """The outline through any sequence of points."""
+        ring = np.vstack([points, points[:1]])
+        if _signed_area(ring) < 0:
+            ring = ring[::-1]
+        along = np.concatenate([[0], np.hypot(*np.diff(ring, axis=0).T).cumsum()])
+        even = np.linspace(0, along[-1], _POINTS, endpoint=False)
+        return cls(np.column_stack([np.interp(even, along, axis) for axis in ring.T]))
+
+    @cached_property
+    def area(self) -> float:
+        return _signed_area(self.points)
+
+    @property
+    def perimeter(self) -> float:
+        return float(np.hypot(*(self.points - np.roll(self.points, 1, axis=0)).T).sum())
+
+    @property
+    def diameter(self) -> float:
+        """The diameter of the circle with the same area."""
+        return float(2 * np.sqrt(self.area / np.pi))
+
+    @cached_property
+    def centre(self) -> Floats:
+        return shapely.get_coordinates(shapely.Polygon(self.points).centroid)[0]
+
+    @property
+    def reach(self) -> float:
+        """The distance from the centre to the farthest point."""
+        return float(np.hypot(*(self.points - self.centre).T).max())
+
+    @property
+    def body(self) -> "Outline":
+        """The outline with its spines cut off at their feet."""
+        return self._dissection[0]
+
+    @property
+    def spine_heights(self) -> Floats:
+        return self._dissection[1]
+
+    @cached_property
+    def _dissection(self) -> tuple["Outline", Floats]:
+        """A spine is a narrow stretch that stands out between two feet.
+
+        Asking for a foot on both sides spares the corners of a triangular grain, which have none,
+        and the rim of a furrow, which has one.
+        """
+        size, feet = self.diameter, self._feet()
+        body, heights = self.points.copy(), []
+        for start, end in zip(feet, np.append(feet[1:], feet[:1] + _POINTS), strict=True):
+            stretch = np.arange(start, end + 1) % _POINTS
+            first, chord = body[stretch[0]], body[stretch[-1]] - body[stretch[0]]
+            width = float(np.hypot(*chord))
+            if not 0 < width < _WIDEST_SPINE * size or len(stretch) > _POINTS // 4:
+                continue
+            outward = np.array([chord[1], -chord[0]]) / width
+            bulge = width**2 / (4 * size)  # How far a round body would rise over this chord.
+            height = float(((body[stretch] - first) @ outward).max()) - bulge
+            if height > _LOWEST_SPINE * size:
+                heights.append(height)
+                t = np.linspace(0, 1, len(stretch))[:, None]
+                body[stretch] = first + t * chord + 4 * t * (1 - t) * bulge * outward
+        smooth = gaussian_filter1d(Outline.through(body).points, 2.5, axis=0, mode="wrap")
+        return Outline.through(smooth), np.array(heights)
+
+    def _feet(self) -> np.ndarray:
+        """Indices of the deepest points of the nooks that a grain-sized ball cannot roll into."""
+        size = self.diameter
+        shape = shapely.Polygon(self.points).simplify(size / 2000)
+        rolled = shape.buffer(size / 2, quad_segs=24).buffer(-size / 2, quad_segs=24)
+        depth = shapely.distance(shapely.points(self.points), rolled.boundary) / size
+        deepest = depth == maximum_filter1d(depth, 5, mode="wrap")
+        return np.flatnonzero(deepest & (depth > _SMALLEST_NOOK))
+
+
+def _signed_area(points: Floats) -> float:
+    x, y = (points - points[0]).T
+    return float(x @ np.roll(y, -1) - y @ np.roll(x, -1)) / 2

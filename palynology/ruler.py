@@ -1,0 +1,108 @@
+"""The one ruler: it outlines and measures real, reconstructed and generated grains alike."""
+
+import math
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import torch
+from contourpy import contour_generator
+
+from palynology.images import Floats, Picture, Pixels
+from palynology.outline import Outline
+from palynology.outliner import VIEW, Outliner, normalise
+from palynology.scale import Scale, Unit
+from palynology.tensors import load_weights
+from palynology.windows import Window
+
+Box = tuple[float, float, float, float]
+
+_MARGIN = 1.12  # The closest look leaves this much room around the grain's reach.
+_SMALLEST_GRAIN_PX = 8
+_SURE = 0.85  # The mean probability inside an outline, below which it is not a grain.
+
+
+@dataclass(frozen=True)
+class Traits:
+    """What the ruler reads. ``area`` and ``diameter`` are in ``unit``; the rest have none."""
+
+    unit: Unit
+    area: float  # of the body, spines excluded
+    diameter: float  # of the circle with that area
+    round: float  # 4πA/P² of the body: 1 for a circle
+    spike: float  # the heights of all spines on the outline, added up, in diameters
+    circularity: float  # of the raw outline, with the latent-space paper's correction
+
+
+def measure(picture: Picture) -> Traits | None:
+    """The traits of the picture's central grain, or ``None`` if it shows no grain."""
+    outline = find_outline(picture.pixels)
+    return None if outline is None else traits_of(outline, picture.scale)
+
+
+def traits_of(outline: Outline, scale: Scale) -> Traits:
+    body = outline.body
+    per_pixel = scale.per_pixel(body.diameter)
+    radius = outline.perimeter / (2 * math.pi) + 0.5
+    return Traits(
+        unit=scale.unit,
+        area=body.area * per_pixel**2,
+        diameter=body.diameter * per_pixel,
+        round=_circularity(body),
+        spike=float(outline.spine_heights.sum()) / body.diameter,
+        circularity=_circularity(outline) * (1 - 0.5 / radius) ** 2,
+    )
+
+
+def _circularity(outline: Outline) -> float:
+    return 4 * math.pi * outline.area / outline.perimeter**2
+
+
+def find_outline(pixels: Pixels, box: Box | None = None) -> Outline | None:
+    """Outline the central grain of an image, or of a box in it.
+
+    The network looks again until the grain fills its view, so that it sees every grain at the
+    same magnification, however large the grain or the image.
+    """
+    x0, y0, x1, y1 = box or (0, 0, pixels.shape[1], pixels.shape[0])
+    window = Window((x0 + x1) / 2, (y0 + y1) / 2, _MARGIN * max(x1 - x0, y1 - y0), VIEW)
+    for look in range(4):
+        seen = _look(pixels, window)
+        if seen is None:
+            return None
+        outline, certainty = seen
+        closer = Window(outline.centre[0], outline.centre[1], 2 * _MARGIN * outline.reach, VIEW)
+        if look and abs(math.log(closer.side / window.side)) < 0.06:
+            break
+        window = closer
+    return outline if certainty >= _SURE and outline.diameter >= _SMALLEST_GRAIN_PX else None
+
+
+def _look(pixels: Pixels, window: Window) -> tuple[Outline, float] | None:
+    inside = window.depth(pixels) > 0
+    view = torch.from_numpy(normalise(window.cut(pixels), inside))
+    with torch.inference_mode():
+        chance = _outliner()(view[None].permute(0, 3, 1, 2))[0].sigmoid().numpy() * inside
+    if chance.max() <= 0.5:
+        return None
+    # The border of zeros closes every curve; it also shifts indices to half a pixel past centres.
+    curves = contour_generator(z=np.pad(chance, 1)).lines(0.5)
+    outline = max((Outline.through(np.asarray(curve) - 0.5) for curve in curves), key=_prominence)
+    return Outline(window.to_image(outline.points)), _certainty(chance)
+
+
+def _prominence(outline: Outline) -> float:
+    """Large and central wins."""
+    return outline.area / (1 + (4 * math.dist(outline.points.mean(0), (VIEW / 2,) * 2) / VIEW) ** 2)
+
+
+def _certainty(chance: Floats) -> float:
+    return float(chance[chance > 0.5].mean())
+
+
+@cache
+def _outliner() -> Outliner:
+    network = Outliner()
+    load_weights(network, Path(__file__).parent / "weights" / "outliner.safetensors")
+    return network

@@ -1,0 +1,23 @@
+"""How pixels translate into true sizes."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Unit = Literal["px", "um"]
+
+
+@dataclass(frozen=True)
+class Scale:
+    """A grain ``d`` pixels across in the image is truly ``factor * d ** power`` units across.
+
+    A photograph has power 1, and ``factor`` is its pixel size. A generator draws large grains at
+    a lower magnification than small ones, so its pictures have a higher power.
+    """
+
+    unit: Unit = "px"
+    factor: float = 1.0
+    power: float = 1.0
+
+    def per_pixel(self, diameter_px: float) -> float:
+        """Units per pixel in an image whose grain is ``diameter_px`` across."""
+        return float(self.factor * diameter_px ** (self.power - 1))

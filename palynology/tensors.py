@@ -1,0 +1,75 @@
+"""Pixels to tensors and back, the choice of device, and weights on disk."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save
+from torch import Tensor, nn
+
+from palynology.errors import PollenError
+from palynology.images import Pixels
+
+
+def to_tensor(pixels: Pixels | Sequence[Pixels] | Tensor) -> Tensor:
+    """N × H × W × RGB bytes as N × RGB × H × W floats in −1…1, channels last in memory."""
+    batch = pixels if isinstance(pixels, Tensor) else torch.from_numpy(np.array(pixels))
+    return batch.permute(0, 3, 1, 2).float() / 127.5 - 1
+
+
+def from_tensor(images: Tensor) -> Pixels:
+    """The inverse of :func:`to_tensor`. Grey images come back as RGB."""
+    levels = (images.detach().float().expand(-1, 3, -1, -1) + 1) * 127.5
+    return levels.round().clamp(0, 255).byte().permute(0, 2, 3, 1).contiguous().cpu().numpy()
+
+
+def best_device() -> torch.device:
+    """CUDA, then Apple's MPS, then the CPU."""
+    return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
+
+
+def mixed_precision(device: torch.device) -> torch.autocast:
+    """bfloat16 where the hardware computes it natively; emulating it is slower than float32."""
+    if device.type == "cuda":
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        native = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+    return torch.autocast(device.type, torch.bfloat16, enabled=native, cache_enabled=False)
+
+
+def device_of(network: nn.Module) -> torch.device:
+    return next(network.parameters()).device
+
+
+def save_weights(network: nn.Module, path: Path, dtype: torch.dtype = torch.float16) -> None:
+    state = {
+        name: value.to("cpu", dtype if value.is_floating_point() else value.dtype).contiguous()
+        for name, value in network.state_dict().items()
+    }
+    path.write_bytes(save(state))
+
+
+def read_tensors(path: Path) -> dict[str, Tensor]:
+    try:
+        return load_file(path)
+    except (OSError, SafetensorError) as error:
+        raise PollenError(f"{path}: missing or damaged ({error})") from None
+
+
+def load_weights(network: nn.Module, path: Path) -> None:
+    """Fill ``network`` from a file and ready it for inference."""
+    try:
+        network.load_state_dict(read_tensors(path))
+    except RuntimeError:
+        raise PollenError(f"{path}: these weights belong to another network") from None
+    channels_last(network).eval().requires_grad_(False)
+
+
+def channels_last(network: nn.Module) -> nn.Module:
+    """Store convolution weights in the layout that the fast kernels use."""
+    for weight in network.parameters():
+        if weight.ndim == 4:
+            weight.data = weight.data.contiguous(memory_format=torch.channels_last)
+    return network

@@ -1,0 +1,58 @@
+"""ResNet-18 through its third stage, the pretrained eye that the other networks build on."""
+
+import copy
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+from torch.nn.utils import fuse_conv_bn_eval
+
+WIDTHS = (64, 128, 256)  # Channels at 1/4, 1/8 and 1/16 of the image's side.
+
+
+class _Unit(nn.Sequential):
+    def __init__(self, inputs: int, outputs: int, kernel: int, stride: int) -> None:
+        conv = nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, bias=False)
+        super().__init__(conv, nn.BatchNorm2d(outputs))
+
+
+class _Residual(nn.Module):
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__()
+        stride = outputs // inputs
+        self.first = _Unit(inputs, outputs, 3, stride)
+        self.second = _Unit(outputs, outputs, 3, 1)
+        self.skip = _Unit(inputs, outputs, 1, stride) if stride > 1 else nn.Identity()
+
+    def forward(self, x: Tensor) -> Tensor:
+        return F.relu(self.second(F.relu(self.first(x))) + self.skip(x))
+
+
+class Trunk(nn.Module):
+    """Images in −1…1 to the feature maps of the three stages."""
+
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.register_buffer("mean", torch.tensor([0.485, 0.456, 0.406]).view(3, 1, 1) * 2 - 1)
+        self.register_buffer("std", torch.tensor([0.229, 0.224, 0.225]).view(3, 1, 1) * 2)
+        self.stem = _Unit(3, WIDTHS[0], 7, 2)
+        self.stages = nn.ModuleList(
+            nn.Sequential(_Residual(inputs, outputs), _Residual(outputs, outputs))
+            for inputs, outputs in zip((WIDTHS[0], *WIDTHS), WIDTHS, strict=False)
+        )
+
+    def forward(self, images: Tensor) -> list[Tensor]:
+        x = F.max_pool2d(F.relu(self.stem((images - self.mean) / self.std)), 3, 2, 1)
+        return [x := stage(x) for stage in self.stages]
+
+    def frozen(self) -> "Trunk":
+        """A copy for fixed features, with batch normalisation folded into the convolutions."""
+        twin = copy.deepcopy(self).eval()
+        for unit in [module for module in twin.modules() if isinstance(module, _Unit)]:
+            conv, norm = unit
+            assert isinstance(conv, nn.Conv2d) and isinstance(norm, nn.BatchNorm2d)
+            unit[0], unit[1] = fuse_conv_bn_eval(conv, norm), nn.Identity()
+        return twin.requires_grad_(False)

@@ -1,0 +1,52 @@
+"""Square windows onto an image, resampled without aliasing."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from PIL import Image
+
+from palynology.images import Floats, Pixels
+
+
+@dataclass(frozen=True)
+class Window:
+    """A square of ``side`` image pixels around ``(x, y)``, drawn ``size`` pixels wide."""
+
+    x: float
+    y: float
+    side: float
+    size: int
+
+    @property
+    def step(self) -> float:
+        """Image pixels per window pixel."""
+        return self.side / self.size
+
+    def to_image(self, points: Floats) -> Floats:
+        return (points - self.size / 2) * self.step + (self.x, self.y)
+
+    def from_image(self, points: Floats) -> Floats:
+        return (points - (self.x, self.y)) / self.step + self.size / 2
+
+    def cut(self, pixels: Pixels) -> Floats:
+        """The window's RGB levels. Past the image's edge, the edge repeats."""
+        height, width = pixels.shape[:2]
+        reach = self.side / 2 + 3 * max(1, self.step) + 1  # Lanczos looks three samples away.
+        left, top = math.floor(self.x - reach), math.floor(self.y - reach)
+        rows = np.arange(top, math.ceil(self.y + reach)).clip(0, height - 1)
+        columns = np.arange(left, math.ceil(self.x + reach)).clip(0, width - 1)
+        part = pixels[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]
+        part = part.take(columns - columns[0], axis=1).take(rows - rows[0], axis=0)
+        x0, y0 = self.x - self.side / 2 - left, self.y - self.side / 2 - top
+        box = (x0, y0, x0 + self.side, y0 + self.side)
+        view = Image.fromarray(part).resize((self.size, self.size), Image.Resampling.LANCZOS, box)
+        return np.asarray(view, dtype=np.float32)
+
+    def depth(self, pixels: Pixels) -> Floats:
+        """How far each window pixel lies inside the image, in image pixels; negative outside."""
+        height, width = pixels.shape[:2]
+        offsets = (np.arange(self.size) + 0.5 - self.size / 2) * self.step
+        across = width / 2 - np.abs(self.x + offsets - width / 2)
+        down = height / 2 - np.abs(self.y + offsets - height / 2)
+        return np.minimum.outer(down, across)

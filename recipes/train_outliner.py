@@ -1,0 +1,83 @@
+"""Train the outliner on scenes made from model-labelled crops and drawn shapes.
+
+    python -m recipes.train_outliner labels.npz palynology/weights/outliner.safetensors SECONDS
+"""
+
+import math
+import os
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+import cv2
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch.utils.data import DataLoader, IterableDataset
+
+from palynology.budget import Budget
+from palynology.outline import Outline
+from palynology.outliner import Outliner
+from palynology.tensors import best_device, channels_last, mixed_precision, save_weights
+from recipes.scenes import Labelled, scene
+
+BATCH = 64
+POOL = 40_000  # Scenes take longer to draw than to learn from, so recent ones are reused.
+
+
+def read_labels(path: Path) -> list[Labelled]:
+    """Spiny crops are few, so each is listed twice."""
+    reals = []
+    with np.load(path) as arrays:
+        for name in arrays:
+            kind, index = name.split("-")
+            if kind != "outline":
+                pixels = np.asarray(cv2.imdecode(arrays[name], cv2.IMREAD_COLOR), np.uint8)
+                outline = Outline(arrays[f"outline-{index}"].astype(float))
+                reals += [Labelled(pixels, outline, kind == "spiny")] * (1 + (kind == "spiny"))
+    return reals
+
+
+class Scenes(IterableDataset[np.ndarray]):
+    """Endless VIEW × VIEW × 6 arrays: input, mask and weight."""
+
+    def __init__(self, reals: list[Labelled]) -> None:
+        self.reals = reals
+
+    def __iter__(self) -> Iterator[np.ndarray]:
+        cv2.setNumThreads(0)
+        rng = np.random.default_rng(torch.initial_seed())
+        while True:
+            yield np.dstack(scene(rng, self.reals)).astype(np.float16)
+
+
+def train(labels: Path, seconds: float) -> Outliner:
+    device, network = best_device(), Outliner()
+    fresh = iter(DataLoader(Scenes(read_labels(labels)), 8, num_workers=max(1, (os.cpu_count() or 2) - 2)))
+    first = next(fresh)
+    pool, filled = first.new_empty(POOL, *first.shape[1:], device=device), 0
+    channels_last(network).to(device)
+    optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0.03, fused=True)
+    for step, done in enumerate(Budget(seconds).steps(BATCH)):
+        pool[filled % POOL :][:8] = next(fresh)
+        filled += 8
+        batch = pool[torch.randint(min(filled, POOL), (BATCH,), device=device)].float()
+        batch = batch.rot90(step % 4, (1, 2)).flip([1] * (step // 4 % 2)).contiguous()
+        with mixed_precision(device):
+            logits = network(batch[..., :4].permute(0, 3, 1, 2))
+        mask, weight = batch[..., 4], batch[..., 5]
+        edge = F.max_pool2d(mask, 5, 1, 2) + F.max_pool2d(-mask, 5, 1, 2)
+        thin = mask + F.max_pool2d(-mask, 5, 1, 2)
+        thin = (mask - F.max_pool2d(mask - thin, 5, 1, 2)).clamp(min=0)  # What an opening removes.
+        loss = F.binary_cross_entropy_with_logits(logits.float(), mask, weight * (1 + 3 * edge + 5 * thin))
+        optimiser.param_groups[0]["lr"] = 5e-3 * min(1, (step + 1) / 50) * (1 + math.cos(math.pi * done)) / 2
+        optimiser.zero_grad()
+        loss.backward()
+        optimiser.step()
+        if step % 500 == 0:
+            print(f"step {step}: loss {loss.item():.4f}", flush=True)
+    return network
+
+
+if __name__ == "__main__":
+    save_weights(train(Path(sys.argv[1]), float(sys.argv[3])), Path(sys.argv[2]))

@@ -1,0 +1,1 @@
+"""The StyleGAN: frames and datasets, networks, augmentation, the loop, checkpoints, scores."""

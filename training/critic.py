@@ -1,0 +1,92 @@
+"""The discriminator: one network on pixels, and small heads on the frozen trunk's features.
+
+Pretrained features teach shape and texture within minutes (Sauer et al. 2021, Projected GAN).
+The pixel network sees what they are blind to: exact colour, fine spines and grid patterns.
+"""
+
+import math
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+from torch.nn.utils.parametrizations import spectral_norm
+
+from palynology.trunk import WIDTHS
+from training.generator import Architecture
+from training.layers import GAIN, Conv, Dense, leaky
+
+_EMBEDDING = 128
+_HEAD_WIDTH = 64
+
+
+class _Halving(nn.Module):
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__()
+        self.first, self.second = Conv(inputs, inputs), Conv(inputs, outputs)
+        self.extra = outputs - inputs
+
+    def forward(self, x: Tensor) -> Tensor:
+        detail = self.second(F.avg_pool2d(self.first(x), 2))
+        skip = F.avg_pool2d(x, 2)
+        return (detail + torch.cat([skip, skip[:, : self.extra]], dim=1)) / GAIN
+
+
+class PixelCritic(nn.Module):
+    """One logit an image, conditioned on its class by projection (Miyato and Koyama 2018)."""
+
+    def __init__(self, shape: Architecture) -> None:
+        super().__init__()
+        sides = shape.sides[-2::-1]
+        widths = [min(shape.channels(side), 48 * 2**level, 112) for level, side in enumerate(sides)]
+        self.body = nn.Sequential(
+            Conv(3, widths[0], 4, stride=2), *map(_Halving, widths, widths[1:])
+        )
+        self.last = Conv(widths[-1] + 1, 64)
+        self.embed = Dense(64 * 4 * 4, _EMBEDDING)
+        self.judge = Dense(_EMBEDDING, 1 + max(1, shape.classes))
+
+    def forward(self, images: Tensor, labels: Tensor) -> Tensor:
+        x = self.body(images)
+        x = self.last(torch.cat([x, _variety(x)], dim=1))
+        verdicts = self.judge(leaky(self.embed(x.flatten(1))) * GAIN).float()
+        return verdicts[:, 0] + verdicts.gather(1, 1 + labels[:, None])[:, 0]
+
+
+def _variety(x: Tensor) -> Tensor:
+    """The spread within groups of four images, as a feature map, which exposes a lack of variety."""
+    group = math.gcd(4, len(x))
+    spread = (x.float().unflatten(0, (group, -1)).var(0, correction=0) + 1e-8).sqrt()
+    return spread.mean((1, 2, 3), keepdim=True).repeat(group, 1, *x.shape[2:]).to(x.dtype)
+
+
+class _Head(nn.Module):
+    """Logits for the patches of one stage's feature map."""
+
+    def __init__(self, inputs: int, halvings: int, classes: int) -> None:
+        super().__init__()
+        layers = [nn.Conv2d(inputs, _HEAD_WIDTH, 1)]
+        layers += [nn.Conv2d(_HEAD_WIDTH, _HEAD_WIDTH, 3, 2, 1) for _ in range(halvings)]
+        self.layers = nn.ModuleList(spectral_norm(layer) for layer in layers)
+        self.shared = nn.Parameter(torch.randn(_HEAD_WIDTH) / math.sqrt(_HEAD_WIDTH))
+        self.by_class = nn.Parameter(torch.zeros(max(1, classes), _HEAD_WIDTH))
+
+    def forward(self, x: Tensor, labels: Tensor) -> Tensor:
+        for depth, layer in enumerate(self.layers):
+            x = layer(x)
+            x = leaky(F.group_norm(x, 4) if depth else x)
+        direction = self.shared + self.by_class.index_select(0, labels)
+        return (x.flatten(2).float() * direction[..., None]).sum(1)
+
+
+class Critic(nn.Module):
+    def __init__(self, shape: Architecture) -> None:
+        super().__init__()
+        self.pixels = PixelCritic(shape)
+        self.heads = nn.ModuleList(
+            _Head(width, 3 - stage, shape.classes) for stage, width in enumerate(WIDTHS)
+        )
+
+    def forward(self, images: Tensor, features: list[Tensor], labels: Tensor) -> tuple[Tensor, Tensor]:
+        """N logits from pixels, and N × patches logits from features. Positive means real."""
+        patches = [head(stage, labels) for head, stage in zip(self.heads, features, strict=True)]
+        return self.pixels(images, labels), torch.cat(patches, dim=1)

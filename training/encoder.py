@@ -1,0 +1,40 @@
+"""The encoder's guess at a frame's latent, and the distance by which a guess is judged."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from palynology.trunk import WIDTHS
+from training.generator import Architecture
+from training.layers import Conv, Dense, unit_rms
+
+_THUMBNAIL = 32
+
+
+class Encoder(nn.Module):
+    """Gives a ``z``, which keeps the guess among the model's own grains, and offsets in w."""
+
+    def __init__(self, shape: Architecture) -> None:
+        super().__init__()
+        self.shape = shape
+        inputs = WIDTHS[1] + WIDTHS[2] + 3 * (_THUMBNAIL // 8) ** 2
+        self.body = nn.Sequential(Conv(inputs, 96, 1), Conv(96, 80, 3, stride=2), nn.Flatten())
+        self.code = Dense(80 * 4 * 4, 192)
+        self.to_z = Dense(192, shape.z_dim)
+        self.to_offsets = Dense(192, 3 * shape.w_dim)  # Coarse, middle and fine layers.
+
+    def forward(self, images: Tensor, features: list[Tensor]) -> tuple[Tensor, Tensor]:
+        """N × z_dim, and N × num_ws × w_dim."""
+        thumbnail = F.pixel_unshuffle(F.adaptive_avg_pool2d(images, _THUMBNAIL), _THUMBNAIL // 8)
+        maps = [unit_rms(F.adaptive_avg_pool2d(stage.float(), 8)) for stage in features[1:]]
+        code = self.code(self.body(torch.cat([*maps, 2 * thumbnail], dim=1)))
+        code = F.gelu(F.layer_norm(code, code.shape[1:]))
+        offsets = 0.1 * self.to_offsets(code).unflatten(1, (3, -1))
+        thirds = torch.arange(self.shape.num_ws, device=images.device) * 3 // self.shape.num_ws
+        return unit_rms(self.to_z(code)), offsets.index_select(1, thirds)
+
+
+def feature_distance(ours: list[Tensor], theirs: list[Tensor]) -> Tensor:
+    """For each image, the mean cosine distance between two sets of trunk features."""
+    gaps = [(unit_rms(a.float()) - unit_rms(b.float())).square() for a, b in zip(ours, theirs, strict=True)]
+    return torch.stack([gap.mean((1, 2, 3)) for gap in gaps]).mean(0) / 2

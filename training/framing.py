@@ -1,0 +1,80 @@
+"""From a grain in a photograph to a square frame.
+
+One magnification for all would leave small grains a few pixels wide, so a grain's diameter in the
+frame follows a power law of its true diameter. The law can be inverted: size is never lost.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from palynology.images import Picture, to_pixels
+from palynology.masks import distance_outside, ramp
+from palynology.outline import Outline
+from palynology.scale import Scale, Unit
+from palynology.windows import Window
+
+RESOLUTIONS = (64, 128, 256, 512)
+_REACH = 0.48  # Of the frame's side. A grain within this circle can be turned freely.
+_WIDEST_SPAN = 1.7  # The largest grains are drawn at most this many times wider than the smallest.
+
+
+@dataclass(frozen=True)
+class Framing:
+    resolution: int
+    unit: Unit
+    smallest: float  # The law covers true diameters from here…
+    largest: float  # …to here, in `unit`.
+    largest_px: float  # The diameter in the frame of a grain of the largest size.
+    exponent: float  # 1 where sizes are alike enough for one magnification.
+
+    @classmethod
+    def fit(cls, diameters: Sequence[float], reaches: Sequence[float], unit: Unit, resolution: int) -> "Framing":
+        """The law that draws grains as large as it can. ``reaches`` are in diameters."""
+        sizes = np.array(diameters)
+        smallest, largest = map(float, np.percentile(sizes, [1, 99]))
+        exponent = math.log(_WIDEST_SPAN) / math.log(max(_WIDEST_SPAN, largest / smallest))
+        room = _REACH * resolution / np.array(reaches) / (sizes / largest).clip(max=1) ** exponent
+        # A few odd shapes must not shrink all the rest; `frame` reduces those alone.
+        largest_px = min(float(np.percentile(room, 2)), 0.88 * resolution)
+        return cls(resolution, unit, smallest, largest, largest_px, exponent)
+
+    @property
+    def scale(self) -> Scale:
+        """The scale of every picture that follows the law."""
+        power = 1 / self.exponent
+        return Scale(self.unit, self.largest / self.largest_px**power, power)
+
+    def frame(self, picture: Picture, outline: Outline) -> Picture:
+        """The grain, centred on a plain ground of its own background's colour.
+
+        The frame carries its exact scale, also where the law cannot place the grain: when its size
+        is out of range or in another unit, or when its shape would not fit.
+        """
+        diameter_px = outline.body.diameter
+        per_pixel = picture.scale.per_pixel(diameter_px)
+        size = min(max(diameter_px * per_pixel, self.smallest), self.largest)
+        if picture.scale.unit != self.unit:
+            size = math.sqrt(self.smallest * self.largest)
+        zoom = self.largest_px * (size / self.largest) ** self.exponent / diameter_px
+        zoom = min(zoom, _REACH * self.resolution / outline.reach)
+        x, y = outline.centre
+        window = Window(x, y, self.resolution / zoom, self.resolution)
+        scale = Scale(picture.scale.unit, per_pixel / zoom)
+        return Picture(to_pixels(_isolate(picture, outline, window)), scale, picture.kind, picture.model_id)
+
+
+def _isolate(picture: Picture, outline: Outline, window: Window) -> np.ndarray:
+    """Keep the grain and its halo. All else fades along the outline, so that no square shows."""
+    levels, depth = window.cut(picture.pixels), window.depth(picture.pixels) / window.step
+    away = distance_outside(window.from_image(outline.points), window.size)
+    halo = 2 + 0.07 * outline.diameter / window.step
+    candidates = ((away > halo) & (depth > 1), (away > 0) & (depth > 0), depth > 0)
+    ground = np.median(levels[next(pixels for pixels in candidates if pixels.sum() > 20)], axis=0)
+    rim = min(1.5 / window.step, 2) + 0.5  # Crops often keep a white line along an edge.
+    to_edge = window.size / 2 - np.hypot(*(np.mgrid[: window.size, : window.size] + 0.5 - window.size / 2))
+    keep = ramp(away, halo, 0.2 * halo) * ramp(depth, rim, rim + 0.7 * halo) * ramp(to_edge, 0, 2)
+    keep = np.maximum(keep, ramp(away, 2, 0) * ramp(depth, -0.5, rim))
+    return ground + (levels - ground) * keep[..., None]

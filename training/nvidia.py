@@ -1,0 +1,100 @@
+"""Reading stylegan2-ada-pytorch snapshots without running anything in them."""
+
+import io
+import pickle
+from collections import OrderedDict
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from palynology.errors import PollenError
+from training.generator import Architecture, Generator
+
+Module = dict[str, Any]  # A network's attributes, as the snapshot stores them.
+
+
+class _Ignored:
+    """Stands in for the parts of a snapshot that say nothing about the generator's weights."""
+
+    def __init__(self, *arguments: object) -> None: ...
+
+    def __setstate__(self, state: object) -> None: ...
+
+
+class _Attributes(dict[str, Any]):
+    """Stands in for the snapshot's attribute dictionaries."""
+
+
+# A snapshot carries the source of its classes, which its own loader executes. This keeps the data.
+_STAND_INS: dict[str, Any] = {
+    "torch_utils.persistence._reconstruct_persistent_obj": lambda meta: meta["state"],
+    "torch.storage._load_from_bytes": lambda data: torch.load(io.BytesIO(data), "cpu", weights_only=True),
+    "torch._utils._rebuild_tensor_v2": torch._utils._rebuild_tensor_v2,
+    "torch._utils._rebuild_parameter": lambda tensor, *_: tensor,
+    "collections.OrderedDict": OrderedDict,
+    "dnnlib.util.EasyDict": _Attributes,
+    "numpy.core.multiarray.scalar": _Ignored,
+    "numpy._core.multiarray.scalar": _Ignored,
+    "numpy.dtype": _Ignored,
+}
+
+
+class _Reader(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> Any:
+        if f"{module}.{name}" not in _STAND_INS:
+            raise pickle.UnpicklingError(f"it calls {module}.{name}")
+        return _STAND_INS[f"{module}.{name}"]
+
+
+def read_snapshot(path: Path) -> Generator:
+    """The snapshot's averaged generator."""
+    try:
+        with path.open("rb") as file:
+            network = _Reader(file).load()["G_ema"]
+        generator = Generator(_architecture(network))
+        generator.load_state_dict(dict(_renamed(network, generator.shape)))
+    except Exception as error:  # A foreign pickle can fail in any way.
+        reason = str(error).splitlines()[0] if str(error) else type(error).__name__
+        raise PollenError(f"{path}: not a stylegan2-ada-pytorch snapshot ({reason})") from None
+    return generator.eval().requires_grad_(False)
+
+
+def _architecture(network: Module) -> Architecture:
+    mapping, synthesis = (network["_modules"][part] for part in ("mapping", "synthesis"))
+    last = {side: synthesis["_modules"][f"b{side}"]["_modules"]["conv1"] for side in synthesis["block_resolutions"]}
+    channels = {side: len(layer["_parameters"]["bias"]) for side, layer in last.items()}
+    return Architecture(
+        resolution=network["img_resolution"],
+        colours=network["img_channels"],
+        classes=network["c_dim"],
+        z_dim=network["z_dim"],
+        w_dim=network["w_dim"],
+        mapping_layers=mapping["num_layers"],
+        mapping_pace=mapping["_modules"]["fc0"]["bias_gain"],
+        channel_base=max(side * count for side, count in channels.items()),
+        channel_max=channels[4],
+        clamp=last[4]["conv_clamp"],
+    )
+
+
+def _renamed(network: Module, shape: Architecture) -> Iterator[tuple[str, Tensor]]:
+    places = {f"mapping.fc{depth}.": f"mapping.layers.{depth}." for depth in range(shape.mapping_layers)}
+    for level, side in enumerate(shape.sides):
+        places[f"synthesis.b{side}.conv0."] = f"convs.{2 * level - 1}."
+        places[f"synthesis.b{side}.conv1."] = f"convs.{2 * level}."
+        places[f"synthesis.b{side}.torgb."] = f"to_colours.{level}."
+    places["synthesis.b4.const"] = "const"
+    for name, tensor in _tensors(network):
+        if not name.endswith("resample_filter"):
+            old = next((place for place in places if name.startswith(place)), "")
+            yield places.get(old, "") + name.removeprefix(old), tensor
+
+
+def _tensors(module: Module, prefix: str = "") -> Iterator[tuple[str, Tensor]]:
+    for name, tensor in {**module["_parameters"], **module["_buffers"]}.items():
+        yield prefix + name, tensor
+    for name, child in module["_modules"].items():
+        yield from _tensors(child, f"{prefix}{name}.")
