@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
+from palynology.errors import PollenError
+
 T = TypeVar("T")
 Report = Callable[[str, float], None]  # The name of a stage, and the share of it that is done.
 
@@ -19,6 +21,13 @@ def track(items: Sequence[T], stage: str, report: Report) -> Iterator[T]:
         report(stage, index / len(items))
         yield item
     report(stage, 1)
+
+
+def check_minutes(minutes: float) -> float:
+    """A user's time limit, in seconds."""
+    if not 0 < minutes < math.inf:
+        raise PollenError(f"minutes must be a positive number, not {minutes}")
+    return minutes * 60
 
 
 @dataclass(frozen=True)

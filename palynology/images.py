@@ -3,24 +3,26 @@
 import json
 import math
 import os
-from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass, field
+import warnings
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageOps, PngImagePlugin, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageOps, PngImagePlugin, UnidentifiedImageError
 
 from palynology.errors import PollenError
+from palynology.files import AnyPath
 from palynology.scale import Scale
 
 Pixels = NDArray[np.uint8]  # height × width × RGB
 Floats = NDArray[np.floating]
+Box = tuple[float, float, float, float]  # x0, y0, x1, y1
 Kind = Literal["real", "reconstructed", "edited", "sampled"]
-AnyPath = str | os.PathLike[str]
 
-SUFFIXES = {".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp"}
 MAX_PIXELS = 150_000_000
 METADATA_KEY = "pollen-studio"
 _TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
@@ -34,6 +36,15 @@ class Picture:
     scale: Scale = field(default_factory=Scale)
     kind: Kind = "real"
     model_id: str | None = None
+
+    @property
+    def ground(self) -> Floats:
+        """The RGB colour along the top and bottom edges: a frame's plain background."""
+        return np.median(self.pixels[[0, -1]], axis=(0, 1))
+
+    def calibrated(self, um_per_px: float | None) -> "Picture":
+        """The same picture with this pixel size, if one is given."""
+        return self if um_per_px is None else replace(self, scale=Scale("um", um_per_px))
 
     def save(self, path: AnyPath) -> None:
         """Write a PNG whose metadata keeps the scale and the origin."""
@@ -50,12 +61,23 @@ class Picture:
 
 def read_image(path: AnyPath, um_per_px: float | None = None) -> Picture:
     """Read an image as 8-bit RGB. ``um_per_px`` overrides the scale that the file states."""
-    if um_per_px is not None and not 0 < um_per_px < math.inf:
-        raise PollenError(f"the pixel size must be a positive number of µm, not {um_per_px}")
+    with _reading(path), open(path, "rb") as file:
+        picture = (_read_tiff if file.read(4) in _TIFF_SIGNATURES else _read_photo)(Path(path))
+    return picture.calibrated(um_per_px)
+
+
+def image_size(path: Path) -> tuple[int, int]:
+    """The width and height that :func:`read_image` would give, from the header alone."""
+    with _reading(path), Image.open(path) as image:
+        sideways = image.getexif().get(ExifTags.Base.Orientation, 1) > 4 and image.format != "TIFF"
+        return (image.height, image.width) if sideways else image.size
+
+
+@contextmanager
+def _reading(path: AnyPath) -> Iterator[None]:
     try:
-        with open(path, "rb") as file:
-            is_tiff = file.read(4) in _TIFF_SIGNATURES
-        picture = _read_tiff(Path(path)) if is_tiff else _read_photo(Path(path))
+        with warnings.catch_warnings(action="ignore"):  # Of odd tags and large sizes.
+            yield
     except FileNotFoundError:
         raise PollenError(f"{path}: no such file") from None
     except UnidentifiedImageError:
@@ -64,9 +86,6 @@ def read_image(path: AnyPath, um_per_px: float | None = None) -> Picture:
         raise
     except Exception as error:  # Decoders fail on damaged files with every kind of exception.
         raise PollenError(f"{path}: not a readable image ({error})") from None
-    if um_per_px is None:
-        return picture
-    return Picture(picture.pixels, Scale("um", um_per_px), picture.kind, picture.model_id)
 
 
 def check_size(path: Path, width: int, height: int) -> None:
@@ -118,38 +137,10 @@ def to_pixels(levels: Floats) -> Pixels:
     return np.asarray(levels.round().clip(0, 255), dtype=np.uint8)
 
 
-def find_images(paths: Iterable[AnyPath]) -> list[Path]:
-    """The files named, and every image under the folders named, each once and in order."""
-    found: list[Path] = []
-    for path in map(Path, paths):
-        if not path.exists():
-            raise PollenError(f"{path}: no such file or folder")
-        inside = sorted(_images_under(path)) if path.is_dir() else [path]
-        if not inside:
-            raise PollenError(f"{path}: no images in this folder")
-        found += inside
-    return list(dict.fromkeys(found))
-
-
-def _images_under(folder: Path) -> Iterable[Path]:
-    for path in folder.iterdir():
-        if path.name.startswith((".", "__MACOSX")):
-            continue
-        if path.is_dir():
-            yield from _images_under(path)
-        elif path.suffix.lower() in SUFFIXES:
-            yield path
-
-
-def unique_stems(paths: Iterable[Path]) -> Mapping[Path, str]:
-    """An output name for each file: its stem, numbered where two would collide on any disk."""
-    stems: dict[Path, str] = {}
-    taken: set[str] = set()
-    for path in paths:
-        stem, copy = path.stem, 1
-        while not taken.isdisjoint(names := {stem.casefold(), f"{stem}.target".casefold()}):
-            copy += 1
-            stem = f"{path.stem}-{copy}"
-        taken |= names
-        stems[path] = stem
-    return stems
+def contact_sheet(tiles: Sequence[Pixels] | Pixels, columns: int) -> Image.Image:
+    """Equal square tiles, row by row."""
+    side, columns = tiles[0].shape[0], min(columns, len(tiles))
+    sheet = Image.new("RGB", (columns * side, math.ceil(len(tiles) / columns) * side), "white")
+    for index, tile in enumerate(tiles):
+        sheet.paste(Image.fromarray(tile), (index % columns * side, index // columns * side))
+    return sheet

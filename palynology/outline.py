@@ -26,7 +26,7 @@ class Outline:
     def through(cls, points: Floats) -> "Outline":
         """The outline through any sequence of points."""
         ring = np.vstack([points, points[:1]])
-        if _signed_area(ring) < 0:
+        if signed_area(ring) < 0:
             ring = ring[::-1]
         along = np.concatenate([[0], np.hypot(*np.diff(ring, axis=0).T).cumsum()])
         even = np.linspace(0, along[-1], _POINTS, endpoint=False)
@@ -34,7 +34,7 @@ class Outline:
 
     @cached_property
     def area(self) -> float:
-        return _signed_area(self.points)
+        return signed_area(self.points)
 
     @property
     def perimeter(self) -> float:
@@ -98,6 +98,6 @@ class Outline:
         return np.flatnonzero(deepest & (depth > _SMALLEST_NOOK))
 
 
-def _signed_area(points: Floats) -> float:
+def signed_area(points: Floats) -> float:
     x, y = (points - points[0]).T
     return float(x @ np.roll(y, -1) - y @ np.roll(x, -1)) / 2

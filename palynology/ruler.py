@@ -9,18 +9,16 @@ import numpy as np
 import torch
 from contourpy import contour_generator
 
-from palynology.images import Floats, Picture, Pixels
+from palynology.images import Box, Floats, Picture, Pixels
 from palynology.outline import Outline
 from palynology.outliner import VIEW, Outliner, normalise
 from palynology.scale import Scale, Unit
 from palynology.tensors import load_weights
 from palynology.windows import Window
 
-Box = tuple[float, float, float, float]
-
 _MARGIN = 1.12  # The closest look leaves this much room around the grain's reach.
 _SMALLEST_GRAIN_PX = 8
-_SURE = 0.85  # The mean probability inside an outline, below which it is not a grain.
+_SURE = 0.8  # The mean probability inside an outline, below which it is not a grain.
 
 
 @dataclass(frozen=True)

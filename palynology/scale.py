@@ -1,7 +1,10 @@
 """How pixels translate into true sizes."""
 
+import math
 from dataclasses import dataclass
 from typing import Literal
+
+from palynology.errors import PollenError
 
 Unit = Literal["px", "um"]
 
@@ -17,6 +20,10 @@ class Scale:
     unit: Unit = "px"
     factor: float = 1.0
     power: float = 1.0
+
+    def __post_init__(self) -> None:
+        if not 0 < self.factor < math.inf:
+            raise PollenError(f"a pixel size must be a positive number, not {self.factor}")
 
     def per_pixel(self, diameter_px: float) -> float:
         """Units per pixel in an image whose grain is ``diameter_px`` across."""

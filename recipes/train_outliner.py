@@ -21,7 +21,8 @@ from palynology.outliner import Outliner
 from palynology.tensors import best_device, channels_last, mixed_precision, save_weights
 from recipes.scenes import Labelled, scene
 
-BATCH = 64
+BATCH = 64 if torch.cuda.is_available() else 12
+FRESH = 8 if torch.cuda.is_available() else 4  # New scenes a step.
 POOL = 40_000  # Scenes take longer to draw than to learn from, so recent ones are reused.
 
 
@@ -51,24 +52,27 @@ class Scenes(IterableDataset[np.ndarray]):
             yield np.dstack(scene(rng, self.reals)).astype(np.float16)
 
 
+def dilate(masks: torch.Tensor) -> torch.Tensor:
+    return F.max_pool2d(masks.permute(1, 2, 0).contiguous().permute(2, 0, 1)[None], 5, 1, 2)[0]
+
+
 def train(labels: Path, seconds: float) -> Outliner:
     device, network = best_device(), Outliner()
-    fresh = iter(DataLoader(Scenes(read_labels(labels)), 8, num_workers=max(1, (os.cpu_count() or 2) - 2)))
+    fresh = iter(DataLoader(Scenes(read_labels(labels)), FRESH, num_workers=max(1, (os.cpu_count() or 2) - 2)))
     first = next(fresh)
     pool, filled = first.new_empty(POOL, *first.shape[1:], device=device), 0
     channels_last(network).to(device)
     optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0.03, fused=True)
     for step, done in enumerate(Budget(seconds).steps(BATCH)):
-        pool[filled % POOL :][:8] = next(fresh)
-        filled += 8
+        pool[filled % POOL :][:FRESH] = next(fresh)
+        filled += FRESH
         batch = pool[torch.randint(min(filled, POOL), (BATCH,), device=device)].float()
         batch = batch.rot90(step % 4, (1, 2)).flip([1] * (step // 4 % 2)).contiguous()
         with mixed_precision(device):
             logits = network(batch[..., :4].permute(0, 3, 1, 2))
         mask, weight = batch[..., 4], batch[..., 5]
-        edge = F.max_pool2d(mask, 5, 1, 2) + F.max_pool2d(-mask, 5, 1, 2)
-        thin = mask + F.max_pool2d(-mask, 5, 1, 2)
-        thin = (mask - F.max_pool2d(mask - thin, 5, 1, 2)).clamp(min=0)  # What an opening removes.
+        eroded = -dilate(-mask)
+        edge, thin = dilate(mask) - eroded, (mask - dilate(eroded)).clamp(min=0)
         loss = F.binary_cross_entropy_with_logits(logits.float(), mask, weight * (1 + 3 * edge + 5 * thin))
         optimiser.param_groups[0]["lr"] = 5e-3 * min(1, (step + 1) / 50) * (1 + math.cos(math.pi * done)) / 2
         optimiser.zero_grad()

@@ -72,7 +72,10 @@ class _Head(nn.Module):
 
     def forward(self, x: Tensor, labels: Tensor) -> Tensor:
         for depth, layer in enumerate(self.layers):
-            x = layer(x)
+            assert isinstance(layer, nn.Conv2d)
+            with torch.autocast(x.device.type, enabled=False):  # Reading it runs a power iteration.
+                weight = layer.weight
+            x = F.conv2d(x, weight, layer.bias, layer.stride, layer.padding)
             x = leaky(F.group_norm(x, 4) if depth else x)
         direction = self.shared + self.by_class.index_select(0, labels)
         return (x.flatten(2).float() * direction[..., None]).sum(1)

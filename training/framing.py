@@ -13,6 +13,7 @@ import numpy as np
 from palynology.images import Picture, to_pixels
 from palynology.masks import distance_outside, ramp
 from palynology.outline import Outline
+from palynology.ruler import find_outline
 from palynology.scale import Scale, Unit
 from palynology.windows import Window
 
@@ -46,6 +47,15 @@ class Framing:
         """The scale of every picture that follows the law."""
         power = 1 / self.exponent
         return Scale(self.unit, self.largest / self.largest_px**power, power)
+
+    def place(self, picture: Picture) -> tuple[Picture, float] | None:
+        """The central grain's frame, and its true size over the size that the law would read."""
+        outline = find_outline(picture.pixels)
+        if outline is None:
+            return None
+        frame, diameter = self.frame(picture, outline), outline.body.diameter
+        in_frame = diameter * picture.scale.per_pixel(diameter) / frame.scale.factor
+        return frame, frame.scale.factor / self.scale.per_pixel(in_frame)
 
     def frame(self, picture: Picture, outline: Outline) -> Picture:
         """The grain, centred on a plain ground of its own background's colour.

@@ -1,0 +1,1 @@
+"""From a real grain to a latent."""

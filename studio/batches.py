@@ -1,0 +1,129 @@
+"""The studio's work on many files at once: sampling, projecting, measuring and naming."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import asdict, fields
+from itertools import islice
+from pathlib import Path
+
+from palynology import ruler
+from palynology.budget import Report, quiet, track
+from palynology.collection import Specimen, with_pictures
+from palynology.errors import PollenError, Skip, stop
+from palynology.files import AnyPath, find_images, unique_stems
+from palynology.images import Picture
+from palynology.tables import Row, write_table
+from studio.api import Naming, Studio
+from studio.latent import pictures
+from studio.outputs import new_files, new_folder
+
+Images = Iterable[AnyPath] | AnyPath
+_BATCH = 4
+
+
+def generate(
+    lab: Studio,
+    output: AnyPath,
+    seeds: Sequence[int] = (),
+    latents: Sequence[AnyPath] = (),
+    *,
+    taxon: str | None = None,
+    truncation: float = 1,
+    overwrite: bool = False,
+    report: Report = quiet,
+) -> list[Row]:
+    """One PNG a seed or latent file, unfiltered, and ``manifest.csv``, whose rows it returns."""
+    if bool(seeds) == bool(latents):
+        raise PollenError("give either --seeds or --latents")
+    if latents and (taxon is not None or truncation != 1):
+        raise PollenError("--taxon and --truncation apply to seeds; a latent is drawn as it is")
+    labels, rows = lab.model.labels(seeds, taxon), list[Row]()
+    with new_folder(output, overwrite, latents) as folder:
+
+        def keep(picture: Picture, name: str, **about: object) -> None:
+            picture.save(folder / name)
+            rows.append({"file": name, "kind": picture.kind, "model": picture.model_id, **about})
+
+        for start in track(range(0, len(seeds), 16), "Generating", report) if seeds else ():
+            for index, picture in enumerate(pictures(lab.samples(seeds[start : start + 16], taxon, truncation)), start):
+                name = lab.taxa[labels[index]] if lab.taxa else None
+                keep(picture, f"seed{seeds[index]:04}.png", seed=seeds[index], taxon=name, truncation=truncation)
+        for path, stem in unique_stems(map(Path, latents)).items():
+            keep(lab.render(path), f"{stem}.png", latent=str(path))
+        write_table(folder / "manifest.csv", ("file", "kind", "seed", "taxon", "truncation", "model", "latent"), rows)
+    return rows
+
+
+def project_files(
+    lab: Studio,
+    images: Images,
+    output: AnyPath,
+    *,
+    um_per_px: float | None = None,
+    overwrite: bool = False,
+    report: Report = quiet,
+    skip: Skip = stop,
+) -> list[Row]:
+    """A latent, a reconstruction and the framed original for each image, and ``manifest.csv``."""
+    stems, rows = unique_stems(find_images(images)), list[Row]()
+    with new_folder(output, overwrite, stems) as folder:
+        unread = _pictures(stems, "Projecting", um_per_px, report, skip)
+        while batch := dict(islice(unread, _BATCH)):
+            for path, fit in zip(batch, lab.fit(list(batch.values())), strict=True):
+                row: dict[str, object] = {"source": str(path), "fit": "no grain found"}
+                if fit:
+                    name = stems[path]
+                    fit.latent.save(folder / f"{name}.npz")
+                    fit.latent.picture.save(folder / f"{name}.png")
+                    fit.target.save(folder / f"{name}.target.png")
+                    row |= {"file": f"{name}.png", "kind": fit.latent.kind, "model": lab.model.card.id}
+                    row |= {"fit": "poor" if fit.poor else "good", "psnr_db": fit.psnr_db}
+                rows.append(row)
+        write_table(folder / "manifest.csv", ("file", "kind", "model", "source", "fit", "psnr_db"), rows)
+    return rows
+
+
+def measure_files(
+    images: Images,
+    output: AnyPath | None = None,
+    *,
+    um_per_px: float | None = None,
+    overwrite: bool = False,
+    report: Report = quiet,
+    skip: Skip = stop,
+) -> list[Row]:
+    def read(picture: Picture) -> Row:
+        traits = ruler.measure(picture)
+        return {"unit": picture.scale.unit, "found": bool(traits), "kind": picture.kind, **(asdict(traits) if traits else {})}
+
+    paths, columns = find_images(images), [*(field.name for field in fields(ruler.Traits)), "found", "kind"]
+    return _tabulate(paths, _pictures(paths, "Measuring", um_per_px, report, skip), read, columns, output, overwrite)
+
+
+def identify_files(
+    lab: Studio, images: Images, output: AnyPath | None = None, *, overwrite: bool = False, report: Report = quiet, skip: Skip = stop
+) -> list[Row]:
+    paths, columns = find_images(images), [field.name for field in fields(Naming)]
+    unread = _pictures(paths, "Identifying", None, report, skip)
+    return _tabulate(paths, unread, lambda picture: asdict(lab.identify(picture)), columns, output, overwrite)
+
+
+def _pictures(paths: Iterable[Path], stage: str, um_per_px: float | None, report: Report, skip: Skip) -> Iterator[tuple[Path, Picture]]:
+    for specimen, picture in with_pictures([Specimen(path) for path in paths], stage, um_per_px, report, skip):
+        yield specimen.path, picture
+
+
+def _tabulate(
+    paths: list[Path],
+    unread: Iterator[tuple[Path, Picture]],
+    read: Callable[[Picture], Row],
+    columns: list[str],
+    output: AnyPath | None,
+    overwrite: bool,
+) -> list[Row]:
+    rows = ({"file": str(path), **dict.fromkeys(columns), **read(picture)} for path, picture in unread)
+    if output is None:
+        return list(rows)
+    with new_files([Path(output)], overwrite, paths) as (draft,):
+        table: list[Row] = list(rows)
+        write_table(draft, ["file", *columns], table)
+    return table

@@ -1,0 +1,43 @@
+"""The ``pollen-studio`` command. Each subcommand imports what it needs only when it runs."""
+
+import sys
+import warnings
+
+import typer
+
+from palynology.errors import PollenError
+from studio.cli import grains, models, slides
+from studio.cli.console import complain
+
+app = typer.Typer(
+    help="A StyleGAN studio for pollen morphology. With no command, it opens the browser studio.",
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (
+    *(grains.ui, models.prepare, models.train, models.info, grains.generate, grains.project, grains.edit, grains.grid),
+    *(grains.interpolate, grains.measure, grains.identify, models.score, slides.export, slides.retrain, slides.detect),
+):
+    app.command()(command)
+
+
+@app.callback(invoke_without_command=True)
+def _bare(context: typer.Context) -> None:
+    if context.invoked_subcommand is None:
+        grains.ui()
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Run a command. Bad input ends in one line on stderr and exit status 1."""
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: complain(message, "note")
+            app(arguments, prog_name="pollen-studio")
+    except PollenError as error:
+        complain(error)
+        sys.exit(1)
+    except OSError as error:
+        complain(f"{error.filename}: {error.strerror}" if error.filename else error)
+        sys.exit(1)

@@ -1,0 +1,154 @@
+"""Commands about single grains."""
+
+import re
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+import studio
+from palynology.errors import PollenError
+from studio.cli.console import File, Folder, GrainName, Images, Json, ModelName, Overwrite, PixelSize, Table, show, watching
+from studio.outputs import STILLS, check_suffix, new_files
+
+if TYPE_CHECKING:
+    from studio.figures import Panel
+
+Target = Annotated[str | None, typer.Option(help="+25%, -1sd, or an absolute value such as 35um.")]
+Trait = Annotated[Literal["size", "spike", "round"], typer.Option(help="The trait along this axis.")]
+_MOST_SEEDS = 1_000_000
+
+
+def ui(
+    model: ModelName = "bundled",
+    port: Annotated[int | None, typer.Option(min=1, max=65535, help="By default the first free one from 7860.")] = None,
+    no_browser: Annotated[bool, typer.Option("--no-browser", help="Only print the address.")] = False,
+) -> None:
+    """Open the browser studio, on 127.0.0.1."""
+    lab = studio.Studio.load(model)
+    from studio.app import serve  # noqa: PLC0415
+
+    serve(lab, port, open_browser=not no_browser)
+
+
+def parse_seeds(text: str) -> list[int]:
+    """``0-3,7`` is 0, 1, 2, 3 and 7."""
+    seeds: list[int] = []
+    for part in text.split(","):
+        match = re.fullmatch(r"\s*(\d{1,10})\s*(?:[-–]\s*(\d{1,10})\s*)?", part)
+        span = range(int(match[1]), int(match[2] or match[1]) + 1) if match else range(0)
+        if not span or len(seeds) + len(span) > _MOST_SEEDS:
+            raise PollenError(f"seeds {text!r}: write them as 7, 0-99 or 1,5,10-19, a million at most")
+        seeds += span
+    return list(dict.fromkeys(seeds))
+
+
+def generate(
+    output: Folder,
+    files: Annotated[list[Path] | None, typer.Argument(metavar="[F]...", help="Latent files, after --latents.")] = None,
+    seeds: Annotated[str | None, typer.Option(help="Such as 0-99 or 1,5,10-19.")] = None,
+    latents: Annotated[bool, typer.Option("--latents", help="Draw the latent files that follow.")] = False,
+    taxon: Annotated[str | None, typer.Option(help="By default, taxa follow the training frequencies.")] = None,
+    truncation: Annotated[float, typer.Option(help="Below 1, grains are more typical and less varied.")] = 1,
+    model: ModelName = "bundled",
+    overwrite: Overwrite = False,
+    as_json: Json = False,
+) -> None:
+    """Draw new grains from seeds, or redraw latent files."""
+    if latents != bool(files):
+        raise PollenError("write --latents and then one latent file or more")
+    chosen = [] if seeds is None else parse_seeds(seeds)
+    with watching() as watch:
+        lab = studio.Studio.load(model)
+        rows = studio.generate(lab, output, chosen, files or (), taxon=taxon, truncation=truncation, overwrite=overwrite, report=watch.report)
+        show(rows, as_json, f"Wrote {len(rows)} grains to {output}")
+
+
+def project(
+    images: Images, output: Folder, um_per_px: PixelSize = None, model: ModelName = "bundled", overwrite: Overwrite = False, as_json: Json = False
+) -> None:
+    """Find the latent that redraws each real grain."""
+    with watching() as watch:
+        lab = studio.Studio.load(model)
+        rows = studio.project_files(lab, images, output, um_per_px=um_per_px, overwrite=overwrite, report=watch.report, skip=watch.skip)
+        show(rows if as_json else [{key: row.get(key) for key in ("source", "fit", "psnr_db")} for row in rows], as_json)
+
+
+def edit(
+    grain: GrainName,
+    output: File,
+    size: Target = None,
+    spike: Target = None,
+    round: Target = None,
+    model: ModelName = "bundled",
+    overwrite: Overwrite = False,
+    as_json: Json = False,
+) -> None:
+    """Make a grain larger, spinier or rounder. Writes a PNG and, beside it, its latent."""
+    check_suffix(output, [".png"])
+    with new_files([output, output.with_suffix(".npz")], overwrite) as (picture, latent):
+        result = studio.Studio.load(model).try_edit(grain, size, spike, round)
+        result.latent.picture.save(picture)
+        result.latent.save(latent)
+    unit, lines = result.latent.scale.unit, []
+    for name, measured in result.measured.items():
+        asked = f"requested {result.requested[name]:.4g}" if name in result.requested else "held"
+        missed = "" if result.reached.get(name, True) else " (the nearest that the model could draw)"
+        lines.append(f"{name}{f' ({unit})' * (name == 'size')}: was {result.before[name]:.4g}, {asked}, measured {measured:.4g}{missed}")
+    facts = {key: getattr(result, key) for key in ("before", "requested", "measured", "reached")}
+    show({"file": str(output), "unit": unit, **facts}, as_json, "\n".join(lines))
+
+
+def grid(
+    grain: GrainName, output: File, x: Trait = "size", y: Trait = "spike", model: ModelName = "bundled", overwrite: Overwrite = False, as_json: Json = False
+) -> None:
+    """Draw a 5 × 5 figure of a grain along two trait vectors (.png, .svg or .pdf)."""
+    check_suffix(output, STILLS)
+    with new_files([output], overwrite, [grain]) as (draft,):
+        panels = studio.save_grid(studio.Studio.load(model), grain, draft, x, y)
+    show(_facts(panels), as_json, f"Wrote {output}")
+
+
+def interpolate(
+    grains: Annotated[list[str], typer.Argument(help="Two or more of: a latent .npz, an image, seed:42.")],
+    output: File,
+    steps: Annotated[int | None, typer.Option(help="Pictures from one grain to the next: 9, or 24 in a GIF.")] = None,
+    model: ModelName = "bundled",
+    overwrite: Overwrite = False,
+    as_json: Json = False,
+) -> None:
+    """Morph grains into each other, naming each step (.png, .gif, .svg or .pdf)."""
+    check_suffix(output, (*STILLS, ".gif"))
+    if steps is None:
+        steps = 24 if output.suffix.lower() == ".gif" else 9
+    with new_files([output], overwrite, grains) as (draft,):
+        lab = studio.Studio.load(model)
+        panels = studio.save_strip(lab, lab.interpolate(*grains, steps=steps), draft)
+    show(_facts(panels), as_json, "\n".join(": ".join(panel.caption) for panel in panels))
+
+
+def _facts(panels: "list[Panel]") -> list[dict[str, object]]:
+    return [{"kind": panel.picture.kind, **(asdict(panel.naming) if panel.naming else {}), **(asdict(panel.traits) if panel.traits else {})} for panel in panels]
+
+
+def measure(images: Images, output: Table = None, um_per_px: PixelSize = None, overwrite: Overwrite = False, as_json: Json = False) -> None:
+    """Outline and measure the central grain of each image."""
+    with watching() as watch:
+        rows = studio.measure_files(images, output, um_per_px=um_per_px, overwrite=overwrite, report=watch.report, skip=watch.skip)
+        found = sum(bool(row["found"]) for row in rows)
+        show(rows, as_json, output and f"Found a grain in {found} of {len(rows)} images; wrote {output}")
+
+
+def identify(
+    images: Images,
+    output: Table = None,
+    method: Annotated[Literal["cnn"], typer.Option(help="The classifier.")] = "cnn",
+    model: ModelName = "bundled",
+    overwrite: Overwrite = False,
+    as_json: Json = False,
+) -> None:
+    """Name the central grain of each image, among the model's taxa."""
+    with watching() as watch:
+        rows = studio.identify_files(studio.Studio.load(model), images, output, overwrite=overwrite, report=watch.report, skip=watch.skip)
+        show(rows, as_json, output and f"Named {len(rows)} images; wrote {output}")

@@ -1,0 +1,128 @@
+"""The model folder: ``model.json`` and safetensors files, each read when first needed."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+from torch import nn
+
+from palynology.classifier import TaxonCNN
+from palynology.documents import read_document, write_document
+from palynology.errors import PollenError
+from palynology.files import AnyPath
+from palynology.images import Floats, Pixels
+from palynology.names import find_taxon
+from palynology.tensors import best_device, channels_last, from_tensor, load_weights, read_tensors
+from palynology.trunk import Trunk
+from training.encoder import Encoder
+from training.framing import Framing
+from training.generator import Architecture, Generator
+from vectors.directions import Directions, Spread
+
+BUNDLED = Path(__file__).parent / "bundled"
+MAX_SEED = 2**32 - 1
+_FORMAT = 1
+Network = TypeVar("Network", bound=nn.Module)
+
+
+@dataclass(frozen=True)
+class Card:
+    """What ``model.json`` says."""
+
+    id: str
+    architecture: Architecture
+    framing: Framing
+    taxa: dict[str, int]  # Training frames a taxon; empty for an unlabelled collection.
+    traits: dict[str, Spread]  # Of the real training grains.
+    kimg: float
+    credit: str
+
+    def save(self, folder: Path) -> None:
+        write_document(folder / "model.json", {"format": _FORMAT, **asdict(self)})
+
+    @classmethod
+    def parse(cls, stored: dict[str, Any]) -> "Card":
+        traits = {name: Spread(**spread) for name, spread in stored["traits"].items()}
+        shape, framing = Architecture(**stored["architecture"]), Framing(**stored["framing"])
+        return cls(stored["id"], shape, framing, stored["taxa"], traits, stored["kimg"], stored["credit"])
+
+
+def weights_path(folder: Path, part: str) -> Path:
+    return folder / f"{part}.safetensors"
+
+
+def generator_id(folder: Path) -> str:
+    return hashlib.sha256(weights_path(folder, "generator").read_bytes()).hexdigest()[:16]
+
+
+class Model:
+    def __init__(self, location: AnyPath = "bundled") -> None:
+        self.folder = BUNDLED if str(location) == "bundled" else Path(location)
+        if not self.folder.exists():
+            raise PollenError(f"{location}: no such model folder")
+        self.card = read_document(self.folder / "model.json", _FORMAT, Card.parse)
+        self.taxa, self.device = list(self.card.taxa), best_device()
+
+    def load(self, network: Network, part: str) -> Network:
+        load_weights(network, weights_path(self.folder, part))
+        return network.to(self.device)
+
+    @cached_property
+    def generator(self) -> Generator:
+        generator = self.load(Generator(self.card.architecture), "generator")
+        if generator_id(self.folder) != self.card.id:
+            raise PollenError(f"{self.folder}: its generator is not the one that model.json describes")
+        return generator
+
+    @cached_property
+    def encoder(self) -> Encoder:
+        return self.load(Encoder(self.card.architecture), "encoder")
+
+    @cached_property
+    def trunk(self) -> Trunk:
+        trunk = self.load(Trunk(), "trunk").frozen()
+        channels_last(trunk)
+        return trunk
+
+    @cached_property
+    def cnn(self) -> TaxonCNN:
+        if not self.taxa:
+            raise PollenError(f"{self.folder}: was trained without taxon labels, so it cannot name grains")
+        return self.load(TaxonCNN(len(self.taxa)), "cnn")
+
+    @cached_property
+    def directions(self) -> Directions:
+        stored = read_tensors(weights_path(self.folder, "vectors"))
+        return Directions(**{name: tensor.numpy() for name, tensor in stored.items()})
+
+    def labels(self, seeds: Sequence[int], taxon: str | None = None) -> list[int]:
+        """The class of each seed: ``taxon``'s, or one drawn by the training frequencies."""
+        if wrong := [seed for seed in seeds if not 0 <= seed <= MAX_SEED]:
+            raise PollenError(f"seed {wrong[0]}: seeds run from 0 to {MAX_SEED}")
+        if taxon is not None:
+            return [find_taxon(taxon, self.taxa)] * len(seeds)
+        # Multiples of the golden ratio spread evenly, so any run of seeds has the right mix.
+        places = np.array(seeds, float) * (np.sqrt(5) - 1) / 2 % 1
+        shares = np.cumsum(list(self.card.taxa.values()) or [1])
+        return [int(label) for label in np.searchsorted(shares / shares[-1], places, side="right")]
+
+    @torch.no_grad()
+    def sample(self, seeds: Sequence[int], labels: Sequence[int], truncation: float = 1) -> Floats:
+        """N × num_ws × w_dim. Truncation pulls each sample towards the mean of its own taxon."""
+        if not 0 <= truncation <= 2:
+            raise PollenError(f"truncation {truncation}: use a value from 0 to 2")
+        generator = self.generator
+        w = generator.mapping(generator.z_from_seeds(list(seeds)), torch.tensor(labels, device=self.device))
+        if truncation != 1:
+            w = torch.lerp(torch.tensor(self.directions.centres[list(labels)]).to(w), w, truncation)
+        return generator.per_layer(w).contiguous().cpu().numpy()
+
+    @torch.inference_mode()
+    def draw(self, ws: Floats) -> Pixels:
+        batches = torch.tensor(ws, dtype=torch.float32, device=self.device).split(4 if self.device.type == "cpu" else 64)
+        return np.concatenate([from_tensor(self.generator(batch)) for batch in batches])

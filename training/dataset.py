@@ -1,0 +1,129 @@
+"""A prepared dataset: a folder of frames, ``grains.csv``, ``framing.json`` and a contact sheet."""
+
+import tempfile
+from collections import Counter
+from dataclasses import asdict, dataclass, fields
+from pathlib import Path
+
+import numpy as np
+
+from palynology.budget import Report, quiet
+from palynology.collection import Specimen, list_specimens, with_pictures
+from palynology.documents import read_document, write_document
+from palynology.errors import PollenError, Skip, stop
+from palynology.files import unique_stems
+from palynology.images import Pixels, contact_sheet, read_image
+from palynology.names import folder_names
+from palynology.outline import Outline
+from palynology.ruler import Traits, find_outline, traits_of
+from palynology.tables import read_table, write_table
+from training.framing import RESOLUTIONS, Framing
+
+_COLUMNS = ("file", "taxon", "source", "box", "found", *(field.name for field in fields(Traits)))
+_TRAITS = ("diameter", "spike", "round")
+_FORMAT = 1
+
+
+@dataclass(frozen=True, eq=False)
+class Frames:
+    framing: Framing
+    pixels: Pixels  # N × side × side × RGB, mapped from a scratch file rather than held in memory.
+    taxa: dict[str, int]  # How many frames each taxon has; empty without labels.
+    labels: list[int]  # Indices into `taxa`; zeros without labels.
+    traits: dict[str, list[float]]  # The table's diameter, spike and round, from the originals.
+
+
+def is_prepared(folder: Path) -> bool:
+    return (folder / "framing.json").is_file()
+
+
+def prepare(
+    source: Path,
+    target: Path,
+    like: Framing | int = 128,
+    um_per_px: float | None = None,
+    report: Report = quiet,
+    skip: Skip = stop,
+) -> Counter[bool]:
+    """Frame every grain by a given law, or by a new one for a given resolution.
+
+    Returns how often a grain was and was not found.
+    """
+    if isinstance(like, int) and like not in RESOLUTIONS:
+        raise PollenError(f"the resolution must be one of {RESOLUTIONS}, not {like}")
+    specimens = list(_framed_specimens(source)) if is_prepared(source) else list_specimens(source)
+    found: dict[Specimen, tuple[Outline, Traits]] = {}
+    rows: dict[Specimen, dict[str, object]] = {}
+    for specimen, picture in with_pictures(specimens, "Outlining", um_per_px, report, skip):
+        outline = find_outline(picture.pixels, specimen.box)
+        box = " ".join(f"{edge:g}" for edge in specimen.box or ())
+        rows[specimen] = {"taxon": specimen.taxon, "source": str(specimen.path), "box": box, "found": bool(outline)}
+        if outline:
+            found[specimen] = outline, traits_of(outline, picture.scale)
+    if not found:
+        raise PollenError(f"{source}: no grain found in any image")
+    framing = _fit(found, like) if isinstance(like, int) else like
+
+    folders = folder_names(specimen.taxon or "unlabelled" for specimen in found)
+    stems, numbers = unique_stems(dict.fromkeys(specimen.path for specimen in found)), Counter[Path]()
+    shown, sheet = set(list(found)[:: -(-len(found) // 192)]), []
+    for specimen, picture in with_pictures(list(found), "Framing", um_per_px, report):
+        outline, traits = found[specimen]
+        numbers[specimen.path] += 1
+        name = stems[specimen.path] + (f"_{numbers[specimen.path]:03}" if specimen.box else "")
+        file = Path("images", folders[specimen.taxon or "unlabelled"], f"{name}.png")
+        (target / file).parent.mkdir(parents=True, exist_ok=True)
+        frame = framing.frame(picture, outline)
+        frame.save(target / file)
+        rows[specimen] |= {"file": file.as_posix(), **asdict(traits)}
+        sheet += [frame.pixels] * (specimen in shown)
+    write_table(target / "grains.csv", _COLUMNS, rows.values())
+    contact_sheet(sheet, 16).save(target / "contact-sheet.png")
+    write_document(target / "framing.json", {"format": _FORMAT, "framing": asdict(framing)})
+    return Counter(specimen in found for specimen in rows)
+
+
+def _fit(found: dict[Specimen, tuple[Outline, Traits]], resolution: int) -> Framing:
+    examples = {traits.unit: specimen.path for specimen, (_, traits) in found.items()}
+    if len(examples) > 1:
+        raise PollenError(
+            f"{examples['um']} is calibrated in µm but {examples['px']} is not; "
+            "prepare them apart, or give one scale with --um-per-px"
+        )
+    diameters = [traits.diameter for _, traits in found.values()]
+    reaches = [outline.reach / outline.body.diameter for outline, _ in found.values()]
+    return Framing.fit(diameters, reaches, next(iter(examples)), resolution)
+
+
+def read_framing(folder: Path) -> Framing:
+    return read_document(folder / "framing.json", _FORMAT, lambda stored: Framing(**stored["framing"]))
+
+
+def _framed_specimens(folder: Path) -> dict[Specimen, list[float]]:
+    """Each frame with its traits. Frames that the user has deleted, as bad ones, are left out."""
+    table = folder / "grains.csv"
+    try:
+        rows = [row for row in read_table(table) if (folder / row["file"]).is_file()]
+        listed = {Specimen(folder / row["file"], row["taxon"]): [float(row[name]) for name in _TRAITS] for row in rows}
+    except (KeyError, ValueError):
+        raise PollenError(f"{table}: is no longer as `prepare` wrote it (UTF-8, commas, every column)") from None
+    if not listed:
+        raise PollenError(f"{folder}: no frames in this folder")
+    return listed
+
+
+def load_frames(folder: Path) -> Frames:
+    framing, specimens = read_framing(folder), _framed_specimens(folder)
+    shape = (len(specimens), framing.resolution, framing.resolution, 3)
+    with tempfile.TemporaryFile() as scratch:
+        pixels = np.memmap(scratch, np.uint8, "w+", shape=shape)
+    for index, specimen in enumerate(specimens):
+        frame = read_image(specimen.path).pixels
+        if frame.shape != shape[1:]:
+            raise PollenError(f"{specimen.path}: is not a {framing.resolution} px frame")
+        pixels[index] = frame
+    counts = dict(sorted(Counter(specimen.taxon for specimen in specimens).items()))
+    order = {taxon: index for index, taxon in enumerate(counts)}
+    traits = {name: [values[index] for values in specimens.values()] for index, name in enumerate(_TRAITS)}
+    labels = [order[specimen.taxon] for specimen in specimens]
+    return Frames(framing, pixels, {} if set(counts) == {""} else counts, labels, traits)

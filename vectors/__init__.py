@@ -1,0 +1,1 @@
+"""Trait vectors, edits and interpolation."""

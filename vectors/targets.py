@@ -1,0 +1,34 @@
+"""Edit targets as users type them: ``+25%``, ``-1sd``, ``35um`` or ``0.9``."""
+
+import re
+
+from palynology.errors import PollenError
+from palynology.scale import Unit
+
+_TARGET = re.compile(r"([+-]?)(\d+\.?\d*|\.\d+)(%|sd|um|px|)")
+
+
+def resolve(trait: str, target: str | float, present: float, sd: float, unit: Unit) -> float:
+    """The absolute value that ``target`` asks for."""
+    text = target if isinstance(target, str) else f"{target:f}"
+    # Case folding turns the micro sign into a Greek mu.
+    match = _TARGET.fullmatch("".join(text.casefold().split()).replace("μ", "u").replace("−", "-"))
+    if not match:
+        example = f"35{unit}" if trait == "size" else "0.9"
+        raise PollenError(f"{trait} {target!r}: write a target as +25%, -1sd or {example}")
+    sign, digits, suffix = match.groups()
+    number = float(sign + digits)
+    if suffix == "sd":
+        return present + number * sd
+    if suffix == "%":
+        if not sign and number:
+            raise PollenError(f"{trait} {target!r}: add a sign, as in +{digits}% or -{digits}%")
+        return present * (1 + number / 100)
+    if sign:
+        raise PollenError(f"{trait} {target!r}: a change needs % or sd, and an absolute value has no sign")
+    if suffix and trait != "size":
+        raise PollenError(f"{trait} {target!r}: {trait} has no unit")
+    if suffix not in ("", unit):
+        state = "is not calibrated, so its size is in px" if unit == "px" else "is measured in um"
+        raise PollenError(f"size {target!r}: this grain {state}")
+    return number
