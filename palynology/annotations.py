@@ -38,7 +38,11 @@ def read_fields(source: Path, split: str = "train") -> list[Field] | None:
 
     ``split`` chooses among the splits of a YOLO set; one that it lacks is empty.
     """
-    files = [source] if source.is_file() else [*source.glob("data.yaml"), *sorted(source.glob("*.json"))]
+    files = (
+        [source]
+        if source.is_file()
+        else [*source.glob("data.yaml"), *sorted(source.glob("*.json"))]
+    )
     found = []
     for file in files:
         try:
@@ -62,14 +66,18 @@ def _read_coco(file: Path, coco: dict[str, Any]) -> list[Field]:
     boxes: dict[object, list[tuple[Box, str]]] = {image["id"]: [] for image in coco["images"]}
     for note in coco["annotations"]:
         x, y, width, height = map(float, note["bbox"])
-        boxes[note["image_id"]].append(((x, y, x + width, y + height), spelling[names[note["category_id"]]]))
+        boxes[note["image_id"]].append(
+            ((x, y, x + width, y + height), spelling[names[note["category_id"]]])
+        )
     fields = []
     for image in coco["images"]:
         path = file.parent / image["file_name"].replace("\\", "/")
         size = image_size(path)
         stated = (image.get("width", size[0]), image.get("height", size[1]))
         if stated != size:
-            raise PollenError(f"{path}: is {size[0]} × {size[1]} px, but its boxes are for {stated[0]} × {stated[1]}")
+            raise PollenError(
+                f"{path}: is {size[0]} × {size[1]} px, but its boxes are for {stated[0]} × {stated[1]}"
+            )
         fields.append(_field(path, size, boxes[image["id"]]))
     return fields
 
@@ -81,7 +89,9 @@ def _read_yolo(file: Path, split: str) -> list[Field]:
     folders = spec.get(split) or []
     root = file.parent / spec.get("path", "")
     fields = []
-    for path in find_images(root / folder for folder in ([folders] if isinstance(folders, str) else folders)):
+    for path in find_images(
+        root / folder for folder in ([folders] if isinstance(folders, str) else folders)
+    ):
         size, boxes = image_size(path), []
         before, images, after = path.as_posix().rpartition("images/")
         labels = Path(before + ("labels/" if images else "") + after).with_suffix(".txt")
@@ -120,20 +130,30 @@ def write_yolo(folder: Path, fields: Sequence[Field], taxa: Sequence[str]) -> No
     # Without a `path` key, Ultralytics looks beside this file, so the folder can be moved.
     val = "images/val" if (folder / "images" / "val").is_dir() else "images/train"
     spec = {"train": "images/train", "val": val, "names": dict(enumerate(taxa))}
-    (folder / "data.yaml").write_text(yaml.safe_dump(spec, allow_unicode=True, sort_keys=False), "utf-8")
+    (folder / "data.yaml").write_text(
+        yaml.safe_dump(spec, allow_unicode=True, sort_keys=False), "utf-8"
+    )
 
 
 def write_coco(folder: Path, fields: Sequence[Field], taxa: Sequence[str]) -> None:
     images, notes = [], []
     for number, field in enumerate(fields, 1):
         name = field.path.relative_to(folder).as_posix()
-        images.append({"id": number, "file_name": name, "width": field.width, "height": field.height})
+        images.append(
+            {"id": number, "file_name": name, "width": field.width, "height": field.height}
+        )
         for mark in field.marks:
             x0, y0, x1, y1 = mark.box
             note = {"image_id": number, "category_id": taxa.index(mark.taxon) + 1, "iscrowd": 0}
-            shape: dict[str, object] = {"bbox": [round(v, 2) for v in (x0, y0, x1 - x0, y1 - y0)], "area": (x1 - x0) * (y1 - y0)}
+            shape: dict[str, object] = {
+                "bbox": [round(v, 2) for v in (x0, y0, x1 - x0, y1 - y0)],
+                "area": (x1 - x0) * (y1 - y0),
+            }
             if mark.outline is not None:
-                shape |= {"segmentation": [mark.outline.round(1).ravel().tolist()], "area": abs(signed_area(mark.outline))}
+                shape |= {
+                    "segmentation": [mark.outline.round(1).ravel().tolist()],
+                    "area": abs(signed_area(mark.outline)),
+                }
             notes.append(note | shape)
     coco = {
         "images": images,

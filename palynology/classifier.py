@@ -25,7 +25,9 @@ class TaxonCNN(nn.Module):
         super().__init__()
         self.trunk = Trunk()
         pooled = WIDTHS[1] + WIDTHS[2]
-        self.head = nn.Sequential(nn.BatchNorm1d(pooled), nn.Dropout(0.2), nn.Linear(pooled, taxon_count))
+        self.head = nn.Sequential(
+            nn.BatchNorm1d(pooled), nn.Dropout(0.2), nn.Linear(pooled, taxon_count)
+        )
 
     def forward(self, images: Tensor) -> Tensor:
         if images.shape[-1] != _SIDE:
@@ -58,7 +60,9 @@ def train_classifier(
         chosen = torch.multinomial(rarity, _BATCH, replacement=True)
         images = _vary(to_tensor(frames[np.asarray(chosen)]).to(device))
         with mixed_precision(device):
-            loss = F.cross_entropy(network(images), targets[chosen].to(device), label_smoothing=0.02)
+            loss = F.cross_entropy(
+                network(images), targets[chosen].to(device), label_smoothing=0.02
+            )
         optimiser.zero_grad()
         loss.backward()
         optimiser.step()

@@ -27,14 +27,20 @@ class Specimen:
 def list_specimens(source: Path) -> list[Specimen]:
     fields = read_fields(source)
     if fields is not None:
-        boxed = [Specimen(field.path, mark.taxon, mark.box) for field in fields for mark in field.marks]
+        boxed = [
+            Specimen(field.path, mark.taxon, mark.box) for field in fields for mark in field.marks
+        ]
         if not boxed:
             raise PollenError(f"{source}: its annotations hold no boxes")
         return boxed
-    folders = {path: "".join(path.relative_to(source).parts[:-1][:1]) for path in find_images([source])}
+    folders = {
+        path: "".join(path.relative_to(source).parts[:-1][:1]) for path in find_images([source])
+    }
     names = set(folders.values())
     if splits := sorted(name for name in names if name.lower() in _SPLITS):
-        raise PollenError(f"{source}: holds splits, not taxa; name one, such as {source / splits[-1]}")
+        raise PollenError(
+            f"{source}: holds splits, not taxa; name one, such as {source / splits[-1]}"
+        )
     if "" in names and len(names) > 1:
         loose = next(path for path, name in folders.items() if not name)
         raise PollenError(f"{loose}: lies beside the taxon folders; move it into one, or away")

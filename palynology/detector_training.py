@@ -26,18 +26,41 @@ _PROGRESS = "progress "
 
 
 def train_detector(
-    fields: Sequence[Field], layout: dict[str, Any], side: int, seconds: float, seed: int, weights: Path, report: Report
+    fields: Sequence[Field],
+    layout: dict[str, Any],
+    side: int,
+    seconds: float,
+    seed: int,
+    weights: Path,
+    report: Report,
 ) -> None:
     """Train a detector of one class, ``grain``, and save its weights."""
     with tempfile.TemporaryDirectory(prefix="pollen-studio-") as scratch:
         folder = Path(scratch)
         _write_reduced(fields, folder, side, report)
         (folder / "layout.yaml").write_text(json.dumps(layout))
-        command = [sys.executable, "-P", "-m", __name__, scratch, str(weights.resolve()), str(side), str(seconds), str(seed)]
-        private = {name: value for name, value in os.environ.items() if not name.startswith("ULTRALYTICS")}
+        command = [
+            sys.executable,
+            "-P",
+            "-m",
+            __name__,
+            scratch,
+            str(weights.resolve()),
+            str(side),
+            str(seconds),
+            str(seed),
+        ]
+        private = {
+            name: value for name, value in os.environ.items() if not name.startswith("ULTRALYTICS")
+        }
         last = ""
         with subprocess.Popen(
-            command, env=private, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, errors="replace"
+            command,
+            env=private,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            errors="replace",
         ) as worker:
             try:
                 for line in worker.stdout or ():
@@ -60,8 +83,13 @@ def _write_reduced(fields: Sequence[Field], folder: Path, side: int, report: Rep
     for index, field in enumerate(track(fields, "Reading fields", report)):
         zoom = side / max(field.width, field.height)
         size = round(field.width * zoom), round(field.height * zoom)
-        image = Image.fromarray(read_image(field.path).pixels).resize(size, Image.Resampling.BILINEAR)
-        marks = tuple(Mark((x0 * zoom, y0 * zoom, x1 * zoom, y1 * zoom), "grain") for x0, y0, x1, y1 in (mark.box for mark in field.marks))
+        image = Image.fromarray(read_image(field.path).pixels).resize(
+            size, Image.Resampling.BILINEAR
+        )
+        marks = tuple(
+            Mark((x0 * zoom, y0 * zoom, x1 * zoom, y1 * zoom), "grain")
+            for x0, y0, x1, y1 in (mark.box for mark in field.marks)
+        )
         # The trainer insists on validation images. It gets one, and its verdict is not used.
         for copy, split in enumerate(["train"] * repeats + ["val"] * (index == 0)):
             reduced.append(Field(folder / "images" / split / f"{index}-{copy}.jpg", *size, marks))
@@ -98,7 +126,10 @@ def _work(folder: Path, weights: Path, side: int, seconds: float, seed: int) -> 
     trainer = yolo.DetectionTrainer(overrides=settings)
 
     def tell(_: object) -> None:
-        print(f"{_PROGRESS}{min(0.999, (time.time() - trainer.train_time_start) / seconds)}", flush=True)
+        print(
+            f"{_PROGRESS}{min(0.999, (time.time() - trainer.train_time_start) / seconds)}",
+            flush=True,
+        )
 
     trainer.add_callback("on_train_batch_end", tell)
     trainer.train()
@@ -106,4 +137,6 @@ def _work(folder: Path, weights: Path, side: int, seconds: float, seed: int) -> 
 
 
 if __name__ == "__main__":
-    _work(Path(sys.argv[1]), Path(sys.argv[2]), int(sys.argv[3]), float(sys.argv[4]), int(sys.argv[5]))
+    _work(
+        Path(sys.argv[1]), Path(sys.argv[2]), int(sys.argv[3]), float(sys.argv[4]), int(sys.argv[5])
+    )

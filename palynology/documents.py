@@ -21,11 +21,15 @@ def read_document(path: Path, newest: int, parse: Callable[[dict[str, Any]], T])
         check_format(path, content["format"], newest)
         return parse(content)
     except (FileNotFoundError, NotADirectoryError):
-        raise PollenError(f"{path.parent}: not a {path.stem} folder, as it has no {path.name}") from None
+        raise PollenError(
+            f"{path.parent}: not a {path.stem} folder, as it has no {path.name}"
+        ) from None
     except (ValueError, LookupError, TypeError) as error:
         raise PollenError(f"{path}: damaged ({type(error).__name__}: {error})") from None
 
 
 def check_format(path: Path, stated: int, newest: int) -> None:
     if stated > newest:
-        raise PollenError(f"{path}: written by a newer Pollen Studio (format {stated}); please upgrade")
+        raise PollenError(
+            f"{path}: written by a newer Pollen Studio (format {stated}); please upgrade"
+        )

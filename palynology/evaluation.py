@@ -33,7 +33,10 @@ class Evaluation:
 def evaluate(pairs: Pairs, threshold: float) -> Evaluation:
     grains = sum(len(marks) for _, marks in pairs)
     curves = [_curves(pairs, overlap) for overlap in np.linspace(0.5, 0.95, 10)]
-    averages = [float(yolo.compute_ap(recall, precision)[0]) if recall.any() else 0.0 for _, precision, recall in curves]
+    averages = [
+        float(yolo.compute_ap(recall, precision)[0]) if recall.any() else 0.0
+        for _, precision, recall in curves
+    ]
     kept = [(found, mark) for found, mark in _matches(pairs, 0.5) if found.confidence >= threshold]
     named = [taxon_key(found.taxon) == taxon_key(mark.taxon) for found, mark in kept if mark]
     return Evaluation(
@@ -61,14 +64,20 @@ def _curves(pairs: Pairs, overlap: float) -> tuple[Floats, Floats, Floats]:
     ranked = sorted(_matches(pairs, overlap), key=lambda match: -match[0].confidence)
     right = np.cumsum([mark is not None for _, mark in ranked])
     grains = max(1, sum(len(marks) for _, marks in pairs))
-    return np.array([found.confidence for found, _ in ranked]), right / np.arange(1, len(right) + 1), right / grains
+    return (
+        np.array([found.confidence for found, _ in ranked]),
+        right / np.arange(1, len(right) + 1),
+        right / grains,
+    )
 
 
 def _matches(pairs: Pairs, overlap: float) -> list[tuple[Detection, Mark | None]]:
     """Each detection claims the free box that it overlaps most, if it overlaps it enough."""
     matches: list[tuple[Detection, Mark | None]] = []
     for detections, marks in pairs:
-        corners = [torch.tensor([item.box for item in items]).view(-1, 4) for items in (detections, marks)]
+        corners = [
+            torch.tensor([item.box for item in items]).view(-1, 4) for items in (detections, marks)
+        ]
         overlaps = box_iou(*corners).numpy()
         for found, row in zip(detections, overlaps, strict=True):
             if row.max(initial=0) >= overlap:

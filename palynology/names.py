@@ -28,7 +28,9 @@ def find_taxon(name: str, taxa: Sequence[str]) -> int:
         raise PollenError(f"no taxon {name!r}: this model was trained without taxon labels")
     near = [other for other in keys if key in other] or difflib.get_close_matches(key, keys)
     hint = f"did you mean {', '.join(taxa[keys.index(other)] for other in near[:5])}?"
-    raise PollenError(f"no taxon {name!r} in this model; {hint if near else 'see `pollen-studio info`'}")
+    raise PollenError(
+        f"no taxon {name!r} in this model; {hint if near else 'see `pollen-studio info`'}"
+    )
 
 
 def folder_names(taxa: Iterable[str]) -> dict[str, str]:

@@ -49,15 +49,21 @@ class Settings:
 
     @classmethod
     def read(cls, folder: Path) -> "Settings":
-        return read_document(folder / "pipeline.json", _FORMAT, lambda stored: cls(**stored["settings"]))
+        return read_document(
+            folder / "pipeline.json", _FORMAT, lambda stored: cls(**stored["settings"])
+        )
 
 
 def detector_layout(name: str) -> dict[str, Any]:
     """One of the layouts that ship with Ultralytics, which evaluates the text in a layout."""
     if not re.fullmatch(r"yolo(v5|v8|11|12)[nsmlx]", name):
-        raise PollenError(f"no detector {name!r}: use yolo11, yolo12, yolov5 or yolov8, with n, s, m, l or x added")
+        raise PollenError(
+            f"no detector {name!r}: use yolo11, yolo12, yolov5 or yolov8, with n, s, m, l or x added"
+        )
     family = name[4:-1]
-    stock = yaml.safe_load((yolo.ROOT / "cfg" / "models" / family / f"yolo{family}.yaml").read_bytes())
+    stock = yaml.safe_load(
+        (yolo.ROOT / "cfg" / "models" / family / f"yolo{family}.yaml").read_bytes()
+    )
     return dict(stock, nc=1, scale=name[-1], scales={name[-1]: stock["scales"][name[-1]]})
 
 
@@ -93,12 +99,18 @@ class Pipeline:
     def _boxes(self, pixels: Pixels, threshold: float) -> np.ndarray:
         """N × 5: the corners and the confidence."""
         extent = np.array(pixels.shape[1::-1])
-        width, height = (extent * self.settings.side / extent.max()).round().clip(1).astype(int).tolist()
+        width, height = (
+            (extent * self.settings.side / extent.max()).round().clip(1).astype(int).tolist()
+        )
         small = Image.fromarray(pixels).resize((width, height), Image.Resampling.BILINEAR)
         batch = (to_tensor([np.asarray(small)]).to(self._device) + 1) / 2
         batch = F.pad(batch, (0, -width % 32, 0, -height % 32), value=114 / 255)
         # Its time limit would drop detections silently on a busy machine.
-        kept = yolo.non_max_suppression(self._detector(batch), threshold, _NMS_IOU, max_det=2000, max_time_img=math.inf)
+        kept = yolo.non_max_suppression(
+            self._detector(batch), threshold, _NMS_IOU, max_det=2000, max_time_img=math.inf
+        )
         found = kept[0][:, :5].cpu().numpy().astype(float)
-        found[:, :4] = (found[:, :4] * np.tile(extent / (width, height), 2)).clip(0, np.tile(extent, 2))
+        found[:, :4] = (found[:, :4] * np.tile(extent / (width, height), 2)).clip(
+            0, np.tile(extent, 2)
+        )
         return found[(found[:, 2:4] > found[:, :2]).all(1)]

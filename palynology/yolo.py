@@ -12,7 +12,12 @@ from PIL import Image
 
 _home = tempfile.mkdtemp(prefix="pollen-studio-")
 atexit.register(shutil.rmtree, _home, ignore_errors=True)
-_private = {"YOLO_CONFIG_DIR": _home, "YOLO_OFFLINE": "true", "YOLO_AUTOINSTALL": "false", "YOLO_VERBOSE": "false"}
+_private = {
+    "YOLO_CONFIG_DIR": _home,
+    "YOLO_OFFLINE": "true",
+    "YOLO_AUTOINSTALL": "false",
+    "YOLO_VERBOSE": "false",
+}
 
 # On import it also wraps Image.open in a function that installs a package when a file is bad.
 with mock.patch.dict(os.environ, _private), mock.patch.object(Image, "open", Image.open):
@@ -22,7 +27,14 @@ with mock.patch.dict(os.environ, _private), mock.patch.object(Image, "open", Ima
     from ultralytics.utils.metrics import compute_ap
     from ultralytics.utils.nms import non_max_suppression
 
-__all__ = ["ROOT", "DetectionModel", "DetectionTrainer", "compute_ap", "non_max_suppression", "silence"]
+__all__ = [
+    "ROOT",
+    "DetectionModel",
+    "DetectionTrainer",
+    "compute_ap",
+    "non_max_suppression",
+    "silence",
+]
 
 
 def silence() -> None:

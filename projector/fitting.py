@@ -31,7 +31,12 @@ class Projector:
         """N frames and N × K candidate classes to the best guess for each, N × num_ws × w_dim."""
         wanted = self.trunk(frames)
         z, offsets = self.encoder(frames, wanted)
-        guesses = torch.stack([self.generator.per_layer(self.generator.mapping(z, label)) + offsets for label in labels.T])
+        guesses = torch.stack(
+            [
+                self.generator.per_layer(self.generator.mapping(z, label)) + offsets
+                for label in labels.T
+            ]
+        )
         losses = torch.stack([self._mismatch(ws, frames, wanted) for ws in guesses])
         return guesses[losses.argmin(0), torch.arange(len(frames))]
 
@@ -48,12 +53,16 @@ class Projector:
         momentum, energy = torch.zeros_like(start), torch.zeros_like(start[:, :, :1])
         for step in range(1, steps + 1):
             with torch.enable_grad():
-                loss = self._mismatch(start + move @ spread, frames, wanted) + PULL * move.square().mean((1, 2))
+                loss = self._mismatch(
+                    start + move @ spread, frames, wanted
+                ) + PULL * move.square().mean((1, 2))
                 (slope,) = torch.autograd.grad(loss.sum(), move)
             momentum.lerp_(slope, 0.3)
             energy.lerp_(slope.square().mean(2, keepdim=True), 0.1)
             rate = RATE * min(1, step / 3) * (1 + math.cos(math.pi * (step - 1) / steps)) / 2
-            move.data -= rate * momentum / (1 - 0.7**step) / ((energy / (1 - 0.9**step)).sqrt() + 1e-12)
+            move.data -= (
+                rate * momentum / (1 - 0.7**step) / ((energy / (1 - 0.9**step)).sqrt() + 1e-12)
+            )
         return (start + move @ spread).detach()
 
     def _mismatch(self, ws: Tensor, frames: Tensor, wanted: list[Tensor]) -> Tensor:
@@ -61,5 +70,6 @@ class Projector:
         drawn = self.generator(ws).expand_as(frames)
         pixels = ((drawn - frames).square().mean((1, 2, 3)) + 1e-6).sqrt()
         return PIX * pixels + feature_distance(self.trunk(drawn), wanted)
+
 
 RATE, PULL, PIX = 0.15, 0.02, 3

@@ -1,6 +1,6 @@
 """Model-label outlines of real crops with Segment Anything, for ``train_outliner``.
 
-    python -m recipes.label_outlines POLLEN73S/train labels.npz
+python -m recipes.label_outlines POLLEN73S/train labels.npz
 """
 
 import sys
@@ -63,7 +63,11 @@ def candidates(files: list[Path], across: int) -> Iterator[tuple[Path, Floats, F
                 input_labels=torch.tensor([[[1] * len(_ON_GRAIN) + [0] * len(_OFF_GRAIN)]]),
             )
             logits = F.interpolate(answer.pred_masks[0], size=1024, mode="bicubic")[0]
-            yield file, logits[:, top : top + height, left : left + width].numpy(), answer.iou_scores[0, 0].numpy()
+            yield (
+                file,
+                logits[:, top : top + height, left : left + width].numpy(),
+                answer.iou_scores[0, 0].numpy(),
+            )
 
 
 def largest(mask: np.ndarray) -> np.ndarray:
@@ -89,9 +93,13 @@ def choose(pixels: Pixels, taxon: str, logits: Floats, scores: Floats) -> Outlin
     grey = ndimage.gaussian_filter(pixels.mean(2), 1)
     ground = np.median(grey[~mask])
     rim = mask & ~ndimage.binary_erosion(mask, iterations=6)
-    if taxon in BLURRED_SPINES or (taxon not in SHARP_SPINES and (grey[rim] > ground).mean() > 0.45):
+    if taxon in BLURRED_SPINES or (
+        taxon not in SHARP_SPINES and (grey[rim] > ground).mean() > 0.45
+    ):
         dark = largest(mask & (grey < ground - 0.15 * (ground - np.percentile(grey, 5))))
-        if dark.sum() < 0.65 * mask.sum() or solidity(dark) < (0.86 if taxon in BLURRED_SPINES else 0.94):
+        if dark.sum() < 0.65 * mask.sum() or solidity(dark) < (
+            0.86 if taxon in BLURRED_SPINES else 0.94
+        ):
             return None
         mask = dark
     elif rating < (2.6 if taxon in SHARP_SPINES else 2.85):
@@ -99,7 +107,9 @@ def choose(pixels: Pixels, taxon: str, logits: Floats, scores: Floats) -> Outlin
     if border(mask).mean() > 0.12 or mask.sum() > 0.86 * mask.any(0).sum() * mask.any(1).sum():
         return None
     smoothing = 0.7 if taxon in SHARP_SPINES | BLURRED_SPINES else 3
-    curves = contour_generator(z=np.pad(ndimage.gaussian_filter(mask * 1.0, smoothing), 1)).lines(0.5)
+    curves = contour_generator(z=np.pad(ndimage.gaussian_filter(mask * 1.0, smoothing), 1)).lines(
+        0.5
+    )
     return Outline.through(np.asarray(max(curves, key=len)) - 0.5)
 
 
@@ -109,7 +119,9 @@ def write_labels(proposals: Iterator[tuple[Path, Floats, Floats]], target: Path)
         pixels, taxon = fitted(read_image(file).pixels, STORED_SIDE), file.parent.name
         if outline := choose(pixels, taxon, logits, scores):
             kind = "spiny" if taxon in SHARP_SPINES | BLURRED_SPINES else "smooth"
-            arrays[f"{kind}-{index}"] = cv2.imencode(".jpg", pixels, [cv2.IMWRITE_JPEG_QUALITY, 95])[1]
+            arrays[f"{kind}-{index}"] = cv2.imencode(
+                ".jpg", pixels, [cv2.IMWRITE_JPEG_QUALITY, 95]
+            )[1]
             arrays[f"outline-{index}"] = outline.points.astype(np.float32)
     np.savez(target, allow_pickle=False, **arrays)
 
@@ -118,7 +130,9 @@ def propose(folder: Path) -> Iterator[tuple[Path, Floats, Floats]]:
     """Ten crops of each smooth taxon. Spiny taxa get more crops, and more pixels for each."""
     taxa = {taxon.name: sorted(taxon.iterdir()) for taxon in sorted(folder.iterdir())}
     spiny = SHARP_SPINES | BLURRED_SPINES
-    yield from candidates([file for name in taxa if name not in spiny for file in taxa[name][:10]], 5)
+    yield from candidates(
+        [file for name in taxa if name not in spiny for file in taxa[name][:10]], 5
+    )
     yield from candidates([file for name in sorted(spiny) for file in taxa[name][:12]], 3)
     yield from candidates([file for name in sorted(SHARP_SPINES) for file in taxa[name][12:22]], 2)
 

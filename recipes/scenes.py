@@ -68,10 +68,14 @@ def body_shape(rng: Generator) -> Outline:
     elif kind < 0.48:
         radius -= rng.uniform(-0.1, 0.25) * np.exp(-((sector / rng.uniform(0.06, 0.2)) ** 2))
     if rng.random() < 0.4:
-        radius *= 1 + sum(rng.normal(0, 0.05 / k) * np.cos(k * angle + rng.uniform(0, 7)) for k in range(2, 8))
+        radius *= 1 + sum(
+            rng.normal(0, 0.05 / k) * np.cos(k * angle + rng.uniform(0, 7)) for k in range(2, 8)
+        )
     stretch = rng.choice([1, rng.uniform(1, 1.3), rng.uniform(1, 2.6)])
     turn = angle + rng.uniform(0, 7)
-    return Outline.through(np.column_stack([np.cos(turn) * stretch, np.sin(turn)]) * radius[:, None])
+    return Outline.through(
+        np.column_stack([np.cos(turn) * stretch, np.sin(turn)]) * radius[:, None]
+    )
 
 
 def spines(rng: Generator, body: Outline, regular: bool) -> list[Floats]:
@@ -90,7 +94,9 @@ def spines(rng: Generator, body: Outline, regular: bool) -> list[Floats]:
         outward = np.array([tangent[1], -tangent[0]]) + tangent * rng.normal(0, jitter / 2)
         rise = (1 - np.abs(along)) ** taper * height * (1 - jitter * rng.uniform(0, 2))
         rise -= (along * half) ** 2 / size + 0.3
-        cone = points[index % len(points)] + np.outer(along * half, tangent) + np.outer(rise, outward)
+        cone = (
+            points[index % len(points)] + np.outer(along * half, tangent) + np.outer(rise, outward)
+        )
         cones.append(np.vstack([cone, points[index % len(points)] - outward * size * 0.03]))
     return cones
 
@@ -106,12 +112,16 @@ def paint_spines(rng: Generator, image: Floats, body: Floats, cones: Floats) -> 
     if glassy:
         fringe = blur(cones, sigma) - blur(cones, 2 * sigma)
         edge = 4 * blur(cones, 0.8 * sigma) * (1 - blur(cones, 0.8 * sigma))
-        light = fringe * rng.choice([-1, -1, 1]) * rng.uniform(0.3, 1.3) - edge * rng.uniform(0, 0.2)
+        light = fringe * rng.choice([-1, -1, 1]) * rng.uniform(0.3, 1.3) - edge * rng.uniform(
+            0, 0.2
+        )
         light *= (1 - blur(body, 2) * rng.uniform(0.5, 1)) * (1 + 0.25 * clouds(rng, 6)[..., 0])
         image = image * (1 + light[..., None])
     for x, y in rng.uniform(0, SIDE, (rng.choice([0, 60, 200]), 2)).astype(int):
         if body[y, x] > 0.99:  # Spines seen from above are spots.
-            cv2.circle(image, (x, y), int(1 + sigma), (image[y, x] * 0.75).tolist(), -1, cv2.LINE_AA)
+            cv2.circle(
+                image, (x, y), int(1 + sigma), (image[y, x] * 0.75).tolist(), -1, cv2.LINE_AA
+            )
     return image
 
 
@@ -163,7 +173,9 @@ def add_debris(rng: Generator, image: Floats, count: int, size: float) -> Floats
     return image
 
 
-def add_neighbours(rng: Generator, image: Floats, grain: Floats, shape: Outline, mask: Floats) -> Floats:
+def add_neighbours(
+    rng: Generator, image: Floats, grain: Floats, shape: Outline, mask: Floats
+) -> Floats:
     """Copies of the grain that touch it or lie near, as in a clump."""
     for _ in range(rng.integers(1, 5)):
         direction = rng.normal(size=2)
@@ -186,11 +198,15 @@ def photograph(rng: Generator, image: Floats, fill_ratio: float) -> Floats:
     pixels = to_pixels(small)
     if rng.random() < 0.3:
         quality = [cv2.IMWRITE_JPEG_QUALITY, int(rng.uniform(50, 95))]
-        pixels = np.asarray(cv2.imdecode(cv2.imencode(".jpg", pixels, quality)[1], cv2.IMREAD_COLOR))
+        pixels = np.asarray(
+            cv2.imdecode(cv2.imencode(".jpg", pixels, quality)[1], cv2.IMREAD_COLOR)
+        )
     return resize(pixels.astype(np.float32), VIEW)
 
 
-def real_grain(rng: Generator, real: Labelled, centre: Floats, reach: float) -> tuple[Floats, Floats, Outline, Floats]:
+def real_grain(
+    rng: Generator, real: Labelled, centre: Floats, reach: float
+) -> tuple[Floats, Floats, Outline, Floats]:
     """The crop as it is, or set on a flat ground as in a frame: image, ground, outline, extent."""
     as_cropped = reach > 0.27 * SIDE and rng.random() < 0.6
     matrix = placement(rng, real.outline, centre, reach, turn=not as_cropped)
@@ -214,7 +230,9 @@ def restain(rng: Generator, image: Floats, ground: Floats, mask: Floats) -> Floa
         edges = np.hypot(*np.gradient(blur(grey, sigma))) + np.abs(grey - blur(grey, 3)) / 4
         edges += blur(mask, 1.5) * (1 - blur(mask, 4)) * edges.max() * rng.uniform(0.1, 1.5)
         shine = (edges / (edges.max() + 1e-3)) ** rng.uniform(1, 1.6) * rng.uniform(120, 330)
-        shine *= (blur(mask, 1) if rng.random() < 0.5 else (blur(mask, 4) * 2).clip(0, 1)) * (1 + 0.2 * clouds(rng, 4)[..., 0])
+        shine *= (blur(mask, 1) if rng.random() < 0.5 else (blur(mask, 4) * 2).clip(0, 1)) * (
+            1 + 0.2 * clouds(rng, 4)[..., 0]
+        )
         return np.dstack([shine + rng.choice([0, 0, 15])] * 3).astype(np.float32)
     if kind < 0.25:
         return np.dstack([image.mean(2)] * 3)
@@ -227,9 +245,15 @@ def restain(rng: Generator, image: Floats, ground: Floats, mask: Floats) -> Floa
 def scene(rng: Generator, reals: list[Labelled]) -> tuple[Floats, Floats, Floats]:
     """One example: the network's input, the true mask, and each pixel's weight in the loss."""
     kind, look = rng.random(), rng.random()
-    fill_ratio = rng.uniform(0.8, 0.96) if look < 0.65 else np.exp(rng.uniform(np.log(0.07), 0.1) * rng.random() ** 0.7)
+    fill_ratio = (
+        rng.uniform(0.8, 0.96)
+        if look < 0.65
+        else np.exp(rng.uniform(np.log(0.07), 0.1) * rng.random() ** 0.7)
+    )
     reach, crowded = fill_ratio * SIDE / 2, fill_ratio > 0.35 and rng.random() < 0.3
-    centre = SIDE / 2 + rng.uniform(-1, 1, 2) * max(5, (SIDE / 2 - reach) * (0.25 if crowded else 0.9))
+    centre = SIDE / 2 + rng.uniform(-1, 1, 2) * max(
+        5, (SIDE / 2 - reach) * (0.25 if crowded else 0.9)
+    )
     plain, extent = 0.75 < kind < 0.93, np.ones((SIDE, SIDE), bool)
     ground = colour(rng, 0, 25) if rng.random() < 0.2 else colour(rng, 100, 255)
     backdrop = ground + clouds(rng, rng.integers(2, 6)) * rng.choice([0, 0, 3, 10])
@@ -237,7 +261,9 @@ def scene(rng: Generator, reals: list[Labelled]) -> tuple[Floats, Floats, Floats
     weight = np.ones((SIDE, SIDE), np.float32)
     if kind >= 0.93:  # Nothing here, or nothing but noise and specks.
         mask = np.zeros((SIDE, SIDE), np.float32)
-        image = ground + clouds(rng, rng.choice([2, 4, 16, 40, 120, SIDE])) * rng.choice([0, 2, 8, 40])
+        image = ground + clouds(rng, rng.choice([2, 4, 16, 40, 120, SIDE])) * rng.choice(
+            [0, 2, 8, 40]
+        )
         image = add_debris(rng, image, rng.choice([0, 0, 8]), 2.5)
     else:
         real = reals[rng.integers(len(reals))] if kind < 0.55 else None
@@ -273,7 +299,9 @@ def scene(rng: Generator, reals: list[Labelled]) -> tuple[Floats, Floats, Floats
             low = shape.points.min(0) - reach * (0.2 * spiny + rng.uniform(0, 0.3, 2) ** 1.5 * 2)
             high = shape.points.max(0) + reach * (0.2 * spiny + rng.uniform(0, 0.3, 2) ** 1.5 * 2)
             extent = fill(np.array([low, [high[0], low[1]], high, [low[0], high[1]]])) > 0.5
-    if extent.all() and (fill_ratio < 0.4 or not mask.any()):  # A first look sees the image's edges.
+    if extent.all() and (
+        fill_ratio < 0.4 or not mask.any()
+    ):  # A first look sees the image's edges.
         rows, columns = (rng.integers(5, SIDE // 4), SIDE // 18)[:: rng.choice([-1, 1])]
         edged = np.pad(extent[rows:-rows, columns:-columns], [(rows, rows), (columns, columns)])
         extent = extent if mask[~edged].any() else edged

@@ -1,6 +1,6 @@
 """Train the outliner on scenes made from model-labelled crops and drawn shapes.
 
-    python -m recipes.train_outliner labels.npz palynology/weights/outliner.safetensors SECONDS
+python -m recipes.train_outliner labels.npz palynology/weights/outliner.safetensors SECONDS
 """
 
 import math
@@ -58,7 +58,11 @@ def dilate(masks: torch.Tensor) -> torch.Tensor:
 
 def train(labels: Path, seconds: float) -> Outliner:
     device, network = best_device(), Outliner()
-    fresh = iter(DataLoader(Scenes(read_labels(labels)), FRESH, num_workers=max(1, (os.cpu_count() or 2) - 2)))
+    fresh = iter(
+        DataLoader(
+            Scenes(read_labels(labels)), FRESH, num_workers=max(1, (os.cpu_count() or 2) - 2)
+        )
+    )
     first = next(fresh)
     pool, filled = first.new_empty(POOL, *first.shape[1:], device=device), 0
     channels_last(network).to(device)
@@ -73,8 +77,12 @@ def train(labels: Path, seconds: float) -> Outliner:
         mask, weight = batch[..., 4], batch[..., 5]
         eroded = -dilate(-mask)
         edge, thin = dilate(mask) - eroded, (mask - dilate(eroded)).clamp(min=0)
-        loss = F.binary_cross_entropy_with_logits(logits.float(), mask, weight * (1 + 3 * edge + 5 * thin))
-        optimiser.param_groups[0]["lr"] = 5e-3 * min(1, (step + 1) / 50) * (1 + math.cos(math.pi * done)) / 2
+        loss = F.binary_cross_entropy_with_logits(
+            logits.float(), mask, weight * (1 + 3 * edge + 5 * thin)
+        )
+        optimiser.param_groups[0]["lr"] = (
+            5e-3 * min(1, (step + 1) / 50) * (1 + math.cos(math.pi * done)) / 2
+        )
         optimiser.zero_grad()
         loss.backward()
         optimiser.step()

@@ -17,5 +17,7 @@ from .detection import retrain as retrain
 from .figures import save_grid as save_grid
 from .figures import save_strip as save_strip
 from .latent import Latent as Latent
+from .panels import Panel as Panel
+from .panels import describe as describe
 from .scoring import score as score
 from .synthetic import export as export

@@ -76,13 +76,18 @@ class Studio:
     @cached_property
     def vectors(self) -> dict[str, Latent]:
         """Plain directions in w. Adding one (+100%) raises its trait by about two SDs."""
-        return {name: Latent(w, self.model) for name, w in zip(TRAITS, self.model.directions.plain, strict=True)}
+        return {
+            name: Latent(w, self.model)
+            for name, w in zip(TRAITS, self.model.directions.plain, strict=True)
+        }
 
     def sample(self, seed: int = 0, taxon: str | None = None, truncation: float = 1) -> Latent:
         """A new grain. Without ``taxon``, the seed picks one by the training frequencies."""
         return self.samples([seed], taxon, truncation)[0]
 
-    def samples(self, seeds: Sequence[int], taxon: str | None = None, truncation: float = 1) -> list[Latent]:
+    def samples(
+        self, seeds: Sequence[int], taxon: str | None = None, truncation: float = 1
+    ) -> list[Latent]:
         ws = self.model.sample(seeds, self.model.labels(seeds, taxon), truncation)
         return [Latent(w, self.model, "sampled", self.model.card.framing.unit) for w in ws]
 
@@ -97,7 +102,10 @@ class Studio:
         picture = known.picture if isinstance(known, Latent) else known
         name = "this grain" if isinstance(grain, Latent | Picture) else grain
         if isinstance(known, Latent) or _is_latent_file(grain):
-            warnings.warn(f"{name} comes from another model ({picture.model_id}), so its picture is projected anew", stacklevel=2)
+            warnings.warn(
+                f"{name} comes from another model ({picture.model_id}), so its picture is projected anew",
+                stacklevel=2,
+            )
         return self._project(picture, name)
 
     def project(self, image: Picture | AnyPath, um_per_px: float | None = None) -> Latent:
@@ -123,17 +131,27 @@ class Studio:
                 results.append(None)
                 continue
             frame, zoom = placed
-            latent = Latent(next(fits), self.model, "reconstructed", frame.scale.unit, math.log(zoom))
+            latent = Latent(
+                next(fits), self.model, "reconstructed", frame.scale.unit, math.log(zoom)
+            )
             results.append(Projection(latent, frame, psnr(frame.pixels, latent.picture.pixels)))
         return results
 
     def _fit(self, frames: list[Picture], steps: int) -> Floats:
         model, pixels = self.model, [frame.pixels for frame in frames]
-        likely = np.argsort(-model.cnn.probabilities(pixels))[:, :3] if model.taxa else np.zeros((len(frames), 1), int)
+        likely = (
+            np.argsort(-model.cnn.probabilities(pixels))[:, :3]
+            if model.taxa
+            else np.zeros((len(frames), 1), int)
+        )
         projector = Projector(model.generator, model.encoder, model.trunk)
         targets = to_tensor(pixels).to(model.device)
         start = projector.guess(targets, torch.tensor(likely, device=model.device))
-        return projector.refine(targets, start, torch.tensor(model.directions.spread).to(start), steps).cpu().numpy()
+        return (
+            projector.refine(targets, start, torch.tensor(model.directions.spread).to(start), steps)
+            .cpu()
+            .numpy()
+        )
 
     def measure(self, grain: Grain) -> Traits | None:
         """The ruler's reading, or ``None`` if no grain is found. Images are measured as they are."""
@@ -146,11 +164,15 @@ class Studio:
         (chances,) = cnn.probabilities([placed[0].pixels])
         return Naming(self.model.taxa[chances.argmax()], float(chances.max()))
 
-    def edit(self, grain: Grain, size: Target = None, spike: Target = None, round: Target = None) -> Latent:
+    def edit(
+        self, grain: Grain, size: Target = None, spike: Target = None, round: Target = None
+    ) -> Latent:
         """Move a grain in w to the targets given, holding the traits that have none."""
         return self.try_edit(grain, size, spike, round).latent
 
-    def try_edit(self, grain: Grain, size: Target = None, spike: Target = None, round: Target = None) -> Edit:
+    def try_edit(
+        self, grain: Grain, size: Target = None, spike: Target = None, round: Target = None
+    ) -> Edit:
         """:meth:`edit`, with what was requested beside what was measured."""
         latent = self.grain(grain)
         traits = ruler.measure(latent.picture)
@@ -158,13 +180,22 @@ class Studio:
             raise PollenError("this latent draws no grain, so there is nothing to edit")
         before, real = values_of(traits), dict(self.model.card.traits)
         real["size"] = real["size"].times(math.exp(latent.log_zoom))
-        asked = {name: target for name, target in zip(TRAITS, (size, spike, round), strict=True) if target is not None}
-        requested = {name: resolve(name, target, before[name], real[name].sd, traits.unit) for name, target in asked.items()}
+        asked = {
+            name: target
+            for name, target in zip(TRAITS, (size, spike, round), strict=True)
+            if target is not None
+        }
+        requested = {
+            name: resolve(name, target, before[name], real[name].sd, traits.unit)
+            for name, target in asked.items()
+        }
         if not requested:
             return Edit(latent, before, {}, before, {})
         editor = editing.Editor(self.model.generator, self.model.directions, latent.scale, real)
         w, measured = editor.reach(latent.w, before, requested)
-        reached = {name: editor.is_near(name, measured[name], value) for name, value in requested.items()}
+        reached = {
+            name: editor.is_near(name, measured[name], value) for name, value in requested.items()
+        }
         return Edit(replace(latent, w=w, kind="edited"), before, requested, measured, reached)
 
     def interpolate(self, *grains: Grain, steps: int = 9) -> list[Latent]:
@@ -175,7 +206,11 @@ class Studio:
         path = []
         for weights in blend_weights(len(stops), steps):
             used = np.flatnonzero(weights > 1e-9)
-            path.append(stops[used[0]] if len(used) == 1 else combine([stops[index] for index in used], weights[used].tolist()))
+            path.append(
+                stops[used[0]]
+                if len(used) == 1
+                else combine([stops[index] for index in used], weights[used].tolist())
+            )
         return path
 
     def _open(self, grain: Grain) -> Latent | Picture:

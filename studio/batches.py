@@ -44,12 +44,24 @@ def generate(
             rows.append({"file": name, "kind": picture.kind, "model": picture.model_id, **about})
 
         for start in track(range(0, len(seeds), 16), "Generating", report) if seeds else ():
-            for index, picture in enumerate(pictures(lab.samples(seeds[start : start + 16], taxon, truncation)), start):
+            for index, picture in enumerate(
+                pictures(lab.samples(seeds[start : start + 16], taxon, truncation)), start
+            ):
                 name = lab.taxa[labels[index]] if lab.taxa else None
-                keep(picture, f"seed{seeds[index]:04}.png", seed=seeds[index], taxon=name, truncation=truncation)
+                keep(
+                    picture,
+                    f"seed{seeds[index]:04}.png",
+                    seed=seeds[index],
+                    taxon=name,
+                    truncation=truncation,
+                )
         for path, stem in unique_stems(map(Path, latents)).items():
             keep(lab.render(path), f"{stem}.png", latent=str(path))
-        write_table(folder / "manifest.csv", ("file", "kind", "seed", "taxon", "truncation", "model", "latent"), rows)
+        write_table(
+            folder / "manifest.csv",
+            ("file", "kind", "seed", "taxon", "truncation", "model", "latent"),
+            rows,
+        )
     return rows
 
 
@@ -75,10 +87,16 @@ def project_files(
                     fit.latent.save(folder / f"{name}.npz")
                     fit.latent.picture.save(folder / f"{name}.png")
                     fit.target.save(folder / f"{name}.target.png")
-                    row |= {"file": f"{name}.png", "kind": fit.latent.kind, "model": lab.model.card.id}
+                    row |= {
+                        "file": f"{name}.png",
+                        "kind": fit.latent.kind,
+                        "model": lab.model.card.id,
+                    }
                     row |= {"fit": "poor" if fit.poor else "good", "psnr_db": fit.psnr_db}
                 rows.append(row)
-        write_table(folder / "manifest.csv", ("file", "kind", "model", "source", "fit", "psnr_db"), rows)
+        write_table(
+            folder / "manifest.csv", ("file", "kind", "model", "source", "fit", "psnr_db"), rows
+        )
     return rows
 
 
@@ -93,22 +111,49 @@ def measure_files(
 ) -> list[Row]:
     def read(picture: Picture) -> Row:
         traits = ruler.measure(picture)
-        return {"unit": picture.scale.unit, "found": bool(traits), "kind": picture.kind, **(asdict(traits) if traits else {})}
+        return {
+            "unit": picture.scale.unit,
+            "found": bool(traits),
+            "kind": picture.kind,
+            **(asdict(traits) if traits else {}),
+        }
 
-    paths, columns = find_images(images), [*(field.name for field in fields(ruler.Traits)), "found", "kind"]
-    return _tabulate(paths, _pictures(paths, "Measuring", um_per_px, report, skip), read, columns, output, overwrite)
+    paths, columns = (
+        find_images(images),
+        [*(field.name for field in fields(ruler.Traits)), "found", "kind"],
+    )
+    return _tabulate(
+        paths,
+        _pictures(paths, "Measuring", um_per_px, report, skip),
+        read,
+        columns,
+        output,
+        overwrite,
+    )
 
 
 def identify_files(
-    lab: Studio, images: Images, output: AnyPath | None = None, *, overwrite: bool = False, report: Report = quiet, skip: Skip = stop
+    lab: Studio,
+    images: Images,
+    output: AnyPath | None = None,
+    *,
+    overwrite: bool = False,
+    report: Report = quiet,
+    skip: Skip = stop,
 ) -> list[Row]:
     paths, columns = find_images(images), [field.name for field in fields(Naming)]
     unread = _pictures(paths, "Identifying", None, report, skip)
-    return _tabulate(paths, unread, lambda picture: asdict(lab.identify(picture)), columns, output, overwrite)
+    return _tabulate(
+        paths, unread, lambda picture: asdict(lab.identify(picture)), columns, output, overwrite
+    )
 
 
-def _pictures(paths: Iterable[Path], stage: str, um_per_px: float | None, report: Report, skip: Skip) -> Iterator[tuple[Path, Picture]]:
-    for specimen, picture in with_pictures([Specimen(path) for path in paths], stage, um_per_px, report, skip):
+def _pictures(
+    paths: Iterable[Path], stage: str, um_per_px: float | None, report: Report, skip: Skip
+) -> Iterator[tuple[Path, Picture]]:
+    for specimen, picture in with_pictures(
+        [Specimen(path) for path in paths], stage, um_per_px, report, skip
+    ):
         yield specimen.path, picture
 
 
@@ -120,7 +165,9 @@ def _tabulate(
     output: AnyPath | None,
     overwrite: bool,
 ) -> list[Row]:
-    rows = ({"file": str(path), **dict.fromkeys(columns), **read(picture)} for path, picture in unread)
+    rows = (
+        {"file": str(path), **dict.fromkeys(columns), **read(picture)} for path, picture in unread
+    )
     if output is None:
         return list(rows)
     with new_files([Path(output)], overwrite, paths) as (draft,):

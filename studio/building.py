@@ -51,12 +51,16 @@ def prepare(
     if framing and resolution not in (None, framing.resolution):
         raise PollenError(f"{like}: has {framing.resolution} px frames, not {resolution} px")
     with new_folder(output, overwrite, [source]) as folder:
-        found = dataset.prepare(Path(source), folder, framing or resolution or 128, um_per_px, report, skip)
+        found = dataset.prepare(
+            Path(source), folder, framing or resolution or 128, um_per_px, report, skip
+        )
     return Prepared(found[True], found[False])
 
 
 @contextmanager
-def frames_of(source: Path, like: Framing | int | None, um_per_px: float | None, report: Report, skip: Skip) -> Iterator[Frames]:
+def frames_of(
+    source: Path, like: Framing | int | None, um_per_px: float | None, report: Report, skip: Skip
+) -> Iterator[Frames]:
     """A source's frames: as they are if it is prepared as asked, otherwise prepared now."""
     if dataset.is_prepared(source) and um_per_px is None:
         framing = dataset.read_framing(source)
@@ -91,25 +95,49 @@ def train(
     """
     budget, device = _budget(minutes, kimg), best_device()
     recipe = Recipe(batch=batch or (8 if device.type == "cpu" else 32))
-    if recipe.batch < 4 or recipe.batch % 4 or (width is not None and (width % 8 or not 8 <= width <= 128)):
-        raise PollenError("the batch must be a multiple of 4, and the width a multiple of 8 up to 128")
+    if (
+        recipe.batch < 4
+        or recipe.batch % 4
+        or (width is not None and (width % 8 or not 8 <= width <= 128))
+    ):
+        raise PollenError(
+            "the batch must be a multiple of 4, and the width a multiple of 8 up to 128"
+        )
     parent = None if start is None else Model(start)
     if parent and (width or resolution not in (None, parent.card.framing.resolution)):
-        raise PollenError(f"{start}: a model keeps its width and resolution, so these cannot be set with --from")
+        raise PollenError(
+            f"{start}: a model keeps its width and resolution, so these cannot be set with --from"
+        )
     like = parent.card.framing.resolution if parent else resolution
     with (
         new_folder(output, overwrite, [source], resumable=True) as folder,
         frames_of(Path(source), like, um_per_px, report, skip) as frames,
     ):
         if len(frames.labels) < _FEWEST_GRAINS:
-            raise PollenError(f"{source}: training needs {_FEWEST_GRAINS} grains or more, and this has {len(frames.labels)}")
+            raise PollenError(
+                f"{source}: training needs {_FEWEST_GRAINS} grains or more, and this has {len(frames.labels)}"
+            )
         torch.manual_seed(seed)
         trunk = Trunk()
         load_weights(trunk, weights_path(parent.folder if parent else BUNDLED, "trunk"))
-        networks = _inherit(parent, frames) if parent else Networks(_architecture(frames, width or 32))
+        networks = (
+            _inherit(parent, frames) if parent else Networks(_architecture(frames, width or 32))
+        )
         trainer = Trainer(networks, trunk, recipe, device)
-        loop.run(trainer, frames.pixels, frames.labels, replace(budget, seconds=0.75 * budget.seconds), folder, report)
-        parts = {"generator": networks.average, "encoder": networks.encoder, "critic": networks.critic, "trunk": trunk}
+        loop.run(
+            trainer,
+            frames.pixels,
+            frames.labels,
+            replace(budget, seconds=0.75 * budget.seconds),
+            folder,
+            report,
+        )
+        parts = {
+            "generator": networks.average,
+            "encoder": networks.encoder,
+            "critic": networks.critic,
+            "trunk": trunk,
+        }
         if frames.taxa:
             lessons = Budget(0.15 * budget.seconds, min(budget.images, 150 * len(frames.labels)))
             parts["cnn"] = train_classifier(frames.pixels, frames.labels, trunk, lessons, report)
@@ -117,17 +145,37 @@ def train(
             save_weights(network, weights_path(folder, name))
         credit = " ".join(filter(None, [credit, parent and parent.card.credit]))
         samples = int(min(3000, max(48, min(budget.seconds, budget.images / 10))))
-        card = finish(folder, frames, networks.average.shape, trainer.images_seen / 1000, credit, samples, report)
+        card = finish(
+            folder,
+            frames,
+            networks.average.shape,
+            trainer.images_seen / 1000,
+            credit,
+            samples,
+            report,
+        )
         (folder / loop.CHECKPOINT).unlink()
     return card
 
 
-def finish(folder: Path, frames: Frames, shape: Architecture, kimg: float, credit: str, samples: int, report: Report = quiet) -> Card:
+def finish(
+    folder: Path,
+    frames: Frames,
+    shape: Architecture,
+    kimg: float,
+    credit: str,
+    samples: int,
+    report: Report = quiet,
+) -> Card:
     """Learn the vectors of the generator as it is stored, and describe the model."""
     generator = Generator(shape)
     load_weights(generator, weights_path(folder, "generator"))
-    traits = {name: Spread.of(values) for name, values in zip(TRAITS, frames.traits.values(), strict=True)}
-    directions = learn_directions(generator.to(best_device()), frames.framing.scale, samples, report)
+    traits = {
+        name: Spread.of(values) for name, values in zip(TRAITS, frames.traits.values(), strict=True)
+    }
+    directions = learn_directions(
+        generator.to(best_device()), frames.framing.scale, samples, report
+    )
     directions.save(weights_path(folder, "vectors"))
     card = Card(generator_id(folder), shape, frames.framing, frames.taxa, traits, kimg, credit)
     card.save(folder)
@@ -145,7 +193,12 @@ def _budget(minutes: float | None, kimg: float | None) -> Budget:
 def _architecture(frames: Frames, width: int) -> Architecture:
     """``width`` is the number of channels at 128 px."""
     base = max(128 * width, 8 * frames.framing.resolution)
-    return Architecture(frames.framing.resolution, classes=len(frames.taxa), channel_base=base, channel_max=min(512, 8 * width))
+    return Architecture(
+        frames.framing.resolution,
+        classes=len(frames.taxa),
+        channel_base=base,
+        channel_max=min(512, 8 * width),
+    )
 
 
 def _inherit(parent: Model, frames: Frames) -> Networks:

@@ -55,7 +55,9 @@ def retrain(
     with new_folder(output, overwrite) as folder:
         splits = _splits(Path(source), val, test, synthetic)
         crops, labels, taxa = _crops(splits["train"], report)
-        train_detector(splits["train"], layout, side, 0.8 * seconds, seed, folder / parts.DETECTOR, report)
+        train_detector(
+            splits["train"], layout, side, 0.8 * seconds, seed, folder / parts.DETECTOR, report
+        )
         torch.manual_seed(seed)
         budget = Budget(0.2 * seconds, 100 * len(labels))
         classifier = train_classifier(crops, labels, Model().load(Trunk(), "trunk"), budget, report)
@@ -63,7 +65,11 @@ def retrain(
         settings = Settings(detector, side, _UNTUNED_THRESHOLD, taxa)
         settings.save(folder)
         trained = Pipeline(folder)
-        results = {name: _results(trained, splits[name], report) for name in ("val", "test") if splits[name]}
+        results = {
+            name: _results(trained, splits[name], report)
+            for name in ("val", "test")
+            if splits[name]
+        }
         tuned = best_threshold(results["val"]) if "val" in results else None
         settings = replace(settings, threshold=tuned or _UNTUNED_THRESHOLD)
         settings.save(folder)
@@ -72,7 +78,9 @@ def retrain(
             "training_fields": len(splits["train"]),
             "threshold": settings.threshold,
             "threshold_from": "best validation F1" if tuned else "default, for want of validation",
-            **{name: asdict(evaluate(pairs, settings.threshold)) for name, pairs in results.items()},
+            **{
+                name: asdict(evaluate(pairs, settings.threshold)) for name, pairs in results.items()
+            },
         }
         write_document(folder / "report.json", summary)
     return summary
@@ -87,7 +95,9 @@ def _fields(source: AnyPath, split: str = "train") -> list[Field]:
     return fields
 
 
-def _splits(source: Path, val: AnyPath | None, test: AnyPath | None, synthetic: AnyPath | None) -> dict[str, list[Field]]:
+def _splits(
+    source: Path, val: AnyPath | None, test: AnyPath | None, synthetic: AnyPath | None
+) -> dict[str, list[Field]]:
     """Only real photographs that training never sees may judge the result."""
     train = _fields(source)
     if synthetic is not None:
@@ -96,7 +106,9 @@ def _splits(source: Path, val: AnyPath | None, test: AnyPath | None, synthetic: 
     seen = {_digest(field) for field in train}
     for name, given in (("val", val), ("test", test)):
         splits[name] = []
-        for field in _fields(source, name) if given is None else _fields(given, name) or _fields(given):
+        for field in (
+            _fields(source, name) if given is None else _fields(given, name) or _fields(given)
+        ):
             real, digest = read_image(field.path).kind == "real", _digest(field)
             if real and digest not in seen:
                 splits[name].append(field)
@@ -123,12 +135,19 @@ def _crops(fields: list[Field], report: Report) -> tuple[Pixels, list[int], list
         for mark in field.marks:
             counts[taxon := spelling[mark.taxon]] += 1
             chosen += [Specimen(field.path, taxon, mark.box)] * (counts[taxon] <= _CROPS_A_TAXON)
-    crops = [parts.crop(picture.pixels, specimen.box) for specimen, picture in with_pictures(chosen, "Cutting crops", report=report) if specimen.box]
+    crops = [
+        parts.crop(picture.pixels, specimen.box)
+        for specimen, picture in with_pictures(chosen, "Cutting crops", report=report)
+        if specimen.box
+    ]
     return np.stack(crops), [taxa.index(specimen.taxon) for specimen in chosen], taxa
 
 
 def _results(trained: Pipeline, fields: list[Field], report: Report) -> Pairs:
-    return [(trained.detect(read_image(field.path).pixels, 0.01), field.marks) for field in track(fields, "Evaluating", report)]
+    return [
+        (trained.detect(read_image(field.path).pixels, 0.01), field.marks)
+        for field in track(fields, "Evaluating", report)
+    ]
 
 
 def detect(
@@ -145,13 +164,23 @@ def detect(
     rows, counts, totals = [], [], Counter[str]()
     with new_folder(output, overwrite, stems) as folder:
         (folder / "overlays").mkdir()
-        for specimen, picture in with_pictures([Specimen(path) for path in stems], "Detecting", None, report, skip):
+        for specimen, picture in with_pictures(
+            [Specimen(path) for path in stems], "Detecting", None, report, skip
+        ):
             found, file = trained.detect(picture.pixels), str(specimen.path)
-            rows += [{"file": file, **dict(zip(_CORNERS, grain.box, strict=True)), **asdict(grain)} for grain in found]
+            rows += [
+                {"file": file, **dict(zip(_CORNERS, grain.box, strict=True)), **asdict(grain)}
+                for grain in found
+            ]
             here = Counter(grain.taxon for grain in found)
-            counts += [{"file": file, "taxon": taxon, "count": count} for taxon, count in sorted(here.items()) or [("", 0)]]
+            counts += [
+                {"file": file, "taxon": taxon, "count": count}
+                for taxon, count in sorted(here.items()) or [("", 0)]
+            ]
             totals += here
-            _overlay(picture.pixels, found).save(folder / "overlays" / f"{stems[specimen.path]}.jpg", quality=88)
+            _overlay(picture.pixels, found).save(
+                folder / "overlays" / f"{stems[specimen.path]}.jpg", quality=88
+            )
         write_table(folder / "detections.csv", ("file", *_CORNERS, "confidence", "taxon"), rows)
         write_table(folder / "counts.csv", ("file", "taxon", "count"), counts)
     return dict(totals.most_common())
@@ -164,5 +193,13 @@ def _overlay(pixels: Pixels, found: Sequence[Detection]) -> Image.Image:
         pen.rectangle(grain.box, outline="#00e676", width=line)
     for grain in found:
         label = f"{grain.taxon} {grain.confidence:.2f}"
-        pen.text(grain.box[:2], label, "white", anchor="lb", font_size=8 * line + 2, stroke_width=line, stroke_fill="black")
+        pen.text(
+            grain.box[:2],
+            label,
+            "white",
+            anchor="lb",
+            font_size=8 * line + 2,
+            stroke_width=line,
+            stroke_fill="black",
+        )
     return image

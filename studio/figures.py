@@ -1,7 +1,6 @@
 """The 5 × 5 grid and the interpolation strip, labelled and at true relative size."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -12,57 +11,38 @@ from PIL import Image
 
 from palynology.errors import PollenError
 from palynology.files import AnyPath
-from palynology.images import Picture
-from palynology.ruler import Traits
-from studio.api import Grain, Naming, Studio
-from studio.latent import Latent, pictures
+from studio.api import Grain, Studio
+from studio.latent import Latent
 from studio.outputs import STILLS, check_suffix
+from studio.panels import Panel, describe
 from vectors.directions import TRAITS
 
 _AMOUNTS = (-1, -0.5, 0, 0.5, 1)
 _LONGEST_ROW = 9
 
 
-@dataclass(frozen=True)
-class Panel:
-    """A drawn grain with what the ruler and the CNN say of it."""
-
-    picture: Picture
-    traits: Traits | None
-    naming: Naming | None
-
-    @property
-    def span(self) -> float:
-        """The picture's side in true units; zero if it shows no grain to tell the scale by."""
-        if self.traits is None:
-            return 0
-        scale = self.picture.scale
-        return len(self.picture.pixels) * scale.per_pixel((self.traits.diameter / scale.factor) ** (1 / scale.power))
-
-    @property
-    def caption(self) -> list[str]:
-        if self.traits is None:
-            return ["no grain found"]
-        traits, name = self.traits, self.naming
-        lines = [f"{name.taxon.replace('_', ' ')} {name.confidence:.0%}"] if name and name.confidence else []
-        return [*lines, f"{traits.diameter:.1f} {traits.unit.replace('um', 'µm')} · spike {traits.spike:.2f} · round {traits.round:.2f}"]
-
-
-def panels(lab: Studio, latents: Sequence[Latent]) -> list[Panel]:
-    return [Panel(picture, lab.measure(picture), lab.identify(picture) if lab.taxa else None) for picture in pictures(latents)]
-
-
-def save_grid(lab: Studio, grain: Grain, path: AnyPath, x: str = "size", y: str = "spike") -> list[Panel]:
+def save_grid(
+    lab: Studio, grain: Grain, path: AnyPath, x: str = "size", y: str = "spike"
+) -> list[Panel]:
     """The grain with −100% to +100% of two plain vectors added. Returns the panels row by row."""
     check_suffix(path, STILLS)
     if x == y or not {x, y} <= set(TRAITS):
         raise PollenError(f"a grid needs two different traits out of {', '.join(TRAITS)}")
     centre = lab.grain(grain)
-    shown = panels(lab, [centre + across * lab.vectors[x] + up * lab.vectors[y] for up in _AMOUNTS[::-1] for across in _AMOUNTS])
+    shown = describe(
+        lab,
+        [
+            centre + across * lab.vectors[x] + up * lab.vectors[y]
+            for up in _AMOUNTS[::-1]
+            for across in _AMOUNTS
+        ],
+    )
     figure, axes = _figure(shown, len(_AMOUNTS), _widest(shown))
     for index, amount in enumerate(_AMOUNTS):
         axes[index].set_title(f"{x} {amount:+.0%}", fontsize=10)
-        axes[(len(_AMOUNTS) - 1 - index) * len(_AMOUNTS)].set_ylabel(f"{y} {amount:+.0%}", fontsize=10)
+        axes[(len(_AMOUNTS) - 1 - index) * len(_AMOUNTS)].set_ylabel(
+            f"{y} {amount:+.0%}", fontsize=10
+        )
     figure.savefig(path, metadata={"Title": _origin(shown)})
     return shown
 
@@ -70,23 +50,35 @@ def save_grid(lab: Studio, grain: Grain, path: AnyPath, x: str = "size", y: str 
 def save_strip(lab: Studio, latents: Sequence[Latent], path: AnyPath) -> list[Panel]:
     """Latents side by side or, as a ``.gif``, one after another and back."""
     check_suffix(path, (*STILLS, ".gif"))
-    shown = panels(lab, latents)
+    shown = describe(lab, latents)
     if Path(path).suffix.lower() != ".gif":
-        _figure(shown, min(len(shown), _LONGEST_ROW), _widest(shown))[0].savefig(path, metadata={"Title": _origin(shown)})
+        _figure(shown, min(len(shown), _LONGEST_ROW), _widest(shown))[0].savefig(
+            path, metadata={"Title": _origin(shown)}
+        )
         return shown
     frames = []
     for panel in shown:
         canvas = FigureCanvasAgg(_figure([panel], 1, _widest(shown), inches=2.6)[0])
         canvas.draw()
         frames.append(Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB"))
-    frames[0].save(path, save_all=True, append_images=frames[1:] + frames[-2:0:-1], duration=150, loop=0, comment=_origin(shown))
+    frames[0].save(
+        path,
+        save_all=True,
+        append_images=frames[1:] + frames[-2:0:-1],
+        duration=150,
+        loop=0,
+        comment=_origin(shown),
+    )
     return shown
 
 
 def _widest(shown: Sequence[Panel]) -> dict[str, float]:
     """The span that every panel in a unit is drawn to."""
     units = {panel.picture.scale.unit for panel in shown}
-    return {unit: max(panel.span for panel in shown if panel.picture.scale.unit == unit) or 1 for unit in units}
+    return {
+        unit: max(panel.span for panel in shown if panel.picture.scale.unit == unit) or 1
+        for unit in units
+    }
 
 
 def _origin(shown: Sequence[Panel]) -> str:
@@ -94,24 +86,48 @@ def _origin(shown: Sequence[Panel]) -> str:
     return f"Generated ({kinds}) by model {shown[0].picture.model_id}"
 
 
-def _figure(shown: Sequence[Panel], columns: int, widest: dict[str, float], inches: float = 1.8) -> tuple[Figure, list[Axes]]:
+def _figure(
+    shown: Sequence[Panel], columns: int, widest: dict[str, float], inches: float = 1.8
+) -> tuple[Figure, list[Axes]]:
     rows, left, top, caption, foot = -(-len(shown) // columns), 0.35, 0.35, 0.38, 0.25
     width, height = 2 * left + columns * inches, top + rows * (inches + caption) + foot
     figure, axes = Figure((width, height), dpi=130), []
     for index, panel in enumerate(shown):
-        x, y = left + index % columns * inches, height - top - inches - index // columns * (inches + caption)
-        axes.append(figure.add_axes((x / width, y / height, 0.98 * inches / width, 0.98 * inches / height)))
+        x, y = (
+            left + index % columns * inches,
+            height - top - inches - index // columns * (inches + caption),
+        )
+        axes.append(
+            figure.add_axes((x / width, y / height, 0.98 * inches / width, 0.98 * inches / height))
+        )
         _show(axes[-1], panel, widest[panel.picture.scale.unit])
-    figure.text(0.5, 0.08 / height, _origin(shown), ha="center", fontsize=6.5 if columns == 1 else 9, color="0.35")
+    figure.text(
+        0.5,
+        0.08 / height,
+        _origin(shown),
+        ha="center",
+        fontsize=6.5 if columns == 1 else 9,
+        color="0.35",
+    )
     return figure, axes
 
 
 def _show(axes: Axes, panel: Panel, widest: float) -> None:
     half, pixels = (panel.span / widest or 1) / 2, panel.picture.pixels
-    axes.set(xlim=(-0.5, 0.5), ylim=(-0.5, 0.5), xticks=[], yticks=[], facecolor=panel.picture.ground / 255)
+    axes.set(
+        xlim=(-0.5, 0.5),
+        ylim=(-0.5, 0.5),
+        xticks=[],
+        yticks=[],
+        facecolor=panel.picture.ground / 255,
+    )
     # The frame's edge fades into the plain ground around it.
     edge = np.minimum(np.arange(len(pixels)), np.arange(len(pixels))[::-1]).clip(max=3) * 85
-    axes.imshow(np.dstack([pixels, np.minimum.outer(edge, edge)]), extent=(-half, half, -half, half), interpolation="lanczos")
+    axes.imshow(
+        np.dstack([pixels, np.minimum.outer(edge, edge)]),
+        extent=(-half, half, -half, half),
+        interpolation="lanczos",
+    )
     axes.set_xlabel("\n".join(panel.caption), fontsize=6.5, parse_math=False, labelpad=2)
     axes.spines[:].set_visible(False)
     if panel.traits and panel.traits.unit == "um":

@@ -72,7 +72,12 @@ class Latent:
 
     def save(self, path: AnyPath) -> None:
         """Write a ``.npz``. It holds the picture too, for the day when its model is gone."""
-        note = {"format": _FORMAT, "model": self.model.card.id, "kind": self.kind, "unit": self.unit}
+        note = {
+            "format": _FORMAT,
+            "model": self.model.card.id,
+            "kind": self.kind,
+            "unit": self.unit,
+        }
         about = json.dumps(note | {"log_zoom": self.log_zoom, "scale": asdict(self.scale)})
         np.savez_compressed(path, w=self.w[None], picture=self.picture.pixels, about=about)
 
@@ -80,7 +85,9 @@ class Latent:
 def combine(latents: Sequence[Latent], weights: Sequence[float]) -> Latent:
     """A weighted sum. Sizes in different units cannot mix, so such a sum takes the model's own."""
     if len({latent.model.card.id for latent in latents}) > 1:
-        raise PollenError("these latents belong to different models; pass each through one Studio's `grain` first")
+        raise PollenError(
+            "these latents belong to different models; pass each through one Studio's `grain` first"
+        )
     w = np.tensordot(weights, [latent.w for latent in latents], 1).astype(np.float32)
     if not np.isfinite(w).all():
         raise PollenError("this arithmetic gives a latent that is not finite")
@@ -95,7 +102,10 @@ def pictures(latents: Sequence[Latent]) -> list[Picture]:
     """Draw latents of one model in a batch."""
     model = latents[0].model
     drawn = model.draw(np.stack([latent.w for latent in latents]))
-    return [Picture(pixels, latent.scale, latent.kind, model.card.id) for pixels, latent in zip(drawn, latents, strict=True)]
+    return [
+        Picture(pixels, latent.scale, latent.kind, model.card.id)
+        for pixels, latent in zip(drawn, latents, strict=True)
+    ]
 
 
 def read_latent(path: Path, model: Model) -> Latent | Picture:
@@ -105,7 +115,9 @@ def read_latent(path: Path, model: Model) -> Latent | Picture:
             about = json.loads(str(stored["about"]))
             check_format(path, about["format"], _FORMAT)
             if about["model"] != model.card.id:
-                return Picture(stored["picture"], Scale(**about["scale"]), about["kind"], about["model"])
+                return Picture(
+                    stored["picture"], Scale(**about["scale"]), about["kind"], about["model"]
+                )
             shape = model.card.architecture
             w = np.asarray_chkfinite(stored["w"], np.float32).reshape(shape.num_ws, shape.w_dim)
             return Latent(w, model, about["kind"], about["unit"], about["log_zoom"])

@@ -49,7 +49,9 @@ class Card:
     def parse(cls, stored: dict[str, Any]) -> "Card":
         traits = {name: Spread(**spread) for name, spread in stored["traits"].items()}
         shape, framing = Architecture(**stored["architecture"]), Framing(**stored["framing"])
-        return cls(stored["id"], shape, framing, stored["taxa"], traits, stored["kimg"], stored["credit"])
+        return cls(
+            stored["id"], shape, framing, stored["taxa"], traits, stored["kimg"], stored["credit"]
+        )
 
 
 def weights_path(folder: Path, part: str) -> Path:
@@ -76,7 +78,9 @@ class Model:
     def generator(self) -> Generator:
         generator = self.load(Generator(self.card.architecture), "generator")
         if generator_id(self.folder) != self.card.id:
-            raise PollenError(f"{self.folder}: its generator is not the one that model.json describes")
+            raise PollenError(
+                f"{self.folder}: its generator is not the one that model.json describes"
+            )
         return generator
 
     @cached_property
@@ -92,7 +96,9 @@ class Model:
     @cached_property
     def cnn(self) -> TaxonCNN:
         if not self.taxa:
-            raise PollenError(f"{self.folder}: was trained without taxon labels, so it cannot name grains")
+            raise PollenError(
+                f"{self.folder}: was trained without taxon labels, so it cannot name grains"
+            )
         return self.load(TaxonCNN(len(self.taxa)), "cnn")
 
     @cached_property
@@ -117,12 +123,16 @@ class Model:
         if not 0 <= truncation <= 2:
             raise PollenError(f"truncation {truncation}: use a value from 0 to 2")
         generator = self.generator
-        w = generator.mapping(generator.z_from_seeds(list(seeds)), torch.tensor(labels, device=self.device))
+        w = generator.mapping(
+            generator.z_from_seeds(list(seeds)), torch.tensor(labels, device=self.device)
+        )
         if truncation != 1:
             w = torch.lerp(torch.tensor(self.directions.centres[list(labels)]).to(w), w, truncation)
         return generator.per_layer(w).contiguous().cpu().numpy()
 
     @torch.inference_mode()
     def draw(self, ws: Floats) -> Pixels:
-        batches = torch.tensor(ws, dtype=torch.float32, device=self.device).split(4 if self.device.type == "cpu" else 64)
+        batches = torch.tensor(ws, dtype=torch.float32, device=self.device).split(
+            4 if self.device.type == "cpu" else 64
+        )
         return np.concatenate([from_tensor(self.generator(batch)) for batch in batches])

@@ -20,7 +20,9 @@ def check_suffix(path: AnyPath, allowed: Sequence[str]) -> None:
 
 
 @contextmanager
-def new_folder(target: AnyPath, overwrite: bool, inputs: Iterable[AnyPath] = (), resumable: bool = False) -> Iterator[Path]:
+def new_folder(
+    target: AnyPath, overwrite: bool, inputs: Iterable[AnyPath] = (), resumable: bool = False
+) -> Iterator[Path]:
     """Yields a folder whose contents move into ``target`` when the work has succeeded.
 
     Overwriting replaces only entries of the same names, and never one of the ``inputs``.
@@ -32,7 +34,11 @@ def new_folder(target: AnyPath, overwrite: bool, inputs: Iterable[AnyPath] = (),
         raise PollenError(f"{target}: is a file, but this command writes a folder")
     if draft.exists() and not (draft / _MARKER).exists():
         raise PollenError(f"{draft}: is in the way; choose another output folder")
-    if existed and not overwrite and any(entry != draft and not entry.name.startswith(".") for entry in target.iterdir()):
+    if (
+        existed
+        and not overwrite
+        and any(entry != draft and not entry.name.startswith(".") for entry in target.iterdir())
+    ):
         raise PollenError(f"{target}: is not empty; choose another folder, or add --overwrite")
     if not resumable:
         if any(draft.glob("checkpoint.*")):
@@ -54,7 +60,9 @@ def new_folder(target: AnyPath, overwrite: bool, inputs: Iterable[AnyPath] = (),
 
 
 @contextmanager
-def new_files(targets: list[Path], overwrite: bool, inputs: Iterable[AnyPath] = ()) -> Iterator[list[Path]]:
+def new_files(
+    targets: list[Path], overwrite: bool, inputs: Iterable[AnyPath] = ()
+) -> Iterator[list[Path]]:
     """Yields a draft path for each of some files in one folder."""
     for target in targets:
         if target.is_dir():
@@ -70,10 +78,14 @@ def new_files(targets: list[Path], overwrite: bool, inputs: Iterable[AnyPath] = 
 
 def _publish(draft: Path, target: Path, inputs: Iterable[AnyPath]) -> None:
     entries = [entry for entry in draft.iterdir() if entry.name != _MARKER]
-    replaced = {(target / entry.name).resolve() for entry in entries if (target / entry.name).exists()}
+    replaced = {
+        (target / entry.name).resolve() for entry in entries if (target / entry.name).exists()
+    }
     for path in map(Path, inputs if replaced else ()):
         if replaced & {path.resolve(), *path.resolve().parents}:
-            raise PollenError(f"{path}: is an input and would be overwritten; choose another output")
+            raise PollenError(
+                f"{path}: is an input and would be overwritten; choose another output"
+            )
     for entry in entries:
         final = target / entry.name
         if final.is_dir() or (entry.is_dir() and final.exists()):

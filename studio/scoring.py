@@ -50,19 +50,33 @@ def score(
         raise PollenError(f"samples {samples}: use 2 to {_MOST_SAMPLES}")
     model = lab.model
     with ExitStack() as stack:
-        folder = None if output is None else stack.enter_context(new_folder(output, overwrite, [real]))
-        frames = stack.enter_context(frames_of(Path(real), model.card.framing, um_per_px, report, skip))
+        folder = (
+            None if output is None else stack.enter_context(new_folder(output, overwrite, [real]))
+        )
+        frames = stack.enter_context(
+            frames_of(Path(real), model.card.framing, um_per_px, report, skip)
+        )
         if len(frames.pixels) < 2:
             raise PollenError(f"{real}: scoring needs two grains or more")
         features, asked = Features(network), model.labels(range(samples))
         ws = model.sample(range(samples), asked)
-        drawn = np.concatenate([model.draw(ws[start : start + 64]) for start in track(range(0, samples, 64), "Sampling", report)])
+        drawn = np.concatenate(
+            [
+                model.draw(ws[start : start + 64])
+                for start in track(range(0, samples, 64), "Sampling", report)
+            ]
+        )
         cache = user_cache_path("pollen-studio") / "features"
-        fid = frechet_distance(features.cached(frames.pixels, cache, "Real features", report), features(drawn, "Sample features", report))
+        fid = frechet_distance(
+            features.cached(frames.pixels, cache, "Real features", report),
+            features(drawn, "Sample features", report),
+        )
         js = agreement = None
         if model.taxa:
             named = model.cnn.probabilities(drawn).argmax(1)
-            js = js_divergence(np.bincount(named, minlength=len(model.taxa)), model.card.taxa.values())
+            js = js_divergence(
+                np.bincount(named, minlength=len(model.taxa)), model.card.taxa.values()
+            )
             agreement = float(np.mean(named == asked))
         scores = Scores(model.card.id, samples, len(frames.pixels), fid, network, js, agreement)
         if folder:

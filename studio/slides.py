@@ -33,7 +33,11 @@ def compose(grains: Sequence[Cutout], side: int, rng: Generator) -> tuple[Pictur
     """A slide, and the mark of each grain, by index, that found room on it."""
     spans = np.array([2 * grain.outline.reach * grain.per_pixel for grain in grains])
     typical_px = side * np.exp(rng.uniform(np.log(0.03), np.log(0.15)))
-    zoom = min(typical_px / np.median(spans), 0.3 * side / spans.max(), side * np.sqrt(0.4 / (spans**2).sum()))
+    zoom = min(
+        typical_px / np.median(spans),
+        0.3 * side / spans.max(),
+        side * np.sqrt(0.4 / (spans**2).sum()),
+    )
     ground = np.mean([grain.picture.ground for grain in grains], axis=0)
     slide = _background(ground, side, rng)
     marks: dict[int, Mark] = {}
@@ -43,10 +47,14 @@ def compose(grains: Sequence[Cutout], side: int, rng: Generator) -> tuple[Pictur
         centre = _free_place(taken, radius, side, rng)
         if centre is not None:
             taken = np.vstack([taken, [*centre, radius]])
-            marks[index] = _paste(slide, grains[index], centre, grains[index].per_pixel * zoom, ground)
+            marks[index] = _paste(
+                slide, grains[index], centre, grains[index].per_pixel * zoom, ground
+            )
     first = grains[0].picture
     scale = Scale(first.scale.unit, float(1 / zoom))
-    return Picture(_photograph(slide, rng), scale, "sampled", first.model_id), dict(sorted(marks.items()))
+    return Picture(_photograph(slide, rng), scale, "sampled", first.model_id), dict(
+        sorted(marks.items())
+    )
 
 
 def _background(ground: Floats, side: int, rng: Generator) -> Floats:
@@ -60,7 +68,11 @@ def _background(ground: Floats, side: int, rng: Generator) -> Floats:
             if kind < 0.08:
                 pen.circle((x, y), size * 3, outline=level, width=2)
             elif kind < 0.3:
-                pen.line((rng.normal(0, size * 2, (4, 2)).cumsum(0) + (x, y)).ravel().tolist(), level, int(size / 2) + 1)
+                pen.line(
+                    (rng.normal(0, size * 2, (4, 2)).cumsum(0) + (x, y)).ravel().tolist(),
+                    level,
+                    int(size / 2) + 1,
+                )
             else:
                 pen.polygon((rng.normal(0, size, (6, 2)) + (x, y)).ravel().tolist(), level)
         shade = shade.filter(ImageFilter.GaussianBlur(softness))
@@ -75,9 +87,13 @@ def _free_place(taken: Floats, radius: float, side: int, rng: Generator) -> Floa
         centre = rng.uniform(0, side, 2)
         if len(taken) and rng.random() < 0.45:
             neighbour, angle = taken[rng.integers(len(taken))], rng.uniform(0, 2 * np.pi)
-            centre = neighbour[:2] + (neighbour[2] + radius) * rng.uniform(0.86, 1.05) * np.array([np.cos(angle), np.sin(angle)])
+            centre = neighbour[:2] + (neighbour[2] + radius) * rng.uniform(0.86, 1.05) * np.array(
+                [np.cos(angle), np.sin(angle)]
+            )
         gaps = np.hypot(*(taken[:, :2] - centre).T) - np.maximum(taken[:, 2], radius)
-        if (np.abs(centre - side / 2) < side / 2 - 0.3 * radius).all() and (gaps > 0.65 * np.minimum(taken[:, 2], radius)).all():
+        if (np.abs(centre - side / 2) < side / 2 - 0.3 * radius).all() and (
+            gaps > 0.65 * np.minimum(taken[:, 2], radius)
+        ).all():
             return centre
     return None
 
@@ -88,26 +104,39 @@ def _paste(slide: Floats, grain: Cutout, centre: Floats, zoom: float, ground: Fl
     size = max(4, round(frame_side * zoom))
     points = grain.outline.points * size / frame_side
     patch = _resized(grain.picture.pixels, size)
-    patch = (patch + _PEDESTAL) * (ground + _PEDESTAL) / (grain.picture.ground + _PEDESTAL) - _PEDESTAL
+    patch = (patch + _PEDESTAL) * (ground + _PEDESTAL) / (
+        grain.picture.ground + _PEDESTAL
+    ) - _PEDESTAL
     away = distance_outside(points, size)[..., None]
     corner = (centre - points.mean(0)).round().astype(int)
     (x0, y0), (x1, y1) = corner.clip(0), (corner + size).clip(max=len(slide))
     part = np.s_[y0 - corner[1] : y1 - corner[1], x0 - corner[0] : x1 - corner[0]]
     below = slide[y0:y1, x0:x1]
-    below += (patch[part] - ground) * ramp(away[part], 1.5 + size / 14, size / 50)  # The halo adds light…
-    below += (patch[part] - below) * ramp(away[part], 1.5, 0) * 0.9  # …and the grain is nearly opaque.
+    below += (patch[part] - ground) * ramp(
+        away[part], 1.5 + size / 14, size / 50
+    )  # The halo adds light…
+    below += (
+        (patch[part] - below) * ramp(away[part], 1.5, 0) * 0.9
+    )  # …and the grain is nearly opaque.
     outline = (points + corner).clip(0, len(slide))
     (left, top), (right, bottom) = outline.min(0).tolist(), outline.max(0).tolist()
     return Mark((left, top, right, bottom), grain.taxon, outline[::2])
 
 
 def _resized(pixels: Pixels, size: int) -> Floats:
-    return np.asarray(Image.fromarray(pixels).resize((size, size), Image.Resampling.LANCZOS), np.float32)
+    return np.asarray(
+        Image.fromarray(pixels).resize((size, size), Image.Resampling.LANCZOS), np.float32
+    )
 
 
 def _photograph(slide: Floats, rng: Generator) -> Pixels:
     """Uneven light, a colour cast, focus and sensor noise."""
-    light = _resized(to_pixels(128 + rng.normal(0, 7, (3, 3, 1)) + rng.normal(0, 4, 3)), len(slide)) / 128
-    image = Image.fromarray(to_pixels(slide * light)).filter(ImageFilter.GaussianBlur(rng.uniform(0, 0.7)))
+    light = (
+        _resized(to_pixels(128 + rng.normal(0, 7, (3, 3, 1)) + rng.normal(0, 4, 3)), len(slide))
+        / 128
+    )
+    image = Image.fromarray(to_pixels(slide * light)).filter(
+        ImageFilter.GaussianBlur(rng.uniform(0, 0.7))
+    )
     noise = rng.standard_normal((*slide.shape[:2], 1), np.float32) * rng.uniform(0.5, 2.5)
     return to_pixels(np.asarray(image) + noise)

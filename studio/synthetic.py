@@ -52,7 +52,9 @@ def export(
     if format not in FORMATS:
         raise PollenError(f"format {format!r}: choose {', '.join(FORMATS)}")
     if not (count >= 1 and seed >= 0 and 1 <= grains <= 200 and 128 <= side <= 4096):
-        raise PollenError("an export needs a count from 1, a seed from 0, 1 to 200 grains and 128 to 4096 px")
+        raise PollenError(
+            "an export needs a count from 1, a seed from 0, 1 to 200 grains and 128 to 4096 px"
+        )
     model = lab.model
     known = model.taxa or [_UNLABELLED]
     labels = sorted({find_taxon(taxon, model.taxa) for taxon in taxa} or range(len(known)))
@@ -66,12 +68,19 @@ def export(
                 file = Path("images", folders[grain.taxon], f"{index:06}.png")
                 picture, found = grain.picture, [row]
             else:
-                file = Path("images", "val" if format == "yolo" and index % 10 == 9 else "train", f"{index:06}.png")
+                file = Path(
+                    "images",
+                    "val" if format == "yolo" and index % 10 == 9 else "train",
+                    f"{index:06}.png",
+                )
                 mix = rng.choice(labels, min(len(labels), rng.integers(2, 7)), replace=False)
                 drawn = list(_draw(model, rng.choice(mix, grains).tolist(), rng))
                 picture, marks = compose([grain for grain, _ in drawn], side, rng)
                 fields.append(Field(folder / file, side, side, tuple(marks.values())))
-                found = [{**drawn[place][1], **dict(zip(_CORNERS, mark.box, strict=True))} for place, mark in marks.items()]
+                found = [
+                    {**drawn[place][1], **dict(zip(_CORNERS, mark.box, strict=True))}
+                    for place, mark in marks.items()
+                ]
             (folder / file).parent.mkdir(parents=True, exist_ok=True)
             picture.save(folder / file)
             rows += [{"file": file.as_posix(), **row} for row in found]
@@ -81,19 +90,28 @@ def export(
     return Exported(count, len(rows))
 
 
-def _draw(model: Model, labels: list[int], rng: np.random.Generator) -> Iterator[tuple[Cutout, Row]]:
+def _draw(
+    model: Model, labels: list[int], rng: np.random.Generator
+) -> Iterator[tuple[Cutout, Row]]:
     """A new grain for each label, with its row of the manifest. One with no outline is redrawn."""
     scale, wanted = model.card.framing.scale, len(labels)
     for _ in range(_ATTEMPTS):
         seeds, failed = rng.integers(MAX_SEED, size=len(labels)).tolist(), []
-        for seed, label, pixels in zip(seeds, labels, model.draw(model.sample(seeds, labels)), strict=True):
+        for seed, label, pixels in zip(
+            seeds, labels, model.draw(model.sample(seeds, labels)), strict=True
+        ):
             outline = find_outline(pixels)
             if outline is None:
                 failed.append(label)
                 continue
             taxon = (model.taxa or [_UNLABELLED])[label]
             row = {"kind": "sampled", "model": model.card.id, "seed": seed, "taxon": taxon}
-            yield Cutout(Picture(pixels, scale, "sampled", model.card.id), outline, taxon), row | asdict(traits_of(outline, scale))
+            yield (
+                Cutout(Picture(pixels, scale, "sampled", model.card.id), outline, taxon),
+                row | asdict(traits_of(outline, scale)),
+            )
         if not (labels := failed):
             return
-    raise PollenError(f"{model.folder}: draws nothing like a grain for {len(labels)} of {wanted} samples; train it for longer")
+    raise PollenError(
+        f"{model.folder}: draws nothing like a grain for {len(labels)} of {wanted} samples; train it for longer"
+    )

@@ -89,7 +89,9 @@ class Critic(nn.Module):
             _Head(width, 3 - stage, shape.classes) for stage, width in enumerate(WIDTHS)
         )
 
-    def forward(self, images: Tensor, features: list[Tensor], labels: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(
+        self, images: Tensor, features: list[Tensor], labels: Tensor
+    ) -> tuple[Tensor, Tensor]:
         """N logits from pixels, and N × patches logits from features. Positive means real."""
         patches = [head(stage, labels) for head, stage in zip(self.heads, features, strict=True)]
         return self.pixels(images, labels), torch.cat(patches, dim=1)

@@ -57,7 +57,12 @@ def prepare(
     for specimen, picture in with_pictures(specimens, "Outlining", um_per_px, report, skip):
         outline = find_outline(picture.pixels, specimen.box)
         box = " ".join(f"{edge:g}" for edge in specimen.box or ())
-        rows[specimen] = {"taxon": specimen.taxon, "source": str(specimen.path), "box": box, "found": bool(outline)}
+        rows[specimen] = {
+            "taxon": specimen.taxon,
+            "source": str(specimen.path),
+            "box": box,
+            "found": bool(outline),
+        }
         if outline:
             found[specimen] = outline, traits_of(outline, picture.scale)
     if not found:
@@ -65,7 +70,10 @@ def prepare(
     framing = _fit(found, like) if isinstance(like, int) else like
 
     folders = folder_names(specimen.taxon or "unlabelled" for specimen in found)
-    stems, numbers = unique_stems(dict.fromkeys(specimen.path for specimen in found)), Counter[Path]()
+    stems, numbers = (
+        unique_stems(dict.fromkeys(specimen.path for specimen in found)),
+        Counter[Path](),
+    )
     shown, sheet = set(list(found)[:: -(-len(found) // 192)]), []
     for specimen, picture in with_pictures(list(found), "Framing", um_per_px, report):
         outline, traits = found[specimen]
@@ -96,7 +104,9 @@ def _fit(found: dict[Specimen, tuple[Outline, Traits]], resolution: int) -> Fram
 
 
 def read_framing(folder: Path) -> Framing:
-    return read_document(folder / "framing.json", _FORMAT, lambda stored: Framing(**stored["framing"]))
+    return read_document(
+        folder / "framing.json", _FORMAT, lambda stored: Framing(**stored["framing"])
+    )
 
 
 def _framed_specimens(folder: Path) -> dict[Specimen, list[float]]:
@@ -104,9 +114,14 @@ def _framed_specimens(folder: Path) -> dict[Specimen, list[float]]:
     table = folder / "grains.csv"
     try:
         rows = [row for row in read_table(table) if (folder / row["file"]).is_file()]
-        listed = {Specimen(folder / row["file"], row["taxon"]): [float(row[name]) for name in _TRAITS] for row in rows}
+        listed = {
+            Specimen(folder / row["file"], row["taxon"]): [float(row[name]) for name in _TRAITS]
+            for row in rows
+        }
     except (KeyError, ValueError):
-        raise PollenError(f"{table}: is no longer as `prepare` wrote it (UTF-8, commas, every column)") from None
+        raise PollenError(
+            f"{table}: is no longer as `prepare` wrote it (UTF-8, commas, every column)"
+        ) from None
     if not listed:
         raise PollenError(f"{folder}: no frames in this folder")
     return listed
@@ -124,6 +139,8 @@ def load_frames(folder: Path) -> Frames:
         pixels[index] = frame
     counts = dict(sorted(Counter(specimen.taxon for specimen in specimens).items()))
     order = {taxon: index for index, taxon in enumerate(counts)}
-    traits = {name: [values[index] for values in specimens.values()] for index, name in enumerate(_TRAITS)}
+    traits = {
+        name: [values[index] for values in specimens.values()] for index, name in enumerate(_TRAITS)
+    }
     labels = [order[specimen.taxon] for specimen in specimens]
     return Frames(framing, pixels, {} if set(counts) == {""} else counts, labels, traits)

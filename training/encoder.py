@@ -36,5 +36,8 @@ class Encoder(nn.Module):
 
 def feature_distance(ours: list[Tensor], theirs: list[Tensor]) -> Tensor:
     """For each image, the mean cosine distance between two sets of trunk features."""
-    gaps = [(unit_rms(a.float()) - unit_rms(b.float())).square() for a, b in zip(ours, theirs, strict=True)]
+    gaps = [
+        (unit_rms(a.float()) - unit_rms(b.float())).square()
+        for a, b in zip(ours, theirs, strict=True)
+    ]
     return torch.stack([gap.mean((1, 2, 3)) for gap in gaps]).mean(0) / 2

@@ -32,7 +32,9 @@ class Framing:
     exponent: float  # 1 where sizes are alike enough for one magnification.
 
     @classmethod
-    def fit(cls, diameters: Sequence[float], reaches: Sequence[float], unit: Unit, resolution: int) -> "Framing":
+    def fit(
+        cls, diameters: Sequence[float], reaches: Sequence[float], unit: Unit, resolution: int
+    ) -> "Framing":
         """The law that draws grains as large as it can. ``reaches`` are in diameters."""
         sizes = np.array(diameters)
         smallest, largest = map(float, np.percentile(sizes, [1, 99]))
@@ -73,7 +75,9 @@ class Framing:
         x, y = outline.centre
         window = Window(x, y, self.resolution / zoom, self.resolution)
         scale = Scale(picture.scale.unit, per_pixel / zoom)
-        return Picture(to_pixels(_isolate(picture, outline, window)), scale, picture.kind, picture.model_id)
+        return Picture(
+            to_pixels(_isolate(picture, outline, window)), scale, picture.kind, picture.model_id
+        )
 
 
 def _isolate(picture: Picture, outline: Outline, window: Window) -> np.ndarray:
@@ -84,7 +88,9 @@ def _isolate(picture: Picture, outline: Outline, window: Window) -> np.ndarray:
     candidates = ((away > halo) & (depth > 1), (away > 0) & (depth > 0), depth > 0)
     ground = np.median(levels[next(pixels for pixels in candidates if pixels.sum() > 20)], axis=0)
     rim = min(1.5 / window.step, 2) + 0.5  # Crops often keep a white line along an edge.
-    to_edge = window.size / 2 - np.hypot(*(np.mgrid[: window.size, : window.size] + 0.5 - window.size / 2))
+    to_edge = window.size / 2 - np.hypot(
+        *(np.mgrid[: window.size, : window.size] + 0.5 - window.size / 2)
+    )
     keep = ramp(away, halo, 0.2 * halo) * ramp(depth, rim, rim + 0.7 * halo) * ramp(to_edge, 0, 2)
     keep = np.maximum(keep, ramp(away, 2, 0) * ramp(depth, -0.5, rim))
     return ground + (levels - ground) * keep[..., None]

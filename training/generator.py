@@ -6,6 +6,7 @@ goes through one ordinary convolution.
 
 import math
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 import torch
@@ -114,7 +115,8 @@ class ToColour(nn.Module):
     def __init__(self, inputs: int, shape: Architecture) -> None:
         super().__init__()
         self.affine = Dense(shape.w_dim, inputs, bias=1)
-        self.weight = nn.Parameter(torch.randn(shape.colours, inputs, 1, 1))
+        # Starting faint saves the hundreds of steps that it takes to tame six loud outputs.
+        self.weight = nn.Parameter(0.1 * torch.randn(shape.colours, inputs, 1, 1))
         self.bias = nn.Parameter(torch.zeros(shape.colours))
         self.clamp = shape.clamp
 
@@ -139,9 +141,11 @@ class Generator(nn.Module):
         sides = [side for side in shape.sides for _ in range(2)]
         self.convs = nn.ModuleList(
             StyledConv(shape.channels(before), shape.channels(side), side, shape)
-            for before, side in zip(sides, sides[1:], strict=False)
+            for before, side in pairwise(sides)
         )
-        self.to_colours = nn.ModuleList(ToColour(shape.channels(side), shape) for side in shape.sides)
+        self.to_colours = nn.ModuleList(
+            ToColour(shape.channels(side), shape) for side in shape.sides
+        )
         taps = torch.tensor([1.0, 3.0, 3.0, 1.0]) / 4
         self.register_buffer("blur", torch.outer(taps, taps)[None, None], persistent=False)
 

@@ -43,7 +43,10 @@ def run(
         if not trainer.log.isfinite().all():
             raise PollenError("training diverged (a loss is not a number); try a larger --batch")
         _checkpoint(trainer, folder / CHECKPOINT, identity, spent + time.monotonic() - start)
-        sample_sheet(trainer.networks.average, folder / "samples" / f"{trainer.images_seen / 1000:07.1f}-kimg.png")
+        sample_sheet(
+            trainer.networks.average,
+            folder / "samples" / f"{trainer.images_seen / 1000:07.1f}-kimg.png",
+        )
 
     for step, done in enumerate(budget.steps(batch, spent, trainer.images_seen)):
         chosen = torch.multinomial(weights, batch, replacement=True)
@@ -67,11 +70,15 @@ def sample_sheet(generator: Generator, path: Path) -> None:
     labels = torch.arange(count, device=generator.const.device) % classes
     ws = generator.per_layer(generator.mapping(generator.z_from_seeds(list(range(count))), labels))
     path.parent.mkdir(exist_ok=True)
-    contact_sheet(np.concatenate([from_tensor(generator(part)) for part in ws.split(8)]), 12).save(path)
+    contact_sheet(np.concatenate([from_tensor(generator(part)) for part in ws.split(8)]), 12).save(
+        path
+    )
 
 
 def _identity(trainer: Trainer, frames: Pixels, labels: list[int]) -> torch.Tensor:
-    digest = hashlib.sha256(repr((trainer.networks.generator.shape, trainer.recipe, labels)).encode())
+    digest = hashlib.sha256(
+        repr((trainer.networks.generator.shape, trainer.recipe, labels)).encode()
+    )
     digest.update(np.ascontiguousarray(frames).data)
     return torch.tensor(list(digest.digest()), dtype=torch.uint8)
 
@@ -97,8 +104,12 @@ def _resume(trainer: Trainer, path: Path, identity: torch.Tensor) -> float:
         return 0
     state = read_tensors(path)
     if not torch.equal(state["identity"], identity):
-        raise PollenError(f"{path}: an unfinished run on other images or settings; repeat its command, or delete this file")
-    trainer.networks.load_state_dict({name: state[f"networks.{name}"] for name in trainer.networks.state_dict()})
+        raise PollenError(
+            f"{path}: an unfinished run on other images or settings; repeat its command, or delete this file"
+        )
+    trainer.networks.load_state_dict(
+        {name: state[f"networks.{name}"] for name in trainer.networks.state_dict()}
+    )
     weights = [weight for group in trainer.optimiser.param_groups for weight in group["params"]]
     for index, weight in enumerate(weights):
         stored = trainer.optimiser.state[weight]

@@ -31,7 +31,9 @@ class _Attributes(dict[str, Any]):
 # A snapshot carries the source of its classes, which its own loader executes. This keeps the data.
 _STAND_INS: dict[str, Any] = {
     "torch_utils.persistence._reconstruct_persistent_obj": lambda meta: meta["state"],
-    "torch.storage._load_from_bytes": lambda data: torch.load(io.BytesIO(data), "cpu", weights_only=True),
+    "torch.storage._load_from_bytes": lambda data: torch.load(
+        io.BytesIO(data), "cpu", weights_only=True
+    ),
     "torch._utils._rebuild_tensor_v2": torch._utils._rebuild_tensor_v2,
     "torch._utils._rebuild_parameter": lambda tensor, *_: tensor,
     "collections.OrderedDict": OrderedDict,
@@ -64,7 +66,10 @@ def read_snapshot(path: Path) -> Generator:
 
 def _architecture(network: Module) -> Architecture:
     mapping, synthesis = (network["_modules"][part] for part in ("mapping", "synthesis"))
-    last = {side: synthesis["_modules"][f"b{side}"]["_modules"]["conv1"] for side in synthesis["block_resolutions"]}
+    last = {
+        side: synthesis["_modules"][f"b{side}"]["_modules"]["conv1"]
+        for side in synthesis["block_resolutions"]
+    }
     channels = {side: len(layer["_parameters"]["bias"]) for side, layer in last.items()}
     return Architecture(
         resolution=network["img_resolution"],
@@ -81,7 +86,9 @@ def _architecture(network: Module) -> Architecture:
 
 
 def _renamed(network: Module, shape: Architecture) -> Iterator[tuple[str, Tensor]]:
-    places = {f"mapping.fc{depth}.": f"mapping.layers.{depth}." for depth in range(shape.mapping_layers)}
+    places = {
+        f"mapping.fc{depth}.": f"mapping.layers.{depth}." for depth in range(shape.mapping_layers)
+    }
     for level, side in enumerate(shape.sides):
         places[f"synthesis.b{side}.conv0."] = f"convs.{2 * level - 1}."
         places[f"synthesis.b{side}.conv1."] = f"convs.{2 * level}."

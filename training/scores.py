@@ -23,7 +23,9 @@ def frechet_distance(real: Floats, fake: Floats) -> float:
     The trace of the root of the covariances' product is the nuclear norm of A Bᵀ, where A and B are
     any factors of them. That is exact with fewer samples than dimensions, where a matrix root is not.
     """
-    a, b = (np.linalg.qr((x - x.mean(0)).astype(float), "r") / np.sqrt(len(x) - 1) for x in (real, fake))
+    a, b = (
+        np.linalg.qr((x - x.mean(0)).astype(float), "r") / np.sqrt(len(x) - 1) for x in (real, fake)
+    )
     spread = (a**2).sum() + (b**2).sum() - 2 * np.linalg.norm(a @ b.T, "nuc")
     return max(0.0, float(((real.mean(0) - fake.mean(0)) ** 2).sum() + spread))
 
@@ -43,18 +45,25 @@ class Features:
             network = timm.create_model(name, pretrained=True, num_classes=0)
         except Exception as error:  # The hub's client has an exception for every way to be offline.
             reason = (str(error) or type(error).__name__).splitlines()[0]
-            raise PollenError(f"cannot load {name}, which is downloaded from huggingface.co on first use ({reason})") from None
+            raise PollenError(
+                f"cannot load {name}, which is downloaded from huggingface.co on first use ({reason})"
+            ) from None
         self.name, self._device = name, best_device()
         self._input = timm.data.resolve_model_data_config(network)
         self._network = channels_last(network).eval().to(self._device)
 
     @torch.inference_mode()
     def __call__(self, frames: Pixels, stage: str, report: Report = quiet) -> Floats:
-        mean, std = (torch.tensor(self._input[key], device=self._device).view(3, 1, 1) for key in ("mean", "std"))
+        mean, std = (
+            torch.tensor(self._input[key], device=self._device).view(3, 1, 1)
+            for key in ("mean", "std")
+        )
         features = []
         for start in track(range(0, len(frames), 8), stage, report):
             images = (to_tensor(frames[start : start + 8]).to(self._device) + 1) / 2
-            images = F.interpolate(images, self._input["input_size"][1:], mode="bilinear", antialias=True)
+            images = F.interpolate(
+                images, self._input["input_size"][1:], mode="bilinear", antialias=True
+            )
             features.append(self._network((images - mean) / std).cpu())
         return torch.cat(features).numpy()
 

@@ -47,7 +47,9 @@ class Networks(nn.Module):
 class Trainer:
     """Steps never wait for the device, so that on CUDA each can be replayed as one graph."""
 
-    def __init__(self, networks: Networks, trunk: Trunk, recipe: Recipe, device: torch.device) -> None:
+    def __init__(
+        self, networks: Networks, trunk: Trunk, recipe: Recipe, device: torch.device
+    ) -> None:
         self.networks, self.recipe, self.device = networks, recipe, device
         self.trunk = channels_last(trunk.frozen()).to(device)
         channels_last(networks).to(device)
@@ -56,7 +58,11 @@ class Trainer:
         self._drawing = [*networks.generator.parameters(), *networks.encoder.parameters()]
         self._judging = list(networks.critic.parameters())
         self._rates = (recipe.rate, recipe.rate, recipe.head_rate)
-        groups = (self._drawing, networks.critic.pixels.parameters(), networks.critic.heads.parameters())
+        groups = (
+            self._drawing,
+            networks.critic.pixels.parameters(),
+            networks.critic.heads.parameters(),
+        )
         on_cuda = device.type == "cuda"
         self.optimiser = torch.optim.Adam(
             [{"params": group, "lr": torch.zeros((), device=device)} for group in groups],
@@ -98,13 +104,19 @@ class Trainer:
         if penalise:
             (slope,) = torch.autograd.grad(real_pixels.sum(), seen, create_graph=True)
             gamma = self.recipe.r1_gamma * (seen.shape[-1] / 128) ** 2
-            judging_loss = judging_loss + slope.square().sum((1, 2, 3)).mean() * gamma / 2 * _R1_EVERY
+            judging_loss = (
+                judging_loss + slope.square().sum((1, 2, 3)).mean() * gamma / 2 * _R1_EVERY
+            )
 
         self.optimiser.zero_grad()
         judging_loss.backward(inputs=self._judging, retain_graph=True)
         (fooling + self.recipe.rebuild_weight * rebuild_loss).backward(inputs=self._drawing)
         self.optimiser.step()
-        self._follow(torch.stack([fooling, pixel_loss, patch_loss, rebuild_loss, real_pixels.sign().mean()]).detach())
+        self._follow(
+            torch.stack(
+                [fooling, pixel_loss, patch_loss, rebuild_loss, real_pixels.sign().mean()]
+            ).detach()
+        )
 
     def _draw(self, real: Tensor) -> tuple[Tensor, Tensor]:
         """Samples, led by reconstructions. Rebuilding real grains keeps every one within reach."""
@@ -120,7 +132,9 @@ class Trainer:
         with mixed_precision(self.device):
             fake = generator(ws)
             drawn = self.trunk(fake[:count])
-        mismatch = 3 * (fake[:count] - originals).abs().mean() + feature_distance(drawn, wanted).mean()
+        mismatch = (
+            3 * (fake[:count] - originals).abs().mean() + feature_distance(drawn, wanted).mean()
+        )
         # Guesses must be spread like noise and offsets small, or they leave the sampled grains.
         alike = (guess @ guess.T / guess.shape[1]).triu(1).square().sum() / count**2
         return fake, mismatch + 2 * alike + 0.5 * offsets.square().mean() / w.detach().var(0).mean()
@@ -145,7 +159,11 @@ class Trainer:
         torch._foreach_add_(averages, gaps)
         networks.average.mapping.w_avg.copy_(networks.generator.mapping.w_avg)
         self.log.lerp_(losses, 0.05)
-        push = (self.log[-1] - recipe.augment_target).sign() * recipe.batch / (recipe.augment_kimg * 1000)
+        push = (
+            (self.log[-1] - recipe.augment_target).sign()
+            * recipe.batch
+            / (recipe.augment_kimg * 1000)
+        )
         networks.augment.add_(push).clamp_(*recipe.augment_range)
 
 
@@ -160,7 +178,10 @@ class _Replayed:
         self._calls += 1
         if self._calls <= 2:
             torch.cuda.synchronize()
-            with torch.cuda.stream(torch.cuda.Stream()), torch.backends.cudnn.flags(True, benchmark=True):
+            with (
+                torch.cuda.stream(torch.cuda.Stream()),
+                torch.backends.cudnn.flags(True, benchmark=True),
+            ):
                 self._step()
             torch.cuda.synchronize()
             return

@@ -13,15 +13,26 @@ import typer
 from palynology.errors import PollenError
 
 Images = Annotated[list[Path], typer.Argument(help="Image files or folders.")]
-Source = Annotated[Path, typer.Argument(help="Folders of taxa, loose crops, fields with boxes, or a prepared dataset.")]
-GrainName = Annotated[str, typer.Argument(help="A latent .npz, an image, seed:42 or seed:42:TAXON.")]
+Source = Annotated[
+    Path,
+    typer.Argument(help="Folders of taxa, loose crops, fields with boxes, or a prepared dataset."),
+]
+GrainName = Annotated[
+    str, typer.Argument(help="A latent .npz, an image, seed:42 or seed:42:TAXON.")
+]
 ModelName = Annotated[str, typer.Option("--model", help="A model folder, or `bundled`.")]
 Folder = Annotated[Path, typer.Option("--output", "-o", help="The folder to write.")]
 File = Annotated[Path, typer.Option("--output", "-o", help="The file to write.")]
-Table = Annotated[Path | None, typer.Option("--output", "-o", help="The CSV to write; without it, print.")]
-Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace earlier results of the same name.")]
+Table = Annotated[
+    Path | None, typer.Option("--output", "-o", help="The CSV to write; without it, print.")
+]
+Overwrite = Annotated[
+    bool, typer.Option("--overwrite", help="Replace earlier results of the same name.")
+]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
-PixelSize = Annotated[float | None, typer.Option("--um-per-px", help="The images' pixel size in µm.")]
+PixelSize = Annotated[
+    float | None, typer.Option("--um-per-px", help="The images' pixel size in µm.")
+]
 Seed = Annotated[int, typer.Option(min=0, max=2**31 - 1, help="Seeds the randomness.")]
 
 _LOG_EVERY_S = 20
@@ -39,7 +50,12 @@ class Watch:
         from rich.progress import Progress, TaskID, TimeElapsedColumn  # noqa: PLC0415
 
         columns = (*Progress.get_default_columns(), "left,", TimeElapsedColumn(), "spent")
-        self.bars = Progress(*columns, console=Console(stderr=True), disable=not sys.stderr.isatty(), redirect_stdout=False)
+        self.bars = Progress(
+            *columns,
+            console=Console(stderr=True),
+            disable=not sys.stderr.isatty(),
+            redirect_stdout=False,
+        )
         self.skipped = 0
         self._tasks: dict[str, TaskID] = {}
         self._logged = time.monotonic()
@@ -49,8 +65,14 @@ class Watch:
             self._tasks[stage] = self.bars.add_task(stage, total=1, completed=done)
         self.bars.update(self._tasks[stage], completed=done)
         if self.bars.disable and time.monotonic() - self._logged > _LOG_EVERY_S:
-            self._logged, left = time.monotonic(), self.bars.tasks[self._tasks[stage]].time_remaining
-            print(f"{stage}: {done:.0%}" + (f", {left / 60:.1f} min left" if left else ""), file=sys.stderr)
+            self._logged, left = (
+                time.monotonic(),
+                self.bars.tasks[self._tasks[stage]].time_remaining,
+            )
+            print(
+                f"{stage}: {done:.0%}" + (f", {left / 60:.1f} min left" if left else ""),
+                file=sys.stderr,
+            )
 
     def skip(self, error: PollenError) -> None:
         self.skipped += 1
@@ -71,7 +93,11 @@ def watching() -> Iterator[Watch]:
         raise typer.Exit(1)
 
 
-def show(result: Mapping[str, object] | Sequence[Mapping[str, object]], as_json: bool, summary: str | None = None) -> None:
+def show(
+    result: Mapping[str, object] | Sequence[Mapping[str, object]],
+    as_json: bool,
+    summary: str | None = None,
+) -> None:
     """Print a result as JSON, or else its summary, or else all of it."""
     if as_json:
         print(json.dumps(result, indent=2))

@@ -9,21 +9,39 @@ import typer
 
 import studio
 from palynology.errors import PollenError
-from studio.cli.console import File, Folder, GrainName, Images, Json, ModelName, Overwrite, PixelSize, Table, show, watching
+from studio.cli.console import (
+    File,
+    Folder,
+    GrainName,
+    Images,
+    Json,
+    ModelName,
+    Overwrite,
+    PixelSize,
+    Table,
+    show,
+    watching,
+)
 from studio.outputs import STILLS, check_suffix, new_files
 
 if TYPE_CHECKING:
-    from studio.figures import Panel
+    from studio import Panel
 
 Target = Annotated[str | None, typer.Option(help="+25%, -1sd, or an absolute value such as 35um.")]
-Trait = Annotated[Literal["size", "spike", "round"], typer.Option(help="The trait along this axis.")]
+Trait = Annotated[
+    Literal["size", "spike", "round"], typer.Option(help="The trait along this axis.")
+]
 _MOST_SEEDS = 1_000_000
 
 
 def ui(
     model: ModelName = "bundled",
-    port: Annotated[int | None, typer.Option(min=1, max=65535, help="By default the first free one from 7860.")] = None,
-    no_browser: Annotated[bool, typer.Option("--no-browser", help="Only print the address.")] = False,
+    port: Annotated[
+        int | None, typer.Option(min=1, max=65535, help="By default the first free one from 7860.")
+    ] = None,
+    no_browser: Annotated[
+        bool, typer.Option("--no-browser", help="Only print the address.")
+    ] = False,
 ) -> None:
     """Open the browser studio, on 127.0.0.1."""
     lab = studio.Studio.load(model)
@@ -39,18 +57,28 @@ def parse_seeds(text: str) -> list[int]:
         match = re.fullmatch(r"\s*(\d{1,10})\s*(?:[-–]\s*(\d{1,10})\s*)?", part)
         span = range(int(match[1]), int(match[2] or match[1]) + 1) if match else range(0)
         if not span or len(seeds) + len(span) > _MOST_SEEDS:
-            raise PollenError(f"seeds {text!r}: write them as 7, 0-99 or 1,5,10-19, a million at most")
+            raise PollenError(
+                f"seeds {text!r}: write them as 7, 0-99 or 1,5,10-19, a million at most"
+            )
         seeds += span
     return list(dict.fromkeys(seeds))
 
 
 def generate(
     output: Folder,
-    files: Annotated[list[Path] | None, typer.Argument(metavar="[F]...", help="Latent files, after --latents.")] = None,
+    files: Annotated[
+        list[Path] | None, typer.Argument(metavar="[F]...", help="Latent files, after --latents.")
+    ] = None,
     seeds: Annotated[str | None, typer.Option(help="Such as 0-99 or 1,5,10-19.")] = None,
-    latents: Annotated[bool, typer.Option("--latents", help="Draw the latent files that follow.")] = False,
-    taxon: Annotated[str | None, typer.Option(help="By default, taxa follow the training frequencies.")] = None,
-    truncation: Annotated[float, typer.Option(help="Below 1, grains are more typical and less varied.")] = 1,
+    latents: Annotated[
+        bool, typer.Option("--latents", help="Draw the latent files that follow.")
+    ] = False,
+    taxon: Annotated[
+        str | None, typer.Option(help="By default, taxa follow the training frequencies.")
+    ] = None,
+    truncation: Annotated[
+        float, typer.Option(help="Below 1, grains are more typical and less varied.")
+    ] = 1,
     model: ModelName = "bundled",
     overwrite: Overwrite = False,
     as_json: Json = False,
@@ -61,18 +89,45 @@ def generate(
     chosen = [] if seeds is None else parse_seeds(seeds)
     with watching() as watch:
         lab = studio.Studio.load(model)
-        rows = studio.generate(lab, output, chosen, files or (), taxon=taxon, truncation=truncation, overwrite=overwrite, report=watch.report)
+        rows = studio.generate(
+            lab,
+            output,
+            chosen,
+            files or (),
+            taxon=taxon,
+            truncation=truncation,
+            overwrite=overwrite,
+            report=watch.report,
+        )
         show(rows, as_json, f"Wrote {len(rows)} grains to {output}")
 
 
 def project(
-    images: Images, output: Folder, um_per_px: PixelSize = None, model: ModelName = "bundled", overwrite: Overwrite = False, as_json: Json = False
+    images: Images,
+    output: Folder,
+    um_per_px: PixelSize = None,
+    model: ModelName = "bundled",
+    overwrite: Overwrite = False,
+    as_json: Json = False,
 ) -> None:
     """Find the latent that redraws each real grain."""
     with watching() as watch:
         lab = studio.Studio.load(model)
-        rows = studio.project_files(lab, images, output, um_per_px=um_per_px, overwrite=overwrite, report=watch.report, skip=watch.skip)
-        show(rows if as_json else [{key: row.get(key) for key in ("source", "fit", "psnr_db")} for row in rows], as_json)
+        rows = studio.project_files(
+            lab,
+            images,
+            output,
+            um_per_px=um_per_px,
+            overwrite=overwrite,
+            report=watch.report,
+            skip=watch.skip,
+        )
+        show(
+            rows
+            if as_json
+            else [{key: row.get(key) for key in ("source", "fit", "psnr_db")} for row in rows],
+            as_json,
+        )
 
 
 def edit(
@@ -94,14 +149,24 @@ def edit(
     unit, lines = result.latent.scale.unit, []
     for name, measured in result.measured.items():
         asked = f"requested {result.requested[name]:.4g}" if name in result.requested else "held"
-        missed = "" if result.reached.get(name, True) else " (the nearest that the model could draw)"
-        lines.append(f"{name}{f' ({unit})' * (name == 'size')}: was {result.before[name]:.4g}, {asked}, measured {measured:.4g}{missed}")
+        missed = (
+            "" if result.reached.get(name, True) else " (the nearest that the model could draw)"
+        )
+        lines.append(
+            f"{name}{f' ({unit})' * (name == 'size')}: was {result.before[name]:.4g}, {asked}, measured {measured:.4g}{missed}"
+        )
     facts = {key: getattr(result, key) for key in ("before", "requested", "measured", "reached")}
     show({"file": str(output), "unit": unit, **facts}, as_json, "\n".join(lines))
 
 
 def grid(
-    grain: GrainName, output: File, x: Trait = "size", y: Trait = "spike", model: ModelName = "bundled", overwrite: Overwrite = False, as_json: Json = False
+    grain: GrainName,
+    output: File,
+    x: Trait = "size",
+    y: Trait = "spike",
+    model: ModelName = "bundled",
+    overwrite: Overwrite = False,
+    as_json: Json = False,
 ) -> None:
     """Draw a 5 × 5 figure of a grain along two trait vectors (.png, .svg or .pdf)."""
     check_suffix(output, STILLS)
@@ -111,9 +176,13 @@ def grid(
 
 
 def interpolate(
-    grains: Annotated[list[str], typer.Argument(help="Two or more of: a latent .npz, an image, seed:42.")],
+    grains: Annotated[
+        list[str], typer.Argument(help="Two or more of: a latent .npz, an image, seed:42.")
+    ],
     output: File,
-    steps: Annotated[int | None, typer.Option(help="Pictures from one grain to the next: 9, or 24 in a GIF.")] = None,
+    steps: Annotated[
+        int | None, typer.Option(help="Pictures from one grain to the next: 9, or 24 in a GIF.")
+    ] = None,
     model: ModelName = "bundled",
     overwrite: Overwrite = False,
     as_json: Json = False,
@@ -129,15 +198,39 @@ def interpolate(
 
 
 def _facts(panels: "list[Panel]") -> list[dict[str, object]]:
-    return [{"kind": panel.picture.kind, **(asdict(panel.naming) if panel.naming else {}), **(asdict(panel.traits) if panel.traits else {})} for panel in panels]
+    return [
+        {
+            "kind": panel.picture.kind,
+            **(asdict(panel.naming) if panel.naming else {}),
+            **(asdict(panel.traits) if panel.traits else {}),
+        }
+        for panel in panels
+    ]
 
 
-def measure(images: Images, output: Table = None, um_per_px: PixelSize = None, overwrite: Overwrite = False, as_json: Json = False) -> None:
+def measure(
+    images: Images,
+    output: Table = None,
+    um_per_px: PixelSize = None,
+    overwrite: Overwrite = False,
+    as_json: Json = False,
+) -> None:
     """Outline and measure the central grain of each image."""
     with watching() as watch:
-        rows = studio.measure_files(images, output, um_per_px=um_per_px, overwrite=overwrite, report=watch.report, skip=watch.skip)
+        rows = studio.measure_files(
+            images,
+            output,
+            um_per_px=um_per_px,
+            overwrite=overwrite,
+            report=watch.report,
+            skip=watch.skip,
+        )
         found = sum(bool(row["found"]) for row in rows)
-        show(rows, as_json, output and f"Found a grain in {found} of {len(rows)} images; wrote {output}")
+        show(
+            rows,
+            as_json,
+            output and f"Found a grain in {found} of {len(rows)} images; wrote {output}",
+        )
 
 
 def identify(
@@ -150,5 +243,12 @@ def identify(
 ) -> None:
     """Name the central grain of each image, among the model's taxa."""
     with watching() as watch:
-        rows = studio.identify_files(studio.Studio.load(model), images, output, overwrite=overwrite, report=watch.report, skip=watch.skip)
+        rows = studio.identify_files(
+            studio.Studio.load(model),
+            images,
+            output,
+            overwrite=overwrite,
+            report=watch.report,
+            skip=watch.skip,
+        )
         show(rows, as_json, output and f"Named {len(rows)} images; wrote {output}")
