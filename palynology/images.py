@@ -60,16 +60,25 @@ class Picture:
 
 def read_image(path: AnyPath, um_per_px: float | None = None) -> Picture:
     """Read an image as 8-bit RGB. ``um_per_px`` overrides the scale that the file states."""
-    with _reading(path), open(path, "rb") as file:
-        picture = (_read_tiff if file.read(4) in _TIFF_SIGNATURES else _read_photo)(Path(path))
+    with _reading(path):
+        picture = (_read_tiff if _is_tiff(path) else _read_photo)(Path(path))
     return picture.calibrated(um_per_px)
 
 
 def image_size(path: Path) -> tuple[int, int]:
-    """The width and height that :func:`read_image` would give, from the header alone."""
-    with _reading(path), Image.open(path) as image:
-        sideways = image.getexif().get(ExifTags.Base.Orientation, 1) > 4 and image.format != "TIFF"
-        return (image.height, image.width) if sideways else image.size
+    """The width and height that :func:`read_image` would give, from the header where that tells."""
+    with _reading(path):
+        if _is_tiff(path):
+            height, width, _ = _read_tiff(path).pixels.shape
+            return width, height
+        with Image.open(path) as image:
+            sideways = image.getexif().get(ExifTags.Base.Orientation, 1) > 4
+            return (image.height, image.width) if sideways else image.size
+
+
+def _is_tiff(path: AnyPath) -> bool:
+    with open(path, "rb") as file:
+        return file.read(4) in _TIFF_SIGNATURES
 
 
 @contextmanager

@@ -143,7 +143,7 @@ class Trainer:
         """Adaptive augmentation (Karras et al. 2020). Faint noise hides the 8-bit steps of reals."""
         p = self.networks.augment
         images = jitter.restain(jitter.reframe(images, 0.12, 0.05, p), 1.0, p * 0.7)
-        return jitter.cut_out(images, p * 0.5) + 0.008 * torch.randn_like(images)
+        return jitter.cut_out(images, p * 0.5) + 0.028 * (torch.rand_like(images) - 0.5)
 
     def _judge(self, images: Tensor) -> tuple[Tensor, Tensor]:
         with mixed_precision(self.device):

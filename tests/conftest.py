@@ -1,0 +1,59 @@
+import json
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from studio import Studio
+from studio.cli import main
+from tests import shapes
+
+
+@pytest.fixture(scope="session")
+def lab():
+    return Studio.load()
+
+
+@pytest.fixture(scope="session")
+def data():
+    if "POLLEN_DATA" not in os.environ:
+        pytest.skip("POLLEN_DATA does not name the real data")
+    return Path(os.environ["POLLEN_DATA"])
+
+
+@pytest.fixture(scope="session")
+def collection(tmp_path_factory):
+    """Two taxa of six drawn grains each."""
+    folder, rng = tmp_path_factory.mktemp("collection"), np.random.default_rng(0)
+    for taxon, shape, diameter in (
+        ("Spiny one", shapes.spiny(), 110),
+        ("smooth", shapes.ellipse(1.4), 60),
+    ):
+        (folder / taxon).mkdir()
+        for index in range(6):
+            picture = shapes.draw(
+                shape, diameter * rng.uniform(0.85, 1.15), rng.uniform(0, 3), noise=2
+            )
+            picture.save(folder / taxon / f"{index}.png")
+    return folder
+
+
+@pytest.fixture(autouse=True)
+def _private_cache(tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.getbasetemp() / "cache"))
+
+
+@pytest.fixture
+def run(capsys, tmp_path, monkeypatch):
+    """Runs a command in a scratch folder. Returns its JSON or text, or its errors if it should fail."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments, status=0):
+        with pytest.raises(SystemExit) as ending:
+            main([str(argument) for argument in arguments])
+        out, err = capsys.readouterr()
+        assert ending.value.code == status, err
+        return err if status else json.loads(out) if "--json" in arguments else out
+
+    return run

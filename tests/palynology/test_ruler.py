@@ -1,0 +1,92 @@
+import numpy as np
+import pytest
+from scipy.stats import mannwhitneyu
+
+from palynology.images import Picture, read_image
+from palynology.ruler import find_outline, measure
+from tests.shapes import draw, ellipse, paint, placed, polygon, spiny
+
+SHAPES = {"disc": ellipse(), "oval": ellipse(1.8), "triangle": polygon(3), "spiny": spiny()}
+LOOKS = {
+    "stained": {"noise": 2},
+    "dark field": {"ground": (0, 0, 0), "colour": (190, 190, 190)},
+    "nearly transparent": {"colour": (208, 204, 214), "noise": 1},
+}
+SPINY_TAXA = ("aspilia", "cosmos", "chromolaena", "tridax", "sida", "mauritia")
+
+
+@pytest.mark.parametrize("look", LOOKS)
+@pytest.mark.parametrize("shape", SHAPES)
+def test_diameter_is_within_one_percent(shape, look):
+    assert measure(draw(SHAPES[shape], 140, 0.3, **LOOKS[look])).diameter == pytest.approx(
+        140, rel=0.01
+    )
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_traits_are_steady_under_rotation_and_rescaling(shape):
+    rng = np.random.default_rng(1)
+    sizes = (70, 110, 200, 420)
+    found = [
+        measure(draw(SHAPES[shape], size, rng.uniform(0, 7), rng.uniform(1.02, 2)))
+        for size in sizes
+    ]
+    assert [traits.diameter for traits in found] == pytest.approx(sizes, rel=0.01)
+    spikes = [traits.spike for traits in found]
+    assert np.ptp(spikes) <= 0.02 + 0.12 * np.mean(spikes)
+    assert np.ptp([traits.round for traits in found]) <= 0.02
+
+
+def test_spike_grows_with_height_and_with_number():
+    smooth, low, high, many = (
+        measure(draw(shape)).spike
+        for shape in (ellipse(), spiny(12, 0.05), spiny(12, 0.12), spiny(24, 0.12))
+    )
+    assert smooth < 0.02 < low < high < many
+
+
+def test_neighbours_and_debris_are_left_out():
+    others = [
+        placed(ellipse(), 90, (205, 150)),
+        placed(polygon(3), 14, (25, 40)),
+        placed(ellipse(), 10, (40, 190)),
+    ]
+    picture = paint([placed(ellipse(), 110, (110, 115)), *others], (230, 230), noise=2)
+    assert measure(picture).diameter == pytest.approx(110, rel=0.015)
+
+
+def test_a_small_grain_off_centre_and_a_box_in_a_field():
+    field = paint([placed(ellipse(), 70, (480, 120))], (600, 400), noise=2)
+    assert measure(field).diameter == pytest.approx(70, rel=0.01)
+    pair = paint(
+        [placed(ellipse(), 70, (480, 120)), placed(ellipse(), 150, (300, 200))], (600, 400)
+    )
+    assert find_outline(pair.pixels, (445, 85, 515, 155)).centre == pytest.approx(
+        (480, 120), abs=0.5
+    )
+
+
+@pytest.mark.parametrize(
+    "levels",
+    [
+        np.zeros((90, 90, 3)),
+        np.full((200, 130, 3), 255),
+        np.full((1, 1, 3), 90),
+        np.full((2, 900, 3), 90),
+        np.random.default_rng(0).normal(200, 4, (150, 150, 3)),
+        np.random.default_rng(0).uniform(0, 255, (150, 150, 3)),
+        np.linspace(100, 220, 150)[:, None, None] * np.ones((150, 150, 3)),
+    ],
+)
+def test_no_grain_is_an_answer(levels):
+    assert measure(Picture(levels.astype(np.uint8))) is None
+
+
+def test_spike_separates_real_spiny_taxa(data):
+    spikes = {True: [], False: []}
+    for path in sorted((data / "pollen73s" / "test").glob("*/*")):
+        spikes[path.parent.name.startswith(SPINY_TAXA)].append(measure(read_image(path)).spike)
+    auc = (
+        mannwhitneyu(spikes[True], spikes[False]).statistic / len(spikes[True]) / len(spikes[False])
+    )
+    assert auc >= 0.95

@@ -1,0 +1,52 @@
+"""Drawn grains with known answers. They share no code with the outliner's training scenes."""
+
+import numpy as np
+from PIL import Image, ImageDraw
+
+from palynology.images import Picture
+
+BRIGHT, STAIN = (222, 218, 226), (150, 60, 140)
+
+
+def polar(radii, angles):
+    return np.column_stack([radii * np.cos(angles), radii * np.sin(angles)])
+
+
+def ellipse(stretch=1.0):
+    """Like every shape here, its body has diameter 1."""
+    angles = np.linspace(0, 2 * np.pi, 720, endpoint=False)
+    return polar(0.5, angles) * [stretch**0.5, stretch**-0.5]
+
+
+def polygon(sides):
+    radius = np.sqrt(np.pi / 2 / (sides * np.sin(2 * np.pi / sides)))
+    return polar(radius, np.arange(sides) * 2 * np.pi / sides)
+
+
+def spiny(count=16, height=0.1, base=0.5):
+    """A disc with triangular spines whose feet take up ``base`` of its rim."""
+    angles = np.linspace(0, 2 * np.pi, count * 80, endpoint=False)
+    off_axis = np.abs(angles * count / (2 * np.pi) % 1 - 0.5) * 2
+    return polar(0.5 + height * (1 - off_axis / base).clip(0), angles)
+
+
+def placed(shape, diameter, centre=(0, 0), turn=0.0):
+    cos, sin = np.cos(turn), np.sin(turn)
+    return shape @ [[cos, sin], [-sin, cos]] * diameter + centre
+
+
+def paint(polygons, size, ground=BRIGHT, colour=STAIN, noise=0.0):
+    width, height = size
+    fine = 8 if max(size) < 400 else 3
+    canvas = Image.new("RGB", (width * fine, height * fine), ground)
+    for points in polygons:
+        ImageDraw.Draw(canvas).polygon((points * fine).ravel().tolist(), colour)
+    levels = np.asarray(canvas.reduce(fine)) + np.random.default_rng(0).normal(
+        0, noise, (height, width, 3)
+    )
+    return Picture(levels.round().clip(0, 255).astype(np.uint8))
+
+
+def draw(shape, diameter=120, turn=0.0, room=1.3, **look):
+    side = int(2 * np.hypot(*shape.T).max() * diameter * room)
+    return paint([placed(shape, diameter, (side / 2, side / 2), turn)], (side, side), **look)

@@ -1,0 +1,84 @@
+import json
+import re
+import shutil
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import palynology
+from studio import PollenError, Studio, read_image
+from studio.model import BUNDLED
+
+
+def test_bundled_weights_stay_under_30_mb():
+    files = [*BUNDLED.iterdir(), *(Path(palynology.__file__).parent / "weights").iterdir()]
+    assert sum(file.stat().st_size for file in files) < 30e6
+
+
+def test_the_examples_of_the_scripting_guide_run(lab, tmp_path, monkeypatch):
+    guide = (Path(__file__).parents[2] / "docs" / "python.md").read_text("utf-8")
+    monkeypatch.chdir(tmp_path)
+    lab.render("seed:3").save("grain.png")
+    exec("\n".join(re.findall(r"```python\n(.*?)```", guide, re.DOTALL)), {})
+    assert read_image("between.png").kind == "edited"
+
+
+def test_samples_are_named_as_asked(lab):
+    taxa = lab.taxa[::4]
+    assert np.mean([lab.identify(lab.sample(0, taxon)).taxon == taxon for taxon in taxa]) > 0.7
+
+
+def test_seeds_follow_the_training_frequencies(lab):
+    counts, trained = (
+        Counter(lab.model.labels(range(5000, 7000))),
+        list(lab.model.card.taxa.values()),
+    )
+    assert [counts[label] for label in range(len(trained))] == pytest.approx(
+        np.multiply(trained, 2000 / sum(trained)), abs=3
+    )
+
+
+def test_latent_arithmetic(lab):
+    a, b = lab.samples([1, 2])
+    np.testing.assert_allclose((sum([a, b]) / 2 - np.float32(0.5) * b).w, (-a * -0.5).w, atol=1e-5)
+
+
+def test_a_saved_latent_and_its_png_redraw_and_measure_alike(lab, tmp_path):
+    grain = lab.sample(4) + 0.3 * lab.vectors["size"]
+    grain.save(tmp_path / "a.npz")
+    grain.picture.save(tmp_path / "a.png")
+    np.testing.assert_array_equal(lab.render(tmp_path / "a.npz").pixels, grain.picture.pixels)
+    assert lab.measure(tmp_path / "a.png") == lab.measure(tmp_path / "a.npz") == lab.measure(grain)
+
+
+def test_another_models_latent_is_projected_from_its_picture(lab, tmp_path):
+    grain = lab.sample(4)
+    grain.save(tmp_path / "a.npz")
+    stored = dict(np.load(tmp_path / "a.npz"))
+    about = json.loads(str(stored["about"])) | {"model": "other"}
+    np.savez(tmp_path / "a.npz", **stored | {"about": json.dumps(about), "w": np.zeros((1, 3, 3))})
+    with pytest.warns(UserWarning, match="projected anew"):
+        again = lab.grain(tmp_path / "a.npz")
+    assert lab.measure(again).diameter == pytest.approx(lab.measure(grain).diameter, rel=0.08)
+
+
+@pytest.mark.parametrize(
+    ("name", "damage", "cause"),
+    [
+        (
+            "model.json",
+            lambda raw: raw.replace(b'"format": 1', b'"format": 99'),
+            "newer Pollen Studio",
+        ),
+        ("model.json", lambda raw: raw[:50], "damaged"),
+        ("generator.safetensors", lambda raw: raw[:-9], "missing or damaged"),
+        ("generator.safetensors", lambda raw: raw[:-2] + b"\1\1", "not the one"),
+    ],
+)
+def test_a_damaged_model_is_named(tmp_path, name, damage, cause):
+    folder = shutil.copytree(BUNDLED, tmp_path / "model")
+    (folder / name).write_bytes(damage((folder / name).read_bytes()))
+    with pytest.raises(PollenError, match=cause):
+        Studio.load(folder).sample(1)
