@@ -133,6 +133,7 @@ def _work(folder: Path, weights: Path, side: int, seconds: float, seed: int) -> 
 
     trainer.add_callback("on_train_batch_end", tell)
     trainer.train()
+    assert trainer.ema is not None
     save_weights(trainer.ema.ema, weights)
 
 

@@ -34,7 +34,7 @@ def evaluate(pairs: Pairs, threshold: float) -> Evaluation:
     grains = sum(len(marks) for _, marks in pairs)
     curves = [_curves(pairs, overlap) for overlap in np.linspace(0.5, 0.95, 10)]
     averages = [
-        float(yolo.compute_ap(recall, precision)[0]) if recall.any() else 0.0
+        float(yolo.compute_ap(list(recall), list(precision))[0]) if recall.any() else 0.0
         for _, precision, recall in curves
     ]
     kept = [(found, mark) for found, mark in _matches(pairs, 0.5) if found.confidence >= threshold]

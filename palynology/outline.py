@@ -11,8 +11,8 @@ from palynology.images import Floats
 
 _POINTS = 512
 # Lengths as fractions of the diameter, which makes every shape trait independent of size.
-_SMALLEST_NOOK = 0.002
-_WIDEST_SPINE = 0.33
+_SMALLEST_NOOK = 0.003
+_WIDEST_SPINE = 0.36
 _LOWEST_SPINE = 0.004
 
 

@@ -10,6 +10,7 @@ import torch
 from contourpy import contour_generator
 
 from palynology.images import Box, Floats, Picture, Pixels
+from palynology.masks import ramp
 from palynology.outline import Outline
 from palynology.outliner import VIEW, Outliner, normalise
 from palynology.scale import Scale, Unit
@@ -17,6 +18,7 @@ from palynology.tensors import load_weights
 from palynology.windows import Window
 
 _MARGIN = 1.12  # The closest look leaves this much room around the grain's reach.
+_BUMP_TO_SPINE = (0.005, 0.02)  # Heights, in diameters, that count not at all and in full.
 _SMALLEST_GRAIN_PX = 8
 _SURE = 0.8  # The mean probability inside an outline, below which it is not a grain.
 
@@ -42,13 +44,14 @@ def measure(picture: Picture) -> Traits | None:
 def traits_of(outline: Outline, scale: Scale) -> Traits:
     body = outline.body
     per_pixel = scale.per_pixel(body.diameter)
+    heights = outline.spine_heights / body.diameter
     radius = outline.perimeter / (2 * math.pi) + 0.5
     return Traits(
         unit=scale.unit,
         area=body.area * per_pixel**2,
         diameter=body.diameter * per_pixel,
         round=_circularity(body),
-        spike=float(outline.spine_heights.sum()) / body.diameter,
+        spike=float(heights @ ramp(heights, *_BUMP_TO_SPINE)),
         circularity=_circularity(outline) * (1 - 0.5 / radius) ** 2,
     )
 

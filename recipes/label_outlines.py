@@ -110,7 +110,7 @@ def choose(pixels: Pixels, taxon: str, logits: Floats, scores: Floats) -> Outlin
     curves = contour_generator(z=np.pad(ndimage.gaussian_filter(mask * 1.0, smoothing), 1)).lines(
         0.5
     )
-    return Outline.through(np.asarray(max(curves, key=len)) - 0.5)
+    return Outline.through(max(map(np.asarray, curves), key=len) - 0.5)
 
 
 def write_labels(proposals: Iterator[tuple[Path, Floats, Floats]], target: Path) -> None:

@@ -27,11 +27,11 @@ class Labelled:
 
 
 def blur(image: Floats, sigma: float) -> Floats:
-    return cv2.GaussianBlur(image, (0, 0), sigma)
+    return np.asarray(cv2.GaussianBlur(image, (0, 0), sigma), np.float32)
 
 
-def resize(image: Floats, side: int, method: int = cv2.INTER_CUBIC) -> Floats:
-    return cv2.resize(image, (side, side), interpolation=method)
+def resize(image: np.ndarray, side: int, method: int = cv2.INTER_CUBIC) -> Floats:
+    return np.asarray(cv2.resize(image, (side, side), interpolation=method), np.float32)
 
 
 def fill(*polygons: Floats) -> Floats:
@@ -39,10 +39,10 @@ def fill(*polygons: Floats) -> Floats:
     canvas = np.zeros((SIDE * 4, SIDE * 4), np.uint8)
     for polygon in polygons:
         cv2.fillPoly(canvas, [((polygon * 4 - 0.5) * 16).round().astype(np.int32)], 255, shift=4)
-    return resize(canvas, SIDE, cv2.INTER_AREA).astype(np.float32) / 255
+    return resize(canvas, SIDE, cv2.INTER_AREA) / 255
 
 
-def clouds(rng: Generator, cells: int) -> Floats:
+def clouds(rng: Generator, cells: int | np.integer) -> Floats:
     return resize(rng.standard_normal((cells, cells), np.float32), SIDE)[..., None]
 
 
@@ -133,7 +133,11 @@ def paint_drawn(rng: Generator, image: Floats, mask: Floats, plain: bool) -> Flo
         return mix(image, paint + clouds(rng, rng.integers(8, 120)) * rng.choice([0, 0, 6]), mask)
     depth = cv2.distanceTransform((mask > 0.5).astype(np.uint8), cv2.DIST_L2, 5)
     inner = ground + (paint - ground) * rng.choice([rng.uniform(0, 0.3), rng.uniform(0.3, 1)])
-    inner = inner + sum(clouds(rng, n) * rng.uniform(0, 12) for n in (8, rng.integers(20, 100)))
+    inner = (
+        inner
+        + clouds(rng, 8) * rng.uniform(0, 12)
+        + clouds(rng, rng.integers(20, 100)) * rng.uniform(0, 12)
+    )
     wall = np.exp(-((depth / rng.uniform(2, 12)) ** 2)) * (0.8 + 0.2 * clouds(rng, 7)[..., 0])
     if ground.mean() > 60:
         image = image * (1 + blur(mask, rng.uniform(2, 7))[..., None] * rng.uniform(-0.05, 0.35))
@@ -157,7 +161,10 @@ def warp(image: Floats, matrix: Floats, border: int = cv2.BORDER_REPLICATE) -> F
     on_centres[:, 2] += matrix[:, :2].sum(1) / 2 - 0.5
     shrink = np.abs(np.linalg.det(matrix[:, :2])) ** -0.5
     image = blur(image, 0.4 * shrink) if shrink > 1.5 else image
-    return cv2.warpAffine(image, on_centres, (SIDE, SIDE), flags=cv2.INTER_CUBIC, borderMode=border)
+    warped = cv2.warpAffine(
+        image, on_centres, (SIDE, SIDE), flags=cv2.INTER_CUBIC, borderMode=border
+    )
+    return np.asarray(warped, np.float32)
 
 
 def add_debris(rng: Generator, image: Floats, count: int, size: float) -> Floats:
@@ -206,7 +213,7 @@ def photograph(rng: Generator, image: Floats, fill_ratio: float) -> Floats:
 
 def real_grain(
     rng: Generator, real: Labelled, centre: Floats, reach: float
-) -> tuple[Floats, Floats, Outline, Floats]:
+) -> tuple[Floats, Floats, Outline, np.ndarray]:
     """The crop as it is, or set on a flat ground as in a frame: image, ground, outline, extent."""
     as_cropped = reach > 0.27 * SIDE and rng.random() < 0.6
     matrix = placement(rng, real.outline, centre, reach, turn=not as_cropped)
@@ -302,7 +309,7 @@ def scene(rng: Generator, reals: list[Labelled]) -> tuple[Floats, Floats, Floats
     if extent.all() and (
         fill_ratio < 0.4 or not mask.any()
     ):  # A first look sees the image's edges.
-        rows, columns = (rng.integers(5, SIDE // 4), SIDE // 18)[:: rng.choice([-1, 1])]
+        rows, columns = (int(rng.integers(5, SIDE // 4)), SIDE // 18)[:: rng.choice([-1, 1])]
         edged = np.pad(extent[rows:-rows, columns:-columns], [(rows, rows), (columns, columns)])
         extent = extent if mask[~edged].any() else edged
     if not extent.all() and rng.random() < 0.15:  # Crops often keep a white line along an edge.

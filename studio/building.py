@@ -143,7 +143,7 @@ def train(
             parts["cnn"] = train_classifier(frames.pixels, frames.labels, trunk, lessons, report)
         for name, network in parts.items():
             save_weights(network, weights_path(folder, name))
-        credit = " ".join(filter(None, [credit, parent and parent.card.credit]))
+        credit = " ".join(filter(None, [credit, parent.card.credit if parent else None]))
         samples = int(min(3000, max(48, min(budget.seconds, budget.images / 10))))
         card = finish(
             folder,

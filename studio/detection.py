@@ -1,6 +1,7 @@
 """Retraining the detection pipeline, and running it on photographs."""
 
 import hashlib
+import warnings
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, replace
@@ -30,6 +31,7 @@ from studio.model import Model
 from studio.outputs import new_folder
 
 _UNTUNED_THRESHOLD = 0.3
+_TUNING_FIELDS = 20
 _CROPS_A_TAXON = 300
 _CORNERS = ("x0", "y0", "x1", "y1")
 
@@ -70,14 +72,17 @@ def retrain(
             for name in ("val", "test")
             if splits[name]
         }
-        tuned = best_threshold(results["val"]) if "val" in results else None
+        tuning = results.get("val") or _results(trained, splits["train"][:_TUNING_FIELDS], report)
+        tuned = best_threshold(tuning)
+        if tuned is None:
+            warnings.warn("the detector finds no grains yet; give it more --minutes", stacklevel=2)
         settings = replace(settings, threshold=tuned or _UNTUNED_THRESHOLD)
         settings.save(folder)
         summary: dict[str, object] = {
             "detector": detector,
             "training_fields": len(splits["train"]),
             "threshold": settings.threshold,
-            "threshold_from": "best validation F1" if tuned else "default, for want of validation",
+            "threshold_from": tuned and ("val" if "val" in results else "train"),
             **{
                 name: asdict(evaluate(pairs, settings.threshold)) for name, pairs in results.items()
             },
@@ -145,7 +150,7 @@ def _crops(fields: list[Field], report: Report) -> tuple[Pixels, list[int], list
 
 def _results(trained: Pipeline, fields: list[Field], report: Report) -> Pairs:
     return [
-        (trained.detect(read_image(field.path).pixels, 0.01), field.marks)
+        (trained.detect(read_image(field.path).pixels, 0.001), field.marks)
         for field in track(fields, "Evaluating", report)
     ]
 

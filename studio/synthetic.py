@@ -73,7 +73,7 @@ def export(
                     "val" if format == "yolo" and index % 10 == 9 else "train",
                     f"{index:06}.png",
                 )
-                mix = rng.choice(labels, min(len(labels), rng.integers(2, 7)), replace=False)
+                mix = rng.choice(labels, min(len(labels), int(rng.integers(2, 7))), replace=False)
                 drawn = list(_draw(model, rng.choice(mix, grains).tolist(), rng))
                 picture, marks = compose([grain for grain, _ in drawn], side, rng)
                 fields.append(Field(folder / file, side, side, tuple(marks.values())))

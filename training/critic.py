@@ -81,6 +81,27 @@ class _Head(nn.Module):
         return (x.flatten(2).float() * direction[..., None]).sum(1)
 
 
+class Namer(nn.Module):
+    """A linear taxon classifier on pooled features.
+
+    It learns from real grains only. Asking that samples satisfy it ties them to their taxon far
+    sooner than the conditional logits do, and its pull fades once they are recognised.
+    """
+
+    def __init__(self, classes: int) -> None:
+        super().__init__()
+        self.norm = nn.BatchNorm1d(sum(WIDTHS), affine=False, momentum=0.05)
+        self.linear = nn.Linear(sum(WIDTHS), max(1, classes))
+
+    def forward(self, features: list[Tensor], labels: Tensor, real: bool) -> Tensor:
+        """The cross-entropy."""
+        pooled = torch.cat([stage.mean((2, 3)).float() for stage in features], dim=1)
+        if real:
+            self.norm(pooled.detach())  # Updates the statistics by which both kinds are scaled.
+        scaled = F.batch_norm(pooled, self.norm.running_mean, self.norm.running_var)
+        return F.cross_entropy(self.linear(scaled), labels)
+
+
 class Critic(nn.Module):
     def __init__(self, shape: Architecture) -> None:
         super().__init__()
@@ -88,6 +109,7 @@ class Critic(nn.Module):
         self.heads = nn.ModuleList(
             _Head(width, 3 - stage, shape.classes) for stage, width in enumerate(WIDTHS)
         )
+        self.namer = Namer(shape.classes)
 
     def forward(
         self, images: Tensor, features: list[Tensor], labels: Tensor

@@ -21,7 +21,9 @@ _R1_EVERY = 8
 
 @dataclass(frozen=True)
 class Recipe:
-    batch: int = 16  # A multiple of 4: a quarter of each batch rebuilds real grains.
+    batch: int = (
+        16  # A multiple of 4. A quarter of it, or half of a small one, rebuilds real grains.
+    )
     rate: float = 0.0025
     head_rate: float = 0.0005
     r1_gamma: float = 0.3  # At 128 px; it grows with the number of pixels.
@@ -61,7 +63,7 @@ class Trainer:
         groups = (
             self._drawing,
             networks.critic.pixels.parameters(),
-            networks.critic.heads.parameters(),
+            [*networks.critic.heads.parameters(), *networks.critic.namer.parameters()],
         )
         on_cuda = device.type == "cuda"
         self.optimiser = torch.optim.Adam(
@@ -94,13 +96,13 @@ class Trainer:
         real = jitter.turn(to_tensor(self._frames))
         fake, rebuild_loss = self._draw(real)
         seen = self._augment(real).requires_grad_(penalise)
-        real_pixels, real_patches = self._judge(seen)
-        fake_pixels, fake_patches = self._judge(self._augment(fake))
+        real_pixels, real_patches, real_naming = self._judge(seen, real=True)
+        fake_pixels, fake_patches, fake_naming = self._judge(self._augment(fake), real=False)
 
-        fooling = F.softplus(-fake_pixels).mean() - fake_patches.mean()
+        fooling = F.softplus(-fake_pixels).mean() - fake_patches.mean() + 0.25 * fake_naming
         pixel_loss = F.softplus(fake_pixels).mean() + F.softplus(-real_pixels).mean()
         patch_loss = F.relu(1 + fake_patches).mean() + F.relu(1 - real_patches).mean()
-        judging_loss = pixel_loss + patch_loss
+        judging_loss = pixel_loss + patch_loss + real_naming
         if penalise:
             (slope,) = torch.autograd.grad(real_pixels.sum(), seen, create_graph=True)
             gamma = self.recipe.r1_gamma * (seen.shape[-1] / 128) ** 2
@@ -120,7 +122,7 @@ class Trainer:
 
     def _draw(self, real: Tensor) -> tuple[Tensor, Tensor]:
         """Samples, led by reconstructions. Rebuilding real grains keeps every one within reach."""
-        generator, count = self.networks.generator, len(real) // 4
+        generator, count = self.networks.generator, max(len(real) // 4, min(4, len(real) // 2))
         originals = real[:count]
         with mixed_precision(self.device):
             wanted = self.trunk(originals)
@@ -145,16 +147,19 @@ class Trainer:
         images = jitter.restain(jitter.reframe(images, 0.12, 0.05, p), 1.0, p * 0.7)
         return jitter.cut_out(images, p * 0.5) + 0.028 * (torch.rand_like(images) - 0.5)
 
-    def _judge(self, images: Tensor) -> tuple[Tensor, Tensor]:
+    def _judge(self, images: Tensor, real: bool) -> tuple[Tensor, Tensor, Tensor]:
+        critic = self.networks.critic
         with mixed_precision(self.device):
-            return self.networks.critic(images, self.trunk(images), self._labels)
+            features = self.trunk(images)
+            pixels, patches = critic(images, features, self._labels)
+        return pixels, patches, critic.namer(features, self._labels, real)
 
     @torch.no_grad()
     def _follow(self, losses: Tensor) -> None:
         """Move the averaged generator, the augmentation probability and the log."""
         networks, recipe = self.networks, self.recipe
-        averages = list(networks.average.parameters())
-        gaps = torch._foreach_sub(list(networks.generator.parameters()), averages)
+        averages = list[Tensor](networks.average.parameters())
+        gaps = torch._foreach_sub(list[Tensor](networks.generator.parameters()), averages)
         torch._foreach_mul_(gaps, self._blend)
         torch._foreach_add_(averages, gaps)
         networks.average.mapping.w_avg.copy_(networks.generator.mapping.w_avg)

@@ -18,7 +18,7 @@ def with_classes(old: Networks, classes: int, ancestors: list[int]) -> Networks:
     new = Networks(replace(shape, classes=classes))
     state, rows = old.state_dict(), torch.tensor(ancestors)
     for name, value in state.items():
-        if name.endswith("by_class"):
+        if name.endswith("by_class") or name.startswith("critic.namer.linear."):
             state[name] = value[rows]
         elif name.startswith("critic.pixels.judge."):
             state[name] = torch.cat([value[:1], value[1:][rows]])

@@ -67,7 +67,9 @@ class Editor:
             )
             traits = self._measure(moved(amounts))
             if traits is not None:
-                tried.append(amounts), errors.append(error(traits)), results.append(traits)
+                tried.append(amounts)
+                errors.append(error(traits))
+                results.append(traits)
             if len(tried) > 4 and (
                 traits is None or np.linalg.norm(errors[-1]) > np.linalg.norm(errors[best])
             ):
@@ -85,7 +87,7 @@ class Editor:
     def _measure(self, w: Floats) -> dict[str, float] | None:
         (pixels,) = from_tensor(self.generator(torch.tensor(w[None]).to(self.generator.const)))
         traits = ruler.measure(Picture(pixels, self.scale))
-        return traits and values_of(traits)
+        return values_of(traits) if traits else None
 
 
 def _step(tried: Floats, errors: Floats, best: int, reach: float) -> Floats:

@@ -47,11 +47,11 @@ class Watch:
 
     def __init__(self) -> None:
         from rich.console import Console  # noqa: PLC0415
-        from rich.progress import Progress, TaskID, TimeElapsedColumn  # noqa: PLC0415
+        from rich.progress import Progress, TaskID  # noqa: PLC0415
 
-        columns = (*Progress.get_default_columns(), "left,", TimeElapsedColumn(), "spent")
         self.bars = Progress(
-            *columns,
+            *Progress.get_default_columns(),
+            "left",
             console=Console(stderr=True),
             disable=not sys.stderr.isatty(),
             redirect_stdout=False,
@@ -62,7 +62,7 @@ class Watch:
 
     def report(self, stage: str, done: float) -> None:
         if stage not in self._tasks:
-            self._tasks[stage] = self.bars.add_task(stage, total=1, completed=done)
+            self._tasks[stage] = self.bars.add_task(stage, total=1)
         self.bars.update(self._tasks[stage], completed=done)
         if self.bars.disable and time.monotonic() - self._logged > _LOG_EVERY_S:
             self._logged, left = (

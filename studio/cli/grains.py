@@ -229,7 +229,7 @@ def measure(
         show(
             rows,
             as_json,
-            output and f"Found a grain in {found} of {len(rows)} images; wrote {output}",
+            f"Found a grain in {found} of {len(rows)} images; wrote {output}" if output else None,
         )
 
 
@@ -251,4 +251,4 @@ def identify(
             report=watch.report,
             skip=watch.skip,
         )
-        show(rows, as_json, output and f"Named {len(rows)} images; wrote {output}")
+        show(rows, as_json, f"Named {len(rows)} images; wrote {output}" if output else None)

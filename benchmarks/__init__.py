@@ -1,0 +1,1 @@
+"""Measurements of quality and speed; the figures are in ``docs/measurements.md``."""

@@ -1,0 +1,1 @@
+"""How the outliner that ships in ``palynology/weights`` is made."""
