@@ -85,7 +85,8 @@ def edits(lab: Studio, name: str, grains: list[Latent], sheets: Path | None) -> 
             )
         reached = np.mean([result.reached[trait] for result in results])
         print(
-            f"{len(grains)} {name}, {trait} {target}: reached {reached:.0%}; off by {', '.join(errors)}; {seconds:.2f} s each"
+            f"{len(grains)} {name}, {trait} {target}: reached {reached:.0%}; "
+            f"off by {', '.join(errors)}; {seconds:.2f} s each"
         )
         for row, result in zip(tiles, results, strict=True):
             row.append(result.latent.picture.pixels)

@@ -76,7 +76,8 @@ def _read_coco(file: Path, coco: dict[str, Any]) -> list[Field]:
         stated = (image.get("width", size[0]), image.get("height", size[1]))
         if stated != size:
             raise PollenError(
-                f"{path}: is {size[0]} × {size[1]} px, but its boxes are for {stated[0]} × {stated[1]}"
+                f"{path}: is {size[0]} × {size[1]} px, "
+                f"but its boxes are for {stated[0]} × {stated[1]}"
             )
         fields.append(_field(path, size, boxes[image["id"]]))
     return fields

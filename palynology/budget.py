@@ -38,7 +38,7 @@ class Budget:
     images: float = math.inf
 
     def steps(self, batch: int, seconds_spent: float = 0, images_seen: int = 0) -> Iterator[float]:
-        """Before each step, the share of the budget that is spent. A fresh run gets at least one."""
+        """Before each step, the share that is spent. A fresh run gets at least one step."""
         start, done = time.monotonic() - seconds_spent, 0.0
         while True:
             if images_seen:

@@ -22,7 +22,7 @@ def normal(images: Tensor, spread: float, probability: Tensor | float) -> Tensor
 
 
 def move(images: Tensor, linear: Tensor, shift: Tensor, mode: str = "bilinear") -> Tensor:
-    """Sample at ``linear @ (x, y) + shift``, with the image spanning −1…1 and its edge repeating."""
+    """Sample at ``linear @ (x, y) + shift``, where the image spans −1…1; its edge repeats."""
     side = images.shape[-1]
     axis = (torch.arange(side, device=images.device) * 2 + 1) / side - 1
     x, y = axis.view(1, 1, -1, 1), axis.view(1, -1, 1, 1)

@@ -58,7 +58,7 @@ def detector_layout(name: str) -> dict[str, Any]:
     """One of the layouts that ship with Ultralytics, which evaluates the text in a layout."""
     if not re.fullmatch(r"yolo(v5|v8|11|12)[nsmlx]", name):
         raise PollenError(
-            f"no detector {name!r}: use yolo11, yolo12, yolov5 or yolov8, with n, s, m, l or x added"
+            f"no detector {name!r}: use yolo11, yolo12, yolov5 or yolov8, plus n, s, m, l or x"
         )
     family = name[4:-1]
     stock = yaml.safe_load(

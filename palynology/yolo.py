@@ -38,6 +38,6 @@ __all__ = [
 
 
 def silence() -> None:
-    """Before training: turn off analytics and every logging service, and forestall a font download."""
+    """Turn off analytics and every logging service, and forestall a font download."""
     SETTINGS.update({name: False for name, value in SETTINGS.items() if value is True})
     (Path(USER_CONFIG_DIR) / "Arial.ttf").touch()

@@ -1,8 +1,5 @@
-from .api import Edit as Edit
-from .api import Naming as Naming
 from .api import Picture as Picture
 from .api import PollenError as PollenError
-from .api import Projection as Projection
 from .api import Studio as Studio
 from .api import Traits as Traits
 from .api import read_image as read_image
@@ -17,7 +14,9 @@ from .detection import retrain as retrain
 from .figures import save_grid as save_grid
 from .figures import save_strip as save_strip
 from .latent import Latent as Latent
-from .panels import Panel as Panel
-from .panels import describe as describe
+from .results import Edit as Edit
+from .results import Naming as Naming
+from .results import Panel as Panel
+from .results import Projection as Projection
 from .scoring import score as score
 from .synthetic import export as export

@@ -3,7 +3,7 @@
 import math
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
@@ -14,11 +14,13 @@ from palynology import ruler
 from palynology.errors import PollenError
 from palynology.files import AnyPath
 from palynology.images import Floats, Picture, read_image
+from palynology.outline import Outline
 from palynology.ruler import Traits
 from palynology.tensors import to_tensor
 from projector.fitting import STEPS, Projector, psnr
 from studio.latent import Latent, combine, read_latent
 from studio.model import Model
+from studio.results import UNKNOWN, Edit, Naming, Panel, Projection
 from vectors import editing
 from vectors.directions import TRAITS, values_of
 from vectors.paths import blend_weights
@@ -26,39 +28,6 @@ from vectors.targets import resolve
 
 Grain = Latent | Picture | AnyPath  # A path names an image or a latent file; "seed:42" a sample.
 Target = str | float | None
-
-UNKNOWN = "unknown"
-POOR_FIT_DB = 22
-
-
-@dataclass(frozen=True)
-class Naming:
-    """The CNN's answer. It chooses among the model's taxa; only a missing grain is unknown."""
-
-    taxon: str
-    confidence: float | None = None
-
-
-@dataclass(frozen=True)
-class Projection:
-    latent: Latent
-    target: Picture  # The framed original.
-    psnr_db: float
-
-    @property
-    def poor(self) -> bool:
-        return self.psnr_db < POOR_FIT_DB
-
-
-@dataclass(frozen=True)
-class Edit:
-    """Each dictionary is keyed by trait. ``requested`` and ``reached`` hold the targeted ones."""
-
-    latent: Latent
-    before: dict[str, float]
-    requested: dict[str, float]
-    measured: dict[str, float]
-    reached: dict[str, bool]
 
 
 class Studio:
@@ -103,7 +72,8 @@ class Studio:
         name = "this grain" if isinstance(grain, Latent | Picture) else grain
         if isinstance(known, Latent) or _is_latent_file(grain):
             warnings.warn(
-                f"{name} comes from another model ({picture.model_id}), so its picture is projected anew",
+                f"{name} comes from another model ({picture.model_id}), "
+                "so its picture is projected anew",
                 stacklevel=2,
             )
         return self._project(picture, name)
@@ -158,10 +128,21 @@ class Studio:
         return ruler.measure(self._picture(grain))
 
     def identify(self, grain: Grain) -> Naming:
-        cnn, placed = self.model.cnn, self.model.card.framing.place(self._picture(grain))
-        if placed is None:
+        picture = self._picture(grain)
+        return self._name(picture, ruler.find_outline(picture.pixels))
+
+    def describe(self, grain: Grain) -> Panel:
+        """The picture with its traits and, if the model has taxa, its name."""
+        picture = self._picture(grain)
+        outline = ruler.find_outline(picture.pixels)
+        traits = ruler.traits_of(outline, picture.scale) if outline else None
+        return Panel(picture, traits, self._name(picture, outline) if self.taxa else None)
+
+    def _name(self, picture: Picture, outline: Outline | None) -> Naming:
+        cnn = self.model.cnn
+        if outline is None:
             return Naming(UNKNOWN)
-        (chances,) = cnn.probabilities([placed[0].pixels])
+        (chances,) = cnn.probabilities([self.model.card.framing.frame(picture, outline).pixels])
         return Naming(self.model.taxa[chances.argmax()], float(chances.max()))
 
     def edit(
@@ -199,7 +180,7 @@ class Studio:
         return Edit(replace(latent, w=w, kind="edited"), before, requested, measured, reached)
 
     def interpolate(self, *grains: Grain, steps: int = 9) -> list[Latent]:
-        """A straight path through the grains, with ``steps`` points a leg, ends included."""
+        """A path with ``steps`` points from each grain to the next."""
         if len(grains) < 2 or not 2 <= steps <= 200:
             raise PollenError("interpolation needs two grains or more, and 2 to 200 steps")
         stops = [self.grain(grain) for grain in grains]

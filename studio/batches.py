@@ -12,9 +12,10 @@ from palynology.errors import PollenError, Skip, stop
 from palynology.files import AnyPath, find_images, unique_stems
 from palynology.images import Picture
 from palynology.tables import Row, write_table
-from studio.api import Naming, Studio
+from studio.api import Studio
 from studio.latent import pictures
 from studio.outputs import new_files, new_folder
+from studio.results import Naming
 
 Images = Iterable[AnyPath] | AnyPath
 _BATCH = 4

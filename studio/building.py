@@ -115,7 +115,7 @@ def train(
     ):
         if len(frames.labels) < _FEWEST_GRAINS:
             raise PollenError(
-                f"{source}: training needs {_FEWEST_GRAINS} grains or more, and this has {len(frames.labels)}"
+                f"{source}: training needs {_FEWEST_GRAINS} grains, not {len(frames.labels)}"
             )
         torch.manual_seed(seed)
         trunk = Trunk()
@@ -202,7 +202,7 @@ def _architecture(frames: Frames, width: int) -> Architecture:
 
 
 def _inherit(parent: Model, frames: Frames) -> Networks:
-    """The parent's networks for a new list of taxa. Each starts as the parent's taxon most like it."""
+    """The parent's networks for new taxa. Each starts as the parent's taxon most like it."""
     old = Networks(parent.card.architecture)
     for part in ("generator", "encoder", "critic"):
         parent.load(getattr(old, part), part).cpu()

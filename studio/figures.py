@@ -14,7 +14,7 @@ from palynology.files import AnyPath
 from studio.api import Grain, Studio
 from studio.latent import Latent
 from studio.outputs import STILLS, check_suffix
-from studio.panels import Panel, describe
+from studio.results import Panel
 from vectors.directions import TRAITS
 
 _AMOUNTS = (-1, -0.5, 0, 0.5, 1)
@@ -29,14 +29,11 @@ def save_grid(
     if x == y or not {x, y} <= set(TRAITS):
         raise PollenError(f"a grid needs two different traits out of {', '.join(TRAITS)}")
     centre = lab.grain(grain)
-    shown = describe(
-        lab,
-        [
-            centre + across * lab.vectors[x] + up * lab.vectors[y]
-            for up in _AMOUNTS[::-1]
-            for across in _AMOUNTS
-        ],
-    )
+    shown = [
+        lab.describe(centre + across * lab.vectors[x] + up * lab.vectors[y])
+        for up in _AMOUNTS[::-1]
+        for across in _AMOUNTS
+    ]
     figure, axes = _figure(shown, len(_AMOUNTS), _widest(shown))
     for index, amount in enumerate(_AMOUNTS):
         axes[index].set_title(f"{x} {amount:+.0%}", fontsize=10)
@@ -50,7 +47,7 @@ def save_grid(
 def save_strip(lab: Studio, latents: Sequence[Latent], path: AnyPath) -> list[Panel]:
     """Latents side by side or, as a ``.gif``, one after another and back."""
     check_suffix(path, (*STILLS, ".gif"))
-    shown = describe(lab, latents)
+    shown = [lab.describe(latent) for latent in latents]
     if Path(path).suffix.lower() != ".gif":
         _figure(shown, min(len(shown), _LONGEST_ROW), _widest(shown))[0].savefig(
             path, metadata={"Title": _origin(shown)}

@@ -45,7 +45,7 @@ def score(
     report: Report = quiet,
     skip: Skip = stop,
 ) -> Scores:
-    """Compare the untruncated samples of seeds 0, 1, 2… with real grains, framed by the model's law."""
+    """Compare untruncated samples, seeds 0, 1, 2…, with real grains framed by the model's law."""
     if not 2 <= samples <= _MOST_SAMPLES:
         raise PollenError(f"samples {samples}: use 2 to {_MOST_SAMPLES}")
     model = lab.model

@@ -82,7 +82,7 @@ def _background(ground: Floats, side: int, rng: Generator) -> Floats:
 
 
 def _free_place(taken: Floats, radius: float, side: int, rng: Generator) -> Floats | None:
-    """Anywhere, or against an earlier grain, as pollen clumps. The edge may cut a grain a little."""
+    """Anywhere, or against an earlier grain, as pollen clumps. The edge may cut a grain."""
     for _ in range(40):
         centre = rng.uniform(0, side, 2)
         if len(taken) and rng.random() < 0.45:

@@ -113,5 +113,6 @@ def _draw(
         if not (labels := failed):
             return
     raise PollenError(
-        f"{model.folder}: draws nothing like a grain for {len(labels)} of {wanted} samples; train it for longer"
+        f"{model.folder}: draws nothing like a grain for {len(labels)} of {wanted} samples; "
+        "train it for longer"
     )

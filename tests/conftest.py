@@ -46,7 +46,7 @@ def _private_cache(tmp_path_factory, monkeypatch):
 
 @pytest.fixture
 def run(capsys, tmp_path, monkeypatch):
-    """Runs a command in a scratch folder. Returns its JSON or text, or its errors if it should fail."""
+    """Runs a command in a scratch folder. Returns its output, or its errors if it should fail."""
     monkeypatch.chdir(tmp_path)
 
     def run(*arguments, status=0):

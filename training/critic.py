@@ -53,7 +53,7 @@ class PixelCritic(nn.Module):
 
 
 def _variety(x: Tensor) -> Tensor:
-    """The spread within groups of four images, as a feature map, which exposes a lack of variety."""
+    """The spread within groups of four images, as a feature map: it exposes sameness."""
     group = math.gcd(4, len(x))
     spread = (x.float().unflatten(0, (group, -1)).var(0, correction=0) + 1e-8).sqrt()
     return spread.mean((1, 2, 3), keepdim=True).repeat(group, 1, *x.shape[2:]).to(x.dtype)

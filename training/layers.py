@@ -1,4 +1,4 @@
-"""Layers with StyleGAN's equalised learning rate: unit-variance weights, scaled as they are used."""
+"""Layers with StyleGAN's equalised learning rate: unit-variance weights, scaled in use."""
 
 import math
 

@@ -105,7 +105,8 @@ def _resume(trainer: Trainer, path: Path, identity: torch.Tensor) -> float:
     state = read_tensors(path)
     if not torch.equal(state["identity"], identity):
         raise PollenError(
-            f"{path}: an unfinished run on other images or settings; repeat its command, or delete this file"
+            f"{path}: an unfinished run on other images or settings; "
+            "repeat its command, or delete this file"
         )
     trainer.networks.load_state_dict(
         {name: state[f"networks.{name}"] for name in trainer.networks.state_dict()}

@@ -20,8 +20,8 @@ INCEPTION = "inception_v3.tv_in1k"
 def frechet_distance(real: Floats, fake: Floats) -> float:
     """Between Gaussians fitted to two sets of N × D features.
 
-    The trace of the root of the covariances' product is the nuclear norm of A Bᵀ, where A and B are
-    any factors of them. That is exact with fewer samples than dimensions, where a matrix root is not.
+    The trace of the root of the covariances' product is the nuclear norm of A Bᵀ, for any factors
+    A and B of them. Unlike a matrix root, that is exact with fewer samples than dimensions.
     """
     a, b = (
         np.linalg.qr((x - x.mean(0)).astype(float), "r") / np.sqrt(len(x) - 1) for x in (real, fake)
@@ -46,7 +46,8 @@ class Features:
         except Exception as error:  # The hub's client has an exception for every way to be offline.
             reason = (str(error) or type(error).__name__).splitlines()[0]
             raise PollenError(
-                f"cannot load {name}, which is downloaded from huggingface.co on first use ({reason})"
+                f"cannot load {name}, "
+                f"which is downloaded from huggingface.co on first use ({reason})"
             ) from None
         self.name, self._device = name, best_device()
         self._input = timm.data.resolve_model_data_config(network)

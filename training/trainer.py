@@ -142,7 +142,7 @@ class Trainer:
         return fake, mismatch + 2 * alike + 0.5 * offsets.square().mean() / w.detach().var(0).mean()
 
     def _augment(self, images: Tensor) -> Tensor:
-        """Adaptive augmentation (Karras et al. 2020). Faint noise hides the 8-bit steps of reals."""
+        """Adaptive augmentation (Karras et al. 2020). Faint noise hides 8-bit steps."""
         p = self.networks.augment
         images = jitter.restain(jitter.reframe(images, 0.12, 0.05, p), 1.0, p * 0.7)
         return jitter.cut_out(images, p * 0.5) + 0.028 * (torch.rand_like(images) - 0.5)

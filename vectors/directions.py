@@ -100,7 +100,7 @@ def learn_directions(
 
 
 def plain_vectors(w: Floats, readings: Floats) -> Floats:
-    """How w differs between samples two SDs apart in one trait, and alike in every other reading."""
+    """How w differs between samples two SDs apart in one trait, and alike in the other readings."""
     if len(w) < 2:
         return np.zeros((len(TRAITS), w.shape[1]))
     scores = (readings - readings.mean(0)) / (readings.std(0) + 1e-9)

@@ -9,27 +9,28 @@ import gradio as gr
 from studio import Panel, Picture, PollenError, Projection, Studio, read_image
 
 CSS = """
-.gradio-container { max-width: 1180px !important; margin: auto; }
+.gradio-container { width: 100%; max-width: 1180px !important; margin: auto; }
 .note, .card small { color: var(--body-text-color-subdued); font-size: 0.85em; }
 .cards { display: flex; gap: 8px; }
 .card { flex: 1; min-width: 0; max-width: 420px; margin: 0 auto; text-align: center; }
 .card .stage { position: relative; aspect-ratio: 1; border-radius: 8px; overflow: hidden; }
 .card img { position: absolute; inset: 0; margin: auto; max-width: none; }
 .card b, .card span, .card small { display: block; overflow-wrap: anywhere; }
+#between .card { max-width: 220px; }
 .small .card { max-width: 190px; }
 #strip .card { font-size: 0.78em; }
 """
 
 
 def card(picture: Picture, lines: list[str], zoom: float = 1) -> str:
-    """A picture at ``zoom`` times its card's width, on its own ground, above a heading and lines."""
+    """A picture at ``zoom`` times its card's width, above a heading and lines."""
     source = base64.b64encode(picture._repr_png_() or b"").decode()
     heading, *rest = map(escape, lines)
-    return (
-        f"<div class='card'><div class='stage' style='background: rgb{tuple(picture.ground.astype(int).tolist())}'>"
-        f"<img alt='{picture.kind} pollen grain' style='width: {zoom:.1%}' src='data:image/png;base64,{source}'></div>"
-        f"<b>{heading}</b>{''.join(f'<span>{line}</span>' for line in rest)}<small>{picture.kind}</small></div>"
-    )
+    ground = tuple(picture.ground.astype(int).tolist())
+    return f"""<div class="card"><div class="stage" style="background: rgb{ground}">
+        <img alt="pollen grain" style="width: {zoom:.1%}" src="data:image/png;base64,{source}">
+        </div><b>{heading}</b>{"".join(f"<span>{line}</span>" for line in rest)}
+        <small>{escape(picture.kind)}</small></div>"""
 
 
 def panel_card(panel: Panel, widest: float | None = None) -> str:
@@ -44,7 +45,8 @@ def panel_card(panel: Panel, widest: float | None = None) -> str:
 
 def fit_cards(fit: Projection) -> str:
     verdict = f"{'poor' if fit.poor else 'good'} fit, {fit.psnr_db:.0f} dB"
-    return f"<div class='cards'>{card(fit.target, ['Your grain'])}{card(fit.latent.picture, [f'Rebuilt: {verdict}'])}</div>"
+    pair = card(fit.target, ["Your grain"]) + card(fit.latent.picture, ["Rebuilt", verdict])
+    return f"<div class='cards'>{pair}</div>"
 
 
 def upload(label: str) -> gr.UploadButton:

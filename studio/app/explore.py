@@ -2,7 +2,7 @@
 
 import gradio as gr
 
-from studio import Latent, Studio, describe
+from studio import Latent, Studio
 from studio.app.cards import fit_cards, panel_card, project_upload, upload
 
 _SLIDERS = {"size": "Size", "spike": "Spike", "round": "Roundness"}
@@ -36,7 +36,7 @@ def build(lab: Studio, page: gr.Blocks) -> None:
             for name, amount in zip(_SLIDERS, amounts, strict=True)
             if amount
         ]
-        return panel_card(describe(lab, [sum(moves, latent)])[0])
+        return panel_card(lab.describe(sum(moves, latent)))
 
     def start(latent: Latent, note: str = "") -> list[object]:
         return [latent, draw(latent, 0, 0, 0), note, 0, 0, 0]

@@ -2,7 +2,7 @@
 
 import gradio as gr
 
-from studio import Latent, Studio, describe
+from studio import Latent, Studio
 from studio.app.cards import fit_cards, panel_card, project_upload, upload
 
 _STEPS = 9
@@ -23,12 +23,10 @@ def build(lab: Studio, page: gr.Blocks) -> None:
     def blend(start: Latent | None, end: Latent | None, percent: float | None) -> str:
         if start is None or end is None:
             return ""
-        return panel_card(
-            describe(lab, [lab.interpolate(start, end, steps=101)[round(percent or 0)]])[0]
-        )
+        return panel_card(lab.describe(lab.interpolate(start, end, steps=101)[round(percent or 0)]))
 
     def lay_out(start: Latent, end: Latent, percent: float) -> tuple[str, str]:
-        panels = describe(lab, lab.interpolate(start, end, steps=_STEPS))
+        panels = [lab.describe(step) for step in lab.interpolate(start, end, steps=_STEPS)]
         same_unit = start.scale.unit == end.scale.unit
         widest = max(panel.span for panel in panels) if same_unit else None
         note = (
@@ -45,7 +43,10 @@ def build(lab: Studio, page: gr.Blocks) -> None:
         samples = lab.samples([1, 2], truncation=0.8)
         return [
             *samples,
-            *(f"<div class='small'>{panel_card(panel)}</div>" for panel in describe(lab, samples)),
+            *(
+                f"<div class='small'>{panel_card(panel)}</div>"
+                for panel in map(lab.describe, samples)
+            ),
         ]
 
     def rebuild(path: str) -> tuple[Latent, str]:

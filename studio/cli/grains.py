@@ -153,7 +153,8 @@ def edit(
             "" if result.reached.get(name, True) else " (the nearest that the model could draw)"
         )
         lines.append(
-            f"{name}{f' ({unit})' * (name == 'size')}: was {result.before[name]:.4g}, {asked}, measured {measured:.4g}{missed}"
+            f"{name}{f' ({unit})' * (name == 'size')}: was {result.before[name]:.4g}, "
+            f"{asked}, measured {measured:.4g}{missed}"
         )
     facts = {key: getattr(result, key) for key in ("before", "requested", "measured", "reached")}
     show({"file": str(output), "unit": unit, **facts}, as_json, "\n".join(lines))

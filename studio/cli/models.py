@@ -102,7 +102,7 @@ def train(
         show(
             asdict(card),
             as_json,
-            f"Wrote model {card.id} to {output} after {card.kimg:.1f} kimg; see {output / 'samples'}",
+            f"Wrote model {card.id} to {output} after {card.kimg:.1f} kimg",
         )
 
 
@@ -115,7 +115,7 @@ def score(
     real: Annotated[Path, typer.Option(help="The real grains to compare with.")],
     output: Annotated[
         Path | None,
-        typer.Option("--output", "-o", help="A folder for scores.json and a sample sheet."),
+        typer.Option("--output", "-o", help="A folder for the results."),
     ] = None,
     samples: Annotated[int, typer.Option(help="How many grains to generate.")] = 1000,
     network: Annotated[

@@ -1,12 +1,43 @@
-"""Drawn grains with their names and measurements, ready for a figure or a page."""
+"""What the studio's calls return."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from palynology.images import Picture
 from palynology.ruler import Traits
-from studio.api import Naming, Studio
-from studio.latent import Latent, pictures
+from studio.latent import Latent
+
+UNKNOWN = "unknown"
+POOR_FIT_DB = 22
+
+
+@dataclass(frozen=True)
+class Naming:
+    """The CNN's answer. It chooses among the model's taxa; only a missing grain is unknown."""
+
+    taxon: str
+    confidence: float | None = None
+
+
+@dataclass(frozen=True)
+class Projection:
+    latent: Latent
+    target: Picture  # The framed original.
+    psnr_db: float
+
+    @property
+    def poor(self) -> bool:
+        return self.psnr_db < POOR_FIT_DB
+
+
+@dataclass(frozen=True)
+class Edit:
+    """Each dictionary is keyed by trait. ``requested`` and ``reached`` hold the targeted ones."""
+
+    latent: Latent
+    before: dict[str, float]
+    requested: dict[str, float]
+    measured: dict[str, float]
+    reached: dict[str, bool]
 
 
 @dataclass(frozen=True)
@@ -39,12 +70,6 @@ class Panel:
         )
         return [
             *lines,
-            f"{traits.diameter:.1f} {traits.unit.replace('um', 'µm')} · spike {traits.spike:.2f} · round {traits.round:.2f}",
+            f"{traits.diameter:.1f} {traits.unit.replace('um', 'µm')} · "
+            f"spike {traits.spike:.2f} · round {traits.round:.2f}",
         ]
-
-
-def describe(lab: Studio, latents: Sequence[Latent]) -> list[Panel]:
-    return [
-        Panel(picture, lab.measure(picture), lab.identify(picture) if lab.taxa else None)
-        for picture in pictures(latents)
-    ]
