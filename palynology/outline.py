@@ -14,6 +14,7 @@ _POINTS = 512
 _SMALLEST_NOOK = 0.003
 _WIDEST_SPINE = 0.36
 _LOWEST_SPINE = 0.004
+_TALLEST_IN_NOOKS = 9  # A lobe that is this much taller than its feet are deep is a corner.
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +71,9 @@ class Outline:
         Asking for a foot on both sides spares the corners of a triangular grain, which have none,
         and the rim of a furrow, which has one.
         """
-        size, feet = self.diameter, self._feet()
+        size, depth = self.diameter, self._nook_depths()
+        deepest = depth == maximum_filter1d(depth, 5, mode="wrap")
+        feet = np.flatnonzero(deepest & (depth > _SMALLEST_NOOK * size))
         body, heights = self.points.copy(), []
         for start, end in zip(feet, np.append(feet[1:], feet[:1] + _POINTS), strict=True):
             stretch = np.arange(start, end + 1) % _POINTS
@@ -81,21 +84,19 @@ class Outline:
             outward = np.array([chord[1], -chord[0]]) / width
             bulge = width**2 / (4 * size)  # How far a round body would rise over this chord.
             height = float(((body[stretch] - first) @ outward).max()) - bulge
-            if height > _LOWEST_SPINE * size:
+            if _LOWEST_SPINE * size < height < _TALLEST_IN_NOOKS * depth[stretch[[0, -1]]].min():
                 heights.append(height)
                 t = np.linspace(0, 1, len(stretch))[:, None]
                 body[stretch] = first + t * chord + 4 * t * (1 - t) * bulge * outward
         smooth = gaussian_filter1d(Outline.through(body).points, 2.5, axis=0, mode="wrap")
         return Outline.through(smooth), np.array(heights)
 
-    def _feet(self) -> np.ndarray:
-        """Indices of the deepest points of the nooks that a grain-sized ball cannot roll into."""
+    def _nook_depths(self) -> Floats:
+        """How far each point lies below the path of a grain-sized ball rolled around it."""
         size = self.diameter
         shape = shapely.Polygon(self.points).simplify(size / 2000)
         rolled = shape.buffer(size / 2, quad_segs=24).buffer(-size / 2, quad_segs=24)
-        depth = shapely.distance(shapely.points(self.points), rolled.boundary) / size
-        deepest = depth == maximum_filter1d(depth, 5, mode="wrap")
-        return np.flatnonzero(deepest & (depth > _SMALLEST_NOOK))
+        return shapely.distance(shapely.points(self.points), rolled.boundary)
 
 
 def signed_area(points: Floats) -> float:

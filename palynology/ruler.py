@@ -18,7 +18,8 @@ from palynology.tensors import load_weights
 from palynology.windows import Window
 
 _MARGIN = 1.12  # The closest look leaves this much room around the grain's reach.
-_BUMP_TO_SPINE = (0.005, 0.02)  # Heights, in diameters, that count not at all and in full.
+# The heights at which a bump starts to count as a spine, and counts in full.
+_SPINE_DIAMETERS, _SPINE_PX = np.array([0.005, 0.02]), (0.7, 1.8)
 _SMALLEST_GRAIN_PX = 8
 _SURE = 0.8  # The mean probability inside an outline, below which it is not a grain.
 
@@ -44,14 +45,15 @@ def measure(picture: Picture) -> Traits | None:
 def traits_of(outline: Outline, scale: Scale) -> Traits:
     body = outline.body
     per_pixel = scale.per_pixel(body.diameter)
-    heights = outline.spine_heights / body.diameter
+    heights = outline.spine_heights
+    counted = ramp(heights, *np.maximum(_SPINE_DIAMETERS * body.diameter, _SPINE_PX))
     radius = outline.perimeter / (2 * math.pi) + 0.5
     return Traits(
         unit=scale.unit,
         area=body.area * per_pixel**2,
         diameter=body.diameter * per_pixel,
         round=_circularity(body),
-        spike=float(heights @ ramp(heights, *_BUMP_TO_SPINE)),
+        spike=float(heights @ counted) / body.diameter,
         circularity=_circularity(outline) * (1 - 0.5 / radius) ** 2,
     )
 

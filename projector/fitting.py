@@ -9,10 +9,13 @@ from torch import Tensor
 
 from palynology.images import Pixels
 from palynology.trunk import Trunk
-from training.encoder import Encoder, feature_distance
+from projector.appearance import Appearance
+from training.encoder import Encoder
 from training.generator import Generator
 
-STEPS = 40
+STEPS = 36
+_RATE = 0.15
+_PULL = 0.02  # Towards the encoder's guess.
 
 
 def psnr(first: Pixels, second: Pixels) -> float:
@@ -29,15 +32,15 @@ class Projector:
     @torch.no_grad()
     def guess(self, frames: Tensor, labels: Tensor) -> Tensor:
         """N frames and N × K candidate classes to the best guess for each, N × num_ws × w_dim."""
-        wanted = self.trunk(frames)
-        z, offsets = self.encoder(frames, wanted)
+        wanted = Appearance.of(frames, self.trunk)
+        z, offsets = self.encoder(frames, wanted.features)
         guesses = torch.stack(
             [
                 self.generator.per_layer(self.generator.mapping(z, label)) + offsets
                 for label in labels.T
             ]
         )
-        losses = torch.stack([self._mismatch(ws, frames, wanted) for ws in guesses])
+        losses = torch.stack([self._mismatch(ws, wanted) for ws in guesses])
         return guesses[losses.argmin(0), torch.arange(len(frames))]
 
     def refine(self, frames: Tensor, start: Tensor, spread: Tensor, steps: int = STEPS) -> Tensor:
@@ -47,29 +50,23 @@ class Projector:
         directions in which the model's own grains vary, which keeps the result editable.
         """
         with torch.no_grad():
-            wanted = self.trunk(frames)
+            wanted = Appearance.of(frames, self.trunk)
         move = torch.zeros_like(start, requires_grad=True)
         # Adam by hand: importing torch.optim takes as long as a whole projection.
         momentum, energy = torch.zeros_like(start), torch.zeros_like(start[:, :, :1])
         for step in range(1, steps + 1):
             with torch.enable_grad():
                 loss = self._mismatch(
-                    start + move @ spread, frames, wanted
-                ) + PULL * move.square().mean((1, 2))
+                    start + move @ spread, wanted
+                ) + _PULL * move.square().mean((1, 2))
                 (slope,) = torch.autograd.grad(loss.sum(), move)
             momentum.lerp_(slope, 0.3)
             energy.lerp_(slope.square().mean(2, keepdim=True), 0.1)
-            rate = RATE * min(1, step / 3) * (1 + math.cos(math.pi * (step - 1) / steps)) / 2
+            rate = _RATE * min(1, step / 3) * (1 + math.cos(math.pi * (step - 1) / steps)) / 2
             move.data -= (
                 rate * momentum / (1 - 0.7**step) / ((energy / (1 - 0.9**step)).sqrt() + 1e-12)
             )
         return (start + move @ spread).detach()
 
-    def _mismatch(self, ws: Tensor, frames: Tensor, wanted: list[Tensor]) -> Tensor:
-        """Pixels settle colour and outline. Features keep the spines that pixels would blur away."""
-        drawn = self.generator(ws).expand_as(frames)
-        pixels = ((drawn - frames).square().mean((1, 2, 3)) + 1e-6).sqrt()
-        return PIX * pixels + feature_distance(self.trunk(drawn), wanted)
-
-
-RATE, PULL, PIX = 0.15, 0.02, 3
+    def _mismatch(self, ws: Tensor, wanted: Appearance) -> Tensor:
+        return Appearance.of(self.generator(ws), self.trunk).distance(wanted)

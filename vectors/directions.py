@@ -45,7 +45,7 @@ class Spread:
 class Directions:
     plain: Floats  # traits × num_ws × w_dim
     centres: Floats  # classes × w_dim: the mean of each taxon
-    spread: Floats  # w_dim × w_dim: the square root of the covariance
+    spread: Floats  # w_dim × w_dim: the covariance's square root, with a floor
 
     def save(self, path: Path) -> None:
         path.write_bytes(
@@ -70,7 +70,7 @@ def learn_directions(
     w = mapped.cpu().numpy().astype(float)
     centres = np.stack([w[label::classes].mean(0) for label in range(classes)])
     variances, axes = np.linalg.eigh(np.cov(w.T))
-    spread = axes * np.sqrt(variances.clip(0)) @ axes.T
+    spread = axes * (np.sqrt(variances.clip(0)) + 0.3 * np.sqrt(variances.mean())) @ axes.T
 
     readings: dict[int, list[float]] = {}
     for start in track(range(0, samples, 4), "Learning the vectors", report):
