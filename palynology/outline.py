@@ -88,8 +88,16 @@ class Outline:
                 heights.append(height)
                 t = np.linspace(0, 1, len(stretch))[:, None]
                 body[stretch] = first + t * chord + 4 * t * (1 - t) * bulge * outward
-        smooth = gaussian_filter1d(Outline.through(body).points, 2.5, axis=0, mode="wrap")
-        return Outline.through(smooth), np.array(heights)
+        # Feet stand at uneven heights, so the spinier the outline, the more its body is smoothed.
+        spiny_share = float((body != self.points).any(axis=1).mean())
+        return Outline.through(body)._smoothed(2.5 + 18 * spiny_share**2), np.array(heights)
+
+    def _smoothed(self, sigma_points: float) -> "Outline":
+        """Smoothed, with the same area."""
+        smooth = Outline.through(gaussian_filter1d(self.points, sigma_points, axis=0, mode="wrap"))
+        return Outline(
+            self.centre + (smooth.points - self.centre) * self.diameter / smooth.diameter
+        )
 
     def _nook_depths(self) -> Floats:
         """How far each point lies below the path of a grain-sized ball rolled around it."""

@@ -12,14 +12,16 @@ VIEW = 160  # The side of the square that the network looks at, in pixels.
 _WIDTHS = (24, 40, 56, 80, 112)
 
 
-def normalise(view: Floats, inside: NDArray[np.bool_]) -> Floats:
-    """The network's input, VIEW × VIEW × 4: contrast-normalised RGB, and where the image exists.
-
-    The floor on the contrast stops the noise of a blank image from being blown up into shapes.
-    """
+def exposure(view: Floats, inside: NDArray[np.bool_]) -> tuple[Floats, float]:
+    """A view's mean colour and contrast. The floor keeps a blank's noise from looking like shapes."""
     known = view[::2, ::2][inside[::2, ::2]] if inside[::2, ::2].any() else view[0]
     mean = known.mean(axis=0)
-    contrast = float((known - mean).std()) + 3
+    return mean, float((known - mean).std()) + 3
+
+
+def normalise(view: Floats, inside: NDArray[np.bool_]) -> Floats:
+    """The network's input, VIEW × VIEW × 4: normalised RGB, and where the image exists."""
+    mean, contrast = exposure(view, inside)
     return np.dstack([(view - mean) / contrast * inside[..., None], inside]).astype(np.float32)
 
 

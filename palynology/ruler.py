@@ -7,12 +7,13 @@ from pathlib import Path
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from contourpy import contour_generator
 
 from palynology.images import Box, Floats, Picture, Pixels
 from palynology.masks import ramp
 from palynology.outline import Outline
-from palynology.outliner import VIEW, Outliner, normalise
+from palynology.outliner import VIEW, Outliner, exposure, normalise
 from palynology.scale import Scale, Unit
 from palynology.tensors import load_weights
 from palynology.windows import Window
@@ -82,10 +83,19 @@ def find_outline(pixels: Pixels, box: Box | None = None) -> Outline | None:
     return outline if certainty >= _SURE and outline.diameter >= _SMALLEST_GRAIN_PX else None
 
 
+def soft_mask(frame: torch.Tensor) -> torch.Tensor:
+    """VIEW × VIEW: the grain in one RGB × H × W frame in −1…1, differentiably and at one look."""
+    levels = (F.interpolate(frame[None].cpu(), VIEW, mode="bilinear") + 1) * 127.5
+    inside = np.ones((VIEW, VIEW), bool)
+    mean, contrast = exposure(levels[0].detach().permute(1, 2, 0).numpy(), inside)
+    view = (levels - torch.from_numpy(mean)[:, None, None]) / contrast
+    return torch.sigmoid(_outliner()(F.pad(view, (0, 0, 0, 0, 0, 1), value=1))[0])
+
+
 def _look(pixels: Pixels, window: Window) -> tuple[Outline, float] | None:
     inside = window.depth(pixels) > 0
     view = torch.from_numpy(normalise(window.cut(pixels), inside))
-    with torch.inference_mode():
+    with torch.no_grad():
         chance = _outliner()(view[None].permute(0, 3, 1, 2))[0].sigmoid().numpy() * inside
     if chance.max() <= 0.5:
         return None

@@ -10,6 +10,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from palynology.images import Pixels
+from palynology.tensors import device_of, to_tensor
 from palynology.trunk import Trunk
 from training.encoder import feature_distance
 
@@ -39,6 +41,12 @@ class Appearance:
             + feature_distance(self.features, other.features)
             + 2 * feature_distance(*pooled)
         )
+
+
+def mismatch(first: Pixels, second: Pixels, trunk: Trunk) -> float:
+    """The cosine distance between two frames' features: 0 if they are the same."""
+    features = (trunk(to_tensor([frame]).to(device_of(trunk))) for frame in (first, second))
+    return float(feature_distance(*features))
 
 
 def _rms(gap: Tensor) -> Tensor:

@@ -40,7 +40,7 @@ class Projector:
                 for label in labels.T
             ]
         )
-        losses = torch.stack([self._mismatch(ws, wanted) for ws in guesses])
+        losses = torch.stack([self._loss(ws, wanted) for ws in guesses])
         return guesses[losses.argmin(0), torch.arange(len(frames))]
 
     def refine(self, frames: Tensor, start: Tensor, spread: Tensor, steps: int = STEPS) -> Tensor:
@@ -56,9 +56,9 @@ class Projector:
         momentum, energy = torch.zeros_like(start), torch.zeros_like(start[:, :, :1])
         for step in range(1, steps + 1):
             with torch.enable_grad():
-                loss = self._mismatch(
-                    start + move @ spread, wanted
-                ) + _PULL * move.square().mean((1, 2))
+                loss = self._loss(start + move @ spread, wanted) + _PULL * move.square().mean(
+                    (1, 2)
+                )
                 (slope,) = torch.autograd.grad(loss.sum(), move)
             momentum.lerp_(slope, 0.3)
             energy.lerp_(slope.square().mean(2, keepdim=True), 0.1)
@@ -68,5 +68,5 @@ class Projector:
             )
         return (start + move @ spread).detach()
 
-    def _mismatch(self, ws: Tensor, wanted: Appearance) -> Tensor:
+    def _loss(self, ws: Tensor, wanted: Appearance) -> Tensor:
         return Appearance.of(self.generator(ws), self.trunk).distance(wanted)

@@ -17,12 +17,13 @@ from palynology.images import Floats, Picture, read_image
 from palynology.outline import Outline
 from palynology.ruler import Traits
 from palynology.tensors import to_tensor
+from projector.appearance import mismatch
 from projector.fitting import STEPS, Projector, psnr
 from studio.latent import Latent, combine, read_latent
 from studio.model import Model
 from studio.results import UNKNOWN, Edit, Naming, Panel, Projection
 from vectors import editing
-from vectors.directions import TRAITS, values_of
+from vectors.directions import TRAITS, Spread, headroom, values_of
 from vectors.paths import blend_weights
 from vectors.targets import resolve
 
@@ -44,7 +45,7 @@ class Studio:
 
     @cached_property
     def vectors(self) -> dict[str, Latent]:
-        """Plain directions in w. Adding one (+100%) raises its trait by about two SDs."""
+        """Plain directions in w. One (+100%) spans from a median grain to an extreme one."""
         return {
             name: Latent(w, self.model)
             for name, w in zip(TRAITS, self.model.directions.plain, strict=True)
@@ -104,7 +105,10 @@ class Studio:
             latent = Latent(
                 next(fits), self.model, "reconstructed", frame.scale.unit, math.log(zoom)
             )
-            results.append(Projection(latent, frame, psnr(frame.pixels, latent.picture.pixels)))
+            pair = frame.pixels, latent.picture.pixels
+            results.append(
+                Projection(latent, frame, psnr(*pair), mismatch(*pair, self.model.trunk))
+            )
         return results
 
     def _fit(self, frames: list[Picture], steps: int) -> Floats:
@@ -156,18 +160,14 @@ class Studio:
     ) -> Edit:
         """:meth:`edit`, with what was requested beside what was measured."""
         latent = self.grain(grain)
-        traits = ruler.measure(latent.picture)
-        if traits is None:
-            raise PollenError("this latent draws no grain, so there is nothing to edit")
-        before, real = values_of(traits), dict(self.model.card.traits)
-        real["size"] = real["size"].times(math.exp(latent.log_zoom))
+        before, real = _standing(latent)
         asked = {
             name: target
             for name, target in zip(TRAITS, (size, spike, round), strict=True)
             if target is not None
         }
         requested = {
-            name: resolve(name, target, before[name], real[name].sd, traits.unit)
+            name: resolve(name, target, before[name], real[name].sd, latent.scale.unit)
             for name, target in asked.items()
         }
         if not requested:
@@ -175,9 +175,23 @@ class Studio:
         editor = editing.Editor(self.model.generator, self.model.directions, latent.scale, real)
         w, measured = editor.reach(latent.w, before, requested)
         reached = {
-            name: editor.is_near(name, measured[name], value) for name, value in requested.items()
+            name: editor.miss(name, measured[name], value) <= 1 for name, value in requested.items()
         }
         return Edit(replace(latent, w=w, kind="edited"), before, requested, measured, reached)
+
+    def nudge(self, grain: Grain, size: float = 0, spike: float = 0, round: float = 0) -> Latent:
+        """Add −1 to 1 of each plain vector, or less where the real range ends sooner.
+
+        It is instant, and unlike :meth:`edit` it neither measures the result nor holds anything.
+        """
+        latent = self.grain(grain)
+        present, real = _standing(latent)
+        for name, amount in zip(TRAITS, (size, spike, round), strict=True):
+            if amount:
+                latent += (
+                    amount * headroom(name, real[name], present[name], amount) * self.vectors[name]
+                )
+        return latent
 
     def interpolate(self, *grains: Grain, steps: int = 9) -> list[Latent]:
         """A path with ``steps`` points from each grain to the next."""
@@ -211,3 +225,11 @@ class Studio:
 
 def _is_latent_file(grain: Grain) -> bool:
     return not isinstance(grain, Latent | Picture) and Path(grain).suffix.lower() == ".npz"
+
+
+def _standing(latent: Latent) -> tuple[dict[str, float], dict[str, Spread]]:
+    """A grain's traits, and those of the model's real grains in the same terms."""
+    if latent.traits is None:
+        raise PollenError("this latent draws no grain, so there is nothing to edit")
+    real = latent.model.card.traits
+    return values_of(latent.traits), real | {"size": real["size"].times(math.exp(latent.log_zoom))}

@@ -93,10 +93,16 @@ def project_files(
                         "kind": fit.latent.kind,
                         "model": lab.model.card.id,
                     }
-                    row |= {"fit": "poor" if fit.poor else "good", "psnr_db": fit.psnr_db}
+                    row |= {
+                        "fit": "poor" if fit.poor else "good",
+                        "psnr_db": fit.psnr_db,
+                        "mismatch": fit.mismatch,
+                    }
                 rows.append(row)
         write_table(
-            folder / "manifest.csv", ("file", "kind", "model", "source", "fit", "psnr_db"), rows
+            folder / "manifest.csv",
+            ("file", "kind", "model", "source", "fit", "psnr_db", "mismatch"),
+            rows,
         )
     return rows
 

@@ -123,6 +123,8 @@ def train(
         networks = (
             _inherit(parent, frames) if parent else Networks(_architecture(frames, width or 32))
         )
+        if parent:
+            recipe = replace(recipe, rate=recipe.rate / 2)
         trainer = Trainer(networks, trunk, recipe, device)
         loop.run(
             trainer,
@@ -140,7 +142,8 @@ def train(
         }
         if frames.taxa:
             lessons = Budget(0.15 * budget.seconds, min(budget.images, 150 * len(frames.labels)))
-            parts["cnn"] = train_classifier(frames.pixels, frames.labels, trunk, lessons, report)
+            eye = parent.cnn.trunk if parent and parent.taxa else trunk
+            parts["cnn"] = train_classifier(frames.pixels, frames.labels, eye, lessons, report)
         for name, network in parts.items():
             save_weights(network, weights_path(folder, name))
         credit = " ".join(filter(None, [credit, parent.card.credit if parent else None]))

@@ -26,7 +26,6 @@ from palynology.names import one_spelling
 from palynology.pipeline import Detection, Pipeline, Settings
 from palynology.tables import write_table
 from palynology.tensors import save_weights
-from palynology.trunk import Trunk
 from studio.model import Model
 from studio.outputs import new_folder
 
@@ -62,7 +61,7 @@ def retrain(
         )
         torch.manual_seed(seed)
         budget = Budget(0.2 * seconds, 100 * len(labels))
-        classifier = train_classifier(crops, labels, Model().load(Trunk(), "trunk"), budget, report)
+        classifier = train_classifier(crops, labels, Model().cnn.trunk, budget, report)
         save_weights(classifier, folder / parts.CLASSIFIER)
         settings = Settings(detector, side, _UNTUNED_THRESHOLD, taxa)
         settings.save(folder)

@@ -24,13 +24,13 @@ _LONGEST_ROW = 9
 def save_grid(
     lab: Studio, grain: Grain, path: AnyPath, x: str = "size", y: str = "spike"
 ) -> list[Panel]:
-    """The grain with −100% to +100% of two plain vectors added. Returns the panels row by row."""
+    """The grain nudged by −100% to +100% along two traits. Returns the panels row by row."""
     check_suffix(path, STILLS)
     if x == y or not {x, y} <= set(TRAITS):
         raise PollenError(f"a grid needs two different traits out of {', '.join(TRAITS)}")
     centre = lab.grain(grain)
     shown = [
-        lab.describe(centre + across * lab.vectors[x] + up * lab.vectors[y])
+        lab.describe(lab.nudge(centre, **{x: across, y: up}))
         for up in _AMOUNTS[::-1]
         for across in _AMOUNTS
     ]

@@ -15,6 +15,7 @@ from palynology.documents import check_format
 from palynology.errors import PollenError
 from palynology.files import AnyPath
 from palynology.images import Floats, Kind, Picture
+from palynology.ruler import Traits, measure
 from palynology.scale import Scale, Unit
 from studio.model import Model
 
@@ -45,6 +46,10 @@ class Latent:
     @cached_property
     def picture(self) -> Picture:
         return pictures([self])[0]
+
+    @cached_property
+    def traits(self) -> Traits | None:
+        return measure(self.picture)
 
     def __add__(self, other: "Latent | int") -> "Latent":
         if not isinstance(other, Latent):

@@ -130,7 +130,7 @@ class Model:
             w = torch.lerp(torch.tensor(self.directions.centres[list(labels)]).to(w), w, truncation)
         return generator.per_layer(w).contiguous().cpu().numpy()
 
-    @torch.inference_mode()
+    @torch.no_grad()
     def draw(self, ws: Floats) -> Pixels:
         batches = torch.tensor(ws, dtype=torch.float32, device=self.device).split(
             4 if self.device.type == "cpu" else 64

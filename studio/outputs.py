@@ -32,6 +32,9 @@ def new_folder(
     draft = target / IN_PROGRESS
     if existed and not target.is_dir():
         raise PollenError(f"{target}: is a file, but this command writes a folder")
+    for source in map(Path, inputs):
+        if source.is_dir() and source.resolve() in (target.resolve(), *target.resolve().parents):
+            raise PollenError(f"{target}: lies in {source}, where it would pass for a taxon")
     if draft.exists() and not (draft / _MARKER).exists():
         raise PollenError(f"{draft}: is in the way; choose another output folder")
     if (

@@ -7,7 +7,7 @@ from palynology.ruler import Traits
 from studio.latent import Latent
 
 UNKNOWN = "unknown"
-POOR_FIT_DB = 22
+_POOR_MISMATCH = 0.11  # About twice that of a typical textured grain.
 
 
 @dataclass(frozen=True)
@@ -23,10 +23,11 @@ class Projection:
     latent: Latent
     target: Picture  # The framed original.
     psnr_db: float
+    mismatch: float  # In features. A plain ground flatters PSNR, and fine ornament harms it.
 
     @property
     def poor(self) -> bool:
-        return self.psnr_db < POOR_FIT_DB
+        return self.mismatch > _POOR_MISMATCH
 
 
 @dataclass(frozen=True)

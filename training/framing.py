@@ -9,8 +9,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.ndimage import distance_transform_edt
 
-from palynology.images import Picture, to_pixels
+from palynology.images import Floats, Picture, to_pixels
 from palynology.masks import distance_outside, ramp
 from palynology.outline import Outline
 from palynology.ruler import find_outline
@@ -19,6 +20,7 @@ from palynology.windows import Window
 
 RESOLUTIONS = (64, 128, 256, 512)
 _REACH = 0.48  # Of the frame's side. A grain within this circle can be turned freely.
+_SAME_COLOUR = 20  # In levels of 255.
 _WIDEST_SPAN = 1.7  # The largest grains are drawn at most this many times wider than the smallest.
 
 
@@ -86,11 +88,23 @@ def _isolate(picture: Picture, outline: Outline, window: Window) -> np.ndarray:
     away = distance_outside(window.from_image(outline.points), window.size)
     halo = 2 + 0.07 * outline.diameter / window.step
     candidates = ((away > halo) & (depth > 1), (away > 0) & (depth > 0), depth > 0)
-    ground = np.median(levels[next(pixels for pixels in candidates if pixels.sum() > 20)], axis=0)
+    around = levels[next((pixels for pixels in candidates if pixels.sum() > 20), candidates[-1])]
+    ground = _ground(around, levels[away == 0].mean(axis=0))
     rim = min(1.5 / window.step, 2) + 0.5  # Crops often keep a white line along an edge.
     to_edge = window.size / 2 - np.hypot(
         *(np.mgrid[: window.size, : window.size] + 0.5 - window.size / 2)
     )
     keep = ramp(away, halo, 0.2 * halo) * ramp(depth, rim, rim + 0.7 * halo) * ramp(to_edge, 0, 2)
+    neighbours = candidates[0] & (np.abs(levels - ground).max(axis=2) > 2 * _SAME_COLOUR)
+    if neighbours.any():  # They reach into the halo too.
+        keep *= ramp(distance_transform_edt(~neighbours), halo, 1.5 * halo)
     keep = np.maximum(keep, ramp(away, 2, 0) * ramp(depth, -0.5, rim))
     return ground + (levels - ground) * keep[..., None]
+
+
+def _ground(around: Floats, grain: Floats) -> Floats:
+    """The background's colour. In a clump, most of what is around has the grain's own colour."""
+    unlike = np.abs(around - grain).sum(axis=1)
+    rough = np.median(around[unlike >= np.median(unlike)], axis=0)
+    gaps = np.abs(around - rough).max(axis=1)
+    return np.median(around[gaps <= gaps.min() + _SAME_COLOUR], axis=0)

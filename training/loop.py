@@ -17,6 +17,7 @@ from training.trainer import Trainer
 
 CHECKPOINT = "checkpoint.safetensors"
 _SAVE_EVERY_S = 120
+_WARM_UP_STEPS = 30  # Adam's first steps are wild, and would wreck an inherited generator.
 
 
 def run(
@@ -51,6 +52,7 @@ def run(
     for step, done in enumerate(budget.steps(batch, spent, trainer.images_seen)):
         chosen = torch.multinomial(weights, batch, replacement=True)
         pace = min(1.0, 0.1 + 0.9 * (1 - done) / cool_down) if cool_down else 1.0
+        pace *= min(1, (trainer.images_seen / batch + 1) / _WARM_UP_STEPS)
         trainer.step(torch.from_numpy(frames[chosen.numpy()]), targets[chosen], pace)
         if step % 16 == 0 and trainer.device.type != "cpu":
             torch.accelerator.synchronize()  # Or the clock would time the queue, not the work.

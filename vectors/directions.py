@@ -41,6 +41,14 @@ class Spread:
         return Spread(**{name: value * factor for name, value in asdict(self).items()})
 
 
+def headroom(trait: str, real: Spread, present: float, amount: float) -> float:
+    """The share of a plain vector that a grain can take before it leaves the real range."""
+    marks = np.array([real.low, real.mean, real.high, present])
+    low, mean, high, here = np.log(marks) if trait == "size" else marks
+    room = (high - here if amount > 0 else here - low) / (max(high - mean, mean - low) + 1e-9)
+    return float(np.clip(1.2 * room + 0.1, 0.1, 1))
+
+
 @dataclass(frozen=True, eq=False)
 class Directions:
     plain: Floats  # traits × num_ws × w_dim
@@ -89,22 +97,25 @@ def learn_directions(
                     *picture.ground,
                     *middle.mean((0, 1)),
                 ]
-    np.savez(
-        "/work/scratch/readings.npz",
-        w=w[list(readings)],
-        r=list(readings.values()),
-        y=np.array(list(readings)) % classes,
-    )
-    plain = plain_vectors(w[list(readings)], np.array(list(readings.values())).reshape(-1, 9))
-    return Directions(plain[:, None].repeat(generator.shape.num_ws, 1), centres, spread)
+    plain = plain_vectors(w[list(readings)], np.array(list(readings.values())))
+    return Directions(plain[:, None] * shape_layers(generator), centres, spread)
+
+
+def shape_layers(generator: Generator) -> Floats:
+    """num_ws × 1: one for the layers that decide shape, zero for the last, which decide colour."""
+    count = generator.shape.num_ws
+    return (np.arange(count)[:, None] < count - 3).astype(np.float32)
 
 
 def plain_vectors(w: Floats, readings: Floats) -> Floats:
-    """How w differs between samples two SDs apart in one trait, and alike in the other readings."""
+    """How w differs between a median sample and an extreme one that is alike in all else.
+
+    ``readings`` has a column for each trait, and then for whatever else should not change.
+    """
     if len(w) < 2:
         return np.zeros((len(TRAITS), w.shape[1]))
     scores = (readings - readings.mean(0)) / (readings.std(0) + 1e-9)
-    slopes = np.linalg.solve(
-        scores.T @ scores + 0.01 * len(w) * np.eye(scores.shape[1]), scores.T @ (w - w.mean(0))
-    )
-    return 2 * slopes[: len(TRAITS)]
+    ridge = 0.01 * len(w) * np.eye(scores.shape[1])
+    slopes = np.linalg.solve(scores.T @ scores + ridge, scores.T @ (w - w.mean(0)))
+    low, median, high = np.percentile(scores, [2, 50, 98], axis=0)
+    return (np.maximum(high - median, median - low)[:, None] * slopes)[: len(TRAITS)]

@@ -1,6 +1,8 @@
 """Grains as HTML. Pictures travel inside it, so a slider needs one round trip and no file."""
 
 import base64
+from collections.abc import Iterator
+from contextlib import contextmanager
 from html import escape
 from pathlib import Path
 
@@ -14,7 +16,10 @@ CSS = """
 .cards { display: flex; gap: 8px; }
 .card { flex: 1; min-width: 0; max-width: 420px; margin: 0 auto; text-align: center; }
 .card .stage { position: relative; aspect-ratio: 1; border-radius: 8px; overflow: hidden; }
-.card img { position: absolute; inset: 0; margin: auto; max-width: none; }
+.card img {
+  position: absolute; left: 50%; top: 50%; translate: -50% -50%; margin: 0; max-width: none;
+  mask-image: radial-gradient(closest-side, black 96%, transparent);
+}
 .card b, .card span, .card small { display: block; overflow-wrap: anywhere; }
 #between .card { max-width: 220px; }
 .small .card { max-width: 190px; }
@@ -53,14 +58,19 @@ def upload(label: str) -> gr.UploadButton:
     return gr.UploadButton(label, file_count="single")
 
 
-def project_upload(lab: Studio, path: str) -> Projection:
-    """A bad upload gets a plain message, and leaves the page as it was."""
+@contextmanager
+def plain_errors(path: str = "") -> Iterator[None]:
+    """Bad input gets a message without the server's paths, and leaves the page as it was."""
     try:
+        yield
+    except PollenError as error:
+        message = str(error).replace(path, Path(path).name)
+        raise gr.Error(escape(message), print_exception=False) from None
+
+
+def project_upload(lab: Studio, path: str) -> Projection:
+    with plain_errors(path):
         (fit,) = lab.fit([read_image(path)])
         if fit is None:
             raise PollenError(f"{path}: no grain found; crop the image around one grain")
-    except PollenError as error:
-        raise gr.Error(
-            escape(str(error).replace(path, Path(path).name)), print_exception=False
-        ) from None
     return fit

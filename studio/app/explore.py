@@ -1,12 +1,22 @@
 """One grain and the three sliders."""
 
+from typing import NamedTuple
+
 import gradio as gr
 
 from studio import Latent, Studio
-from studio.app.cards import fit_cards, panel_card, project_upload, upload
+from studio.app.cards import fit_cards, panel_card, plain_errors, project_upload, upload
 
-_SLIDERS = {"size": "Size", "spike": "Spike", "round": "Roundness"}
+_SLIDERS = ("Size", "Spike", "Roundness")
 _TRUNCATION = 0.8
+_ROOM_TO_GROW = 1.4
+
+
+class Shown(NamedTuple):
+    """A visitor's grain, and the true width of the card, which stays put as the grain grows."""
+
+    latent: Latent
+    span: float
 
 
 def build(lab: Studio, page: gr.Blocks) -> None:
@@ -23,23 +33,20 @@ def build(lab: Studio, page: gr.Blocks) -> None:
             )
             with gr.Row():
                 another, own = gr.Button("Another grain"), upload("Use my micrograph")
-            sliders = [
-                gr.Slider(-100, 100, 0, step=1, label=f"{label} (%)") for label in _SLIDERS.values()
-            ]
+            sliders = [gr.Slider(-100, 100, 0, step=1, label=f"{label} (%)") for label in _SLIDERS]
             fit = gr.HTML(elem_id="fit")
 
-    def draw(latent: Latent | None, *amounts: float | None) -> str:
-        if latent is None:
+    def draw(shown: Shown | None, *percents: float | None) -> str:
+        if shown is None:
             return ""
-        moves = [
-            amount / 100 * lab.vectors[name]
-            for name, amount in zip(_SLIDERS, amounts, strict=True)
-            if amount
-        ]
-        return panel_card(lab.describe(sum(moves, latent)))
+        with plain_errors():
+            latent = lab.nudge(shown.latent, *((percent or 0) / 100 for percent in percents))
+        return panel_card(lab.describe(latent), shown.span)
 
     def start(latent: Latent, note: str = "") -> list[object]:
-        return [latent, draw(latent, 0, 0, 0), note, 0, 0, 0]
+        panel = lab.describe(latent)
+        shown = Shown(latent, _ROOM_TO_GROW * panel.span)
+        return [shown, panel_card(panel, shown.span), note, 0, 0, 0]
 
     def sample(name: str | None, number: int) -> list[object]:
         return [number + 1, *start(lab.sample(number, name, _TRUNCATION))]
@@ -48,16 +55,16 @@ def build(lab: Studio, page: gr.Blocks) -> None:
         projection = project_upload(lab, path)
         return start(projection.latent, fit_cards(projection))
 
-    shown = [grain, picture, fit, *sliders]
+    outputs = [grain, picture, fit, *sliders]
     gr.on(
         [page.load, taxon.change, another.click],
         sample,
         [taxon, seed],
-        [seed, *shown],
+        [seed, *outputs],
         show_progress="hidden",
         trigger_mode="always_last",
     )
-    own.upload(rebuild, own, shown, show_progress_on=picture)
+    own.upload(rebuild, own, outputs, show_progress_on=picture)
     gr.on(
         [slider.change for slider in sliders],
         draw,

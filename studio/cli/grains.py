@@ -142,7 +142,7 @@ def edit(
 ) -> None:
     """Make a grain larger, spinier or rounder. Writes a PNG and, beside it, its latent."""
     check_suffix(output, [".png"])
-    with new_files([output, output.with_suffix(".npz")], overwrite) as (picture, latent):
+    with new_files([output, output.with_suffix(".npz")], overwrite, [grain]) as (picture, latent):
         result = studio.Studio.load(model).try_edit(grain, size, spike, round)
         result.latent.picture.save(picture)
         result.latent.save(latent)

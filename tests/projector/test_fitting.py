@@ -17,6 +17,13 @@ def test_a_calibrated_grain_keeps_its_true_size_in_an_uncalibrated_model(lab):
     assert (traits.unit, traits.diameter) == ("um", pytest.approx(30, rel=0.08))
 
 
+def test_what_the_model_cannot_draw_is_a_poor_fit(lab):
+    picture = draw(ellipse(), 100, colour=(0, 200, 0))
+    squares = (np.indices(picture.pixels.shape[:2]) // 12).sum(0) % 2 == 0
+    picture.pixels[squares & (picture.pixels[..., 0] == 0)] = 0
+    assert [fit.poor for fit in lab.fit([picture, lab.render("seed:5")])] == [True, False]
+
+
 def test_real_grains_are_rebuilt(lab, data):
     taxa = ("cosmos_caudatus", "serjania_erecta", "ricinus_communis", "cissus_spinosa")
     originals = [read_image(min((data / "pollen73s" / "test" / taxon).iterdir())) for taxon in taxa]

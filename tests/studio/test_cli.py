@@ -62,6 +62,8 @@ def test_results_are_replaced_only_when_told(run):
     assert Path("out/seed0000.png").read_bytes() != first
     assert Path("out/notes.txt").read_text() == "mine"
 
+    assert "pass for a taxon" in run("prepare", "out", "-o", "out/frames", status=1)
+
     Path("e.npz").write_text("mine")
     assert "e.npz: already exists" in run("edit", "seed:1", "-o", "e.png", status=1)
 

@@ -30,6 +30,12 @@ def test_a_smooth_grain_grows_spines_at_the_same_size(lab):
     assert result.measured["size"] == pytest.approx(result.before["size"], rel=0.1)
 
 
+def test_a_round_grain_is_made_less_round_at_the_same_size(lab):
+    result = lab.try_edit("seed:1:cissus_spinosa", round=0.88)
+    assert result.measured["round"] == pytest.approx(0.88, abs=0.01)
+    assert result.measured["size"] == pytest.approx(result.before["size"], rel=0.04)
+
+
 def test_an_unreachable_target_says_so_and_keeps_a_grain(lab):
     result = lab.try_edit("seed:3", size="-99%")
     assert result.reached == {"size": False}
