@@ -53,6 +53,7 @@ def train_detector(
         private = {
             name: value for name, value in os.environ.items() if not name.startswith("ULTRALYTICS")
         }
+        private["PYTHONPATH"] = os.pathsep.join(sys.path)
         last = ""
         with subprocess.Popen(
             command,

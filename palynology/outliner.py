@@ -13,7 +13,7 @@ _WIDTHS = (24, 40, 56, 80, 112)
 
 
 def exposure(view: Floats, inside: NDArray[np.bool_]) -> tuple[Floats, float]:
-    """A view's mean colour and contrast. The floor keeps a blank's noise from looking like shapes."""
+    """A view's mean colour and contrast. The floor keeps a blank's noise looking faint."""
     known = view[::2, ::2][inside[::2, ::2]] if inside[::2, ::2].any() else view[0]
     mean = known.mean(axis=0)
     return mean, float((known - mean).std()) + 3

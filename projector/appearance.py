@@ -44,9 +44,9 @@ class Appearance:
 
 
 def mismatch(first: Pixels, second: Pixels, trunk: Trunk) -> float:
-    """The cosine distance between two frames' features: 0 if they are the same."""
-    features = (trunk(to_tensor([frame]).to(device_of(trunk))) for frame in (first, second))
-    return float(feature_distance(*features))
+    """The distance that projection minimises, between two frames."""
+    ours, theirs = to_tensor([first, second]).to(device_of(trunk)).split(1)
+    return float(Appearance.of(ours, trunk).distance(Appearance.of(theirs, trunk)))
 
 
 def _rms(gap: Tensor) -> Tensor:

@@ -128,7 +128,7 @@ class Studio:
         )
 
     def measure(self, grain: Grain) -> Traits | None:
-        """The ruler's reading, or ``None`` if no grain is found. Images are measured as they are."""
+        """The ruler's reading, or ``None`` without a grain. Images are measured as they are."""
         return ruler.measure(self._picture(grain))
 
     def identify(self, grain: Grain) -> Naming:

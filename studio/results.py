@@ -7,7 +7,7 @@ from palynology.ruler import Traits
 from studio.latent import Latent
 
 UNKNOWN = "unknown"
-_POOR_MISMATCH = 0.11  # About twice that of a typical textured grain.
+_POOR_MISMATCH = 0.65  # About twice that of a typical textured grain.
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Projection:
     latent: Latent
     target: Picture  # The framed original.
     psnr_db: float
-    mismatch: float  # In features. A plain ground flatters PSNR, and fine ornament harms it.
+    mismatch: float  # Decides `poor`: a plain ground flatters PSNR, and fine ornament harms it.
 
     @property
     def poor(self) -> bool:

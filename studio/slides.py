@@ -67,7 +67,7 @@ def _background(ground: Floats, side: int, rng: Generator) -> Floats:
             level, kind = int(rng.uniform(50, 150)), rng.random()
             if kind < 0.08:
                 pen.circle((x, y), size * 3, outline=level, width=2)
-            elif kind < 0.3:
+            elif kind < 0.3 and softness < 1:  # A fibre.
                 pen.line(
                     (rng.normal(0, size * 2, (4, 2)).cumsum(0) + (x, y)).ravel().tolist(),
                     level,
@@ -103,7 +103,8 @@ def _paste(slide: Floats, grain: Cutout, centre: Floats, zoom: float, ground: Fl
     frame_side = len(grain.picture.pixels)
     size = max(4, round(frame_side * zoom))
     points = grain.outline.points * size / frame_side
-    patch = _resized(grain.picture.pixels, size)
+    image = Image.fromarray(grain.picture.pixels).resize((size, size), Image.Resampling.LANCZOS)
+    patch = np.asarray(image, np.float32)
     patch = (patch + _PEDESTAL) * (ground + _PEDESTAL) / (
         grain.picture.ground + _PEDESTAL
     ) - _PEDESTAL
@@ -123,18 +124,10 @@ def _paste(slide: Floats, grain: Cutout, centre: Floats, zoom: float, ground: Fl
     return Mark((left, top, right, bottom), grain.taxon, outline[::2])
 
 
-def _resized(pixels: Pixels, size: int) -> Floats:
-    return np.asarray(
-        Image.fromarray(pixels).resize((size, size), Image.Resampling.LANCZOS), np.float32
-    )
-
-
 def _photograph(slide: Floats, rng: Generator) -> Pixels:
     """Uneven light, a colour cast, focus and sensor noise."""
-    light = (
-        _resized(to_pixels(128 + rng.normal(0, 7, (3, 3, 1)) + rng.normal(0, 4, 3)), len(slide))
-        / 128
-    )
+    bumps = np.exp(-2 * (np.linspace(0, 2, len(slide))[:, None] - np.arange(3)) ** 2)
+    light = (bumps @ rng.normal(0, 0.05, (3, 3)) @ bumps.T)[..., None] + rng.normal(1, 0.03, 3)
     image = Image.fromarray(to_pixels(slide * light)).filter(
         ImageFilter.GaussianBlur(rng.uniform(0, 0.7))
     )

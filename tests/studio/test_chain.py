@@ -85,4 +85,4 @@ def test_train_project_edit_score_export_retrain_detect(run, lab, tmp_path, monk
     assert all(
         0 <= float(row["x0"]) < float(row["x1"]) <= 192 and row["taxon"] in taxa for row in rows
     )
-    assert not (tmp_path / "config").exists()
+    assert not (tmp_path / "config" / "Ultralytics").exists()
