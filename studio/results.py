@@ -7,7 +7,7 @@ from palynology.ruler import Traits
 from studio.latent import Latent
 
 UNKNOWN = "unknown"
-_POOR_MISMATCH = 0.65  # About twice that of a typical textured grain.
+_POOR_MISMATCH = 0.6  # About twice that of a typical textured grain.
 
 
 @dataclass(frozen=True)
