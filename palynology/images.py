@@ -42,8 +42,14 @@ class Picture:
         return np.median(self.pixels[[0, -1]], axis=(0, 1))
 
     def calibrated(self, um_per_px: float | None) -> "Picture":
-        """The same picture with this pixel size, if one is given."""
-        return self if um_per_px is None else replace(self, scale=Scale("um", um_per_px))
+        """The same picture with this pixel size, if one is given.
+
+        For a frame or a generated image in px, it is the pixel size of the source photographs.
+        """
+        if um_per_px is None:
+            return self
+        known = self.scale if self.scale.unit == "px" else Scale()
+        return replace(self, scale=Scale("um", known.factor * um_per_px, known.power))
 
     def save(self, path: AnyPath) -> None:
         """Write a PNG whose metadata keeps the scale and the origin."""

@@ -11,10 +11,10 @@ from palynology.errors import PollenError
 from palynology.images import Picture, Pixels, check_size, to_eight_bits, upright_rgb
 from palynology.scale import Scale
 
-# ImageJ writes "inch" for a mere dpi tag, so inches are no calibration.
 _UM_PER_UNIT = {"nm": 1e-3, "mm": 1e3, "cm": 1e4, "m": 1e6} | dict.fromkeys(
     ("um", "µm", "μm", "\\u00b5m", "micron", "microns", "micrometer", "micrometre"), 1.0
 )
+_COARSEST_UM = 40  # Coarser pixels are a dpi tag in disguise: 600 dpi makes 42 µm.
 _LEVELS_AS_STORED = (tifffile.PHOTOMETRIC.MINISBLACK, tifffile.PHOTOMETRIC.RGB)
 
 
@@ -29,7 +29,7 @@ def read_tiff(path: Path) -> Picture:
             with Image.open(path) as image:
                 pixels = upright_rgb(image)
         sizes = _pixel_size_um(tiff)
-    if sizes is None:
+    if sizes is None or not 0 < sizes[0] < _COARSEST_UM:
         return Picture(pixels)
     if not np.isclose(*sizes, rtol=0.01):
         raise PollenError(f"{path}: its pixels are not square ({sizes[0]:g} × {sizes[1]:g} µm)")

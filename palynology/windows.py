@@ -32,6 +32,9 @@ class Window:
     def cut(self, pixels: Pixels) -> Floats:
         """The window's RGB levels. Past the image's edge, the edge repeats."""
         height, width = pixels.shape[:2]
+        if (factor := int(self.step / 8)) > 1:  # Padding a huge window at full size wastes memory.
+            reduced = Window(self.x / factor, self.y / factor, self.side / factor, self.size)
+            return reduced.cut(np.asarray(Image.fromarray(pixels).reduce(factor)))
         reach = self.side / 2 + 3 * max(1, self.step) + 1  # Lanczos looks three samples away.
         left, top = math.floor(self.x - reach), math.floor(self.y - reach)
         rows = np.arange(top, math.ceil(self.y + reach)).clip(0, height - 1)

@@ -64,7 +64,8 @@ def frames_of(
     """A source's frames: as they are if it is prepared as asked, otherwise prepared now."""
     if dataset.is_prepared(source) and um_per_px is None:
         framing = dataset.read_framing(source)
-        if like in (None, framing, framing.resolution):
+        like = like or framing.resolution
+        if like == framing or (like == framing.resolution and dataset.has_own_framing(source)):
             yield dataset.load_frames(source)
             return
     with TemporaryDirectory(prefix="pollen-studio-") as scratch:

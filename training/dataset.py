@@ -87,7 +87,10 @@ def prepare(
         sheet += [frame.pixels] * (specimen in shown)
     write_table(target / "grains.csv", _COLUMNS, rows.values())
     contact_sheet(sheet, 16).save(target / "contact-sheet.png")
-    write_document(target / "framing.json", {"format": _FORMAT, "framing": asdict(framing)})
+    write_document(
+        target / "framing.json",
+        {"format": _FORMAT, "fitted": framing is not like, "framing": asdict(framing)},
+    )
     return Counter(specimen in found for specimen in rows)
 
 
@@ -101,6 +104,11 @@ def _fit(found: dict[Specimen, tuple[Outline, Traits]], resolution: int) -> Fram
     diameters = [traits.diameter for _, traits in found.values()]
     reaches = [outline.reach / outline.body.diameter for outline, _ in found.values()]
     return Framing.fit(diameters, reaches, next(iter(examples)), resolution)
+
+
+def has_own_framing(folder: Path) -> bool:
+    """Whether the law was fitted to these grains. A borrowed one may not tell their sizes."""
+    return read_document(folder / "framing.json", _FORMAT, lambda stored: bool(stored["fitted"]))
 
 
 def read_framing(folder: Path) -> Framing:

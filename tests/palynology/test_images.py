@@ -46,6 +46,12 @@ def sideways(path):
         ("alpha.png", lambda path: Image.fromarray(CLEAN).convert("RGBA").save(path)),
         ("sideways.png", sideways),
         ("sideways.tif", sideways),
+        (
+            "cm.tif",
+            lambda path: tifffile.imwrite(
+                path, CLEAN, imagej=True, resolution=(118, 118), metadata={"unit": "cm"}
+            ),
+        ),
         ("dpi.tif", lambda path: Image.fromarray(CLEAN).save(path, dpi=(300, 300))),
     ],
 )
@@ -82,6 +88,10 @@ def test_a_png_keeps_its_scale_and_origin(tmp_path):
     Picture(CLEAN, Scale("um", 0.003, 2.5), "edited", "abc").save(tmp_path / "a.png")
     back = read_image(tmp_path / "a.png")
     assert (back.scale, back.kind, back.model_id) == (Scale("um", 0.003, 2.5), "edited", "abc")
+
+
+def test_calibrating_a_frame_keeps_its_zoom():
+    assert Picture(CLEAN, Scale("px", 3, 2)).calibrated(0.5).scale == Scale("um", 1.5, 2)
 
 
 def test_a_truncated_file_is_named(tmp_path):

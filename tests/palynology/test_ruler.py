@@ -72,7 +72,7 @@ def test_a_small_grain_off_centre_and_a_box_in_a_field():
         np.zeros((90, 90, 3)),
         np.full((200, 130, 3), 255),
         np.full((1, 1, 3), 90),
-        np.full((2, 900, 3), 90),
+        np.full((2, 90_000, 3), 90),
         np.random.default_rng(0).normal(200, 4, (150, 150, 3)),
         np.random.default_rng(0).uniform(0, 255, (150, 150, 3)),
         np.linspace(100, 220, 150)[:, None, None] * np.ones((150, 150, 3)),

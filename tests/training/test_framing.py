@@ -3,10 +3,12 @@ import shutil
 import numpy as np
 import pytest
 
-from palynology.errors import PollenError
+from palynology.budget import quiet
+from palynology.errors import PollenError, stop
 from palynology.images import Picture, read_image
 from palynology.ruler import find_outline, measure
 from palynology.tables import read_table
+from studio.building import frames_of
 from tests.shapes import BRIGHT, draw, ellipse, spiny
 from training import dataset
 from training.framing import Framing
@@ -55,6 +57,14 @@ def test_a_prepared_folder_keeps_taxa_and_true_sizes(collection, tmp_path, side)
             "um",
             pytest.approx(float(row["diameter"]), rel=0.02),
         )
+
+
+def test_training_refits_a_borrowed_law_so_that_sizes_are_not_lost(collection, tmp_path):
+    dataset.prepare(collection, tmp_path, WIDE, um_per_px=0.5)
+    with frames_of(tmp_path, None, None, quiet, stop) as frames:
+        sizes = [measure(Picture(frame, frames.framing.scale)).diameter for frame in frames.pixels]
+        assert frames.framing.unit == "um"
+        assert sizes == pytest.approx(frames.traits["diameter"], rel=0.03)
 
 
 def test_mixed_units_are_refused(collection, tmp_path):
