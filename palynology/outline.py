@@ -14,6 +14,7 @@ _POINTS = 512
 _SMALLEST_NOOK = 0.003
 _WIDEST_SPINE = 0.36
 _LOWEST_SPINE = 0.004
+_MOST_BLUR = 0.008
 _TALLEST_IN_NOOKS = 9  # A lobe that is this much taller than its feet are deep is a corner.
 
 
@@ -73,8 +74,10 @@ class Outline:
         """
         size, depth = self.diameter, self._nook_depths()
         deepest = depth == maximum_filter1d(depth, 5, mode="wrap")
-        feet = np.flatnonzero(deepest & (depth > _SMALLEST_NOOK * size))
+        ripple = depth < 0.2 * maximum_filter1d(depth, 41, mode="wrap")  # On the flank of a spine.
+        feet = np.flatnonzero(deepest & ~ripple & (depth > _SMALLEST_NOOK * size))
         body, heights = self.points.copy(), []
+        body[feet] = self._sharpened(feet, np.minimum(_MOST_BLUR * size, depth[feet] / 6))
         for start, end in zip(feet, np.append(feet[1:], feet[:1] + _POINTS), strict=True):
             stretch = np.arange(start, end + 1) % _POINTS
             first, chord = body[stretch[0]], body[stretch[-1]] - body[stretch[0]]
@@ -92,6 +95,18 @@ class Outline:
         spiny_share = float((body != self.points).any(axis=1).mean())
         return Outline.through(body)._smoothed(2.5 + 18 * spiny_share**2), np.array(heights)
 
+    def _sharpened(self, feet: np.ndarray, limits: Floats) -> Floats:
+        """Where the two flanks of each nook would meet, had blur not filled its bottom."""
+        step = max(1, round(0.012 * self.diameter / self.perimeter * _POINTS))
+        far_a, a, here, b, far_b = (self.points[(feet + k * step) % _POINTS] for k in range(-2, 3))
+        into_a, into_b = a - far_a, b - far_b
+        turn = _cross(into_a, into_b)
+        along = _cross(b - a, into_b) / np.where(np.abs(turn) > 1e-12, turn, np.inf)
+        shift = a + along[:, None] * into_a - here
+        inward = _cross(b - a, shift) > 0
+        share = np.minimum(1, limits / (np.hypot(*shift.T) + 1e-12)) * inward
+        return here + shift * share[:, None]
+
     def _smoothed(self, sigma_points: float) -> "Outline":
         """Smoothed, with the same area."""
         smooth = Outline.through(gaussian_filter1d(self.points, sigma_points, axis=0, mode="wrap"))
@@ -105,6 +120,10 @@ class Outline:
         shape = shapely.Polygon(self.points).simplify(size / 2000)
         rolled = shape.buffer(size / 2, quad_segs=24).buffer(-size / 2, quad_segs=24)
         return shapely.distance(shapely.points(self.points), rolled.boundary)
+
+
+def _cross(a: Floats, b: Floats) -> Floats:
+    return a[:, 0] * b[:, 1] - a[:, 1] * b[:, 0]
 
 
 def signed_area(points: Floats) -> float:

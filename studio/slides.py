@@ -104,7 +104,7 @@ def _paste(slide: Floats, grain: Cutout, centre: Floats, zoom: float, ground: Fl
     size = max(4, round(frame_side * zoom))
     points = grain.outline.points * size / frame_side
     image = Image.fromarray(grain.picture.pixels).resize((size, size), Image.Resampling.LANCZOS)
-    patch = np.asarray(image, np.float32)
+    patch: Floats = np.asarray(image, np.float32)
     patch = (patch + _PEDESTAL) * (ground + _PEDESTAL) / (
         grain.picture.ground + _PEDESTAL
     ) - _PEDESTAL

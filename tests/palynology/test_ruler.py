@@ -6,7 +6,14 @@ from palynology.images import Picture, read_image
 from palynology.ruler import find_outline, measure
 from tests.shapes import draw, ellipse, paint, placed, polygon, spiny
 
-SHAPES = {"disc": ellipse(), "oval": ellipse(1.8), "triangle": polygon(3), "spiny": spiny()}
+SHAPES = {
+    "disc": ellipse(),
+    "oval": ellipse(1.8),
+    "triangle": polygon(3),
+    "spiny": spiny(),
+    "star": spiny(12, 0.2, 1),
+    "sparse": spiny(8, 0.15),
+}
 LOOKS = {
     "stained": {"noise": 2},
     "dark field": {"ground": (0, 0, 0), "colour": (190, 190, 190)},
