@@ -83,9 +83,13 @@ class Pipeline:
             load_weights(network, folder / name)
             network.to(self._device)
 
-    def detect(self, pixels: Pixels, threshold: float | None = None) -> Sequence[Detection]:
+    def detect(
+        self, pixels: Pixels, threshold: float | None = None, most: int | None = None
+    ) -> Sequence[Detection]:
         """The grains in a field, the surest first."""
-        found = self._boxes(pixels, self.settings.threshold if threshold is None else threshold)
+        found = self._boxes(pixels, self.settings.threshold if threshold is None else threshold)[
+            :most
+        ]
         if not len(found):
             return []
         boxes = [(x0, y0, x1, y1) for x0, y0, x1, y1 in found[:, :4].tolist()]

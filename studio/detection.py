@@ -148,8 +148,12 @@ def _crops(fields: list[Field], report: Report) -> tuple[Pixels, list[int], list
 
 
 def _results(trained: Pipeline, fields: list[Field], report: Report) -> Pairs:
+    """Even faint detections, for the precision-recall curve, but not thousands: each is named."""
     return [
-        (trained.detect(read_image(field.path).pixels, 0.001), field.marks)
+        (
+            trained.detect(read_image(field.path).pixels, 0.001, 100 + 2 * len(field.marks)),
+            field.marks,
+        )
         for field in track(fields, "Evaluating", report)
     ]
 

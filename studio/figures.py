@@ -119,7 +119,7 @@ def _show(axes: Axes, panel: Panel, widest: float) -> None:
         facecolor=panel.picture.ground / 255,
     )
     # The frame's edge fades into the plain ground around it.
-    edge = np.minimum(np.arange(len(pixels)), np.arange(len(pixels))[::-1]).clip(max=3) * 85
+    edge = np.minimum(np.arange(len(pixels)), np.arange(len(pixels))[::-1]).clip(max=5) * 51
     axes.imshow(
         np.dstack([pixels, np.minimum.outer(edge, edge)]),
         extent=(-half, half, -half, half),
