@@ -103,7 +103,7 @@ def _splits(
     source: Path, val: AnyPath | None, test: AnyPath | None, synthetic: AnyPath | None
 ) -> dict[str, list[Field]]:
     """Only real photographs that training never sees may judge the result."""
-    train = _fields(source)
+    train = _fields(source) + [field for field in _fields(source, "val") if not _is_real(field)]
     if synthetic is not None:
         train += _fields(synthetic) + _fields(synthetic, "val")
     splits = {"train": list({field.path: field for field in train}.values())}
@@ -113,18 +113,20 @@ def _splits(
         for field in (
             _fields(source, name) if given is None else _fields(given, name) or _fields(given)
         ):
-            real, digest = read_image(field.path).kind == "real", _digest(field)
+            real, digest = _is_real(field), _digest(field)
             if real and digest not in seen:
                 splits[name].append(field)
             elif given is not None:
                 reason = "is in an earlier split too" if real else "is synthetic"
                 raise PollenError(f"{field.path}: {reason}, so it cannot serve as --{name}")
-            elif digest not in seen:
-                splits["train"].append(field)
         seen |= {_digest(field) for field in splits[name]}
     if not any(field.marks for field in splits["train"]):
         raise PollenError(f"{source}: its annotations hold no boxes")
     return splits
+
+
+def _is_real(field: Field) -> bool:
+    return read_image(field.path).kind == "real"
 
 
 def _digest(field: Field) -> bytes:

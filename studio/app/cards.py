@@ -22,7 +22,7 @@ CSS = """
 }
 .card b, .card span, .card small { display: block; overflow-wrap: anywhere; }
 #between .card { max-width: 220px; }
-.small .card { max-width: 190px; }
+.small .card, #fit .card { max-width: 170px; }
 #strip .card { font-size: 0.78em; }
 """
 
