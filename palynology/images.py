@@ -38,8 +38,8 @@ class Picture:
 
     @property
     def ground(self) -> Floats:
-        """The RGB colour along the top and bottom edges: a frame's plain background."""
-        return np.median(self.pixels[[0, -1]], axis=(0, 1))
+        """A frame's plain background, read just inside the rim that a young generator leaves."""
+        return np.median(self.pixels[[3, -4]], axis=(0, 1))
 
     def calibrated(self, um_per_px: float | None) -> "Picture":
         """The same picture with this pixel size, if one is given.
