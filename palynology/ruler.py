@@ -21,7 +21,7 @@ from palynology.windows import Window
 _MARGIN = 1.12  # The closest look leaves this much room around the grain's reach.
 # The heights at which a bump starts to count as a spine, and counts in full.
 _SPINE_DIAMETERS, _SPINE_PX = np.array([0.005, 0.02]), (0.7, 1.8)
-_SMALLEST_GRAIN_PX = 8
+_SMALLEST_GRAIN_PX, _SMALLEST_EYEPIECE_PX = 8, 500
 _SURE = 0.8  # The mean probability inside an outline, below which it is not a grain.
 
 
@@ -80,7 +80,20 @@ def find_outline(pixels: Pixels, box: Box | None = None) -> Outline | None:
         if look and abs(math.log(closer.side / window.side)) < 0.06:
             break
         window = closer
-    return outline if certainty >= _SURE and outline.diameter >= _SMALLEST_GRAIN_PX else None
+    if certainty < _SURE or outline.diameter < _SMALLEST_GRAIN_PX or _is_eyepiece(pixels, outline):
+        return None
+    return outline
+
+
+def _is_eyepiece(pixels: Pixels, outline: Outline) -> bool:
+    """A whole field of view: a large, evenly lit disc on black, with small things lying in it."""
+    if outline.diameter < _SMALLEST_EYEPIECE_PX or np.median(pixels[[0, -1]][:, [0, -1]]) > 30:
+        return False
+    x, y = outline.centre
+    middle = Window(x, y, 0.62 * outline.diameter, VIEW).cut(pixels)
+    light = np.median(middle, axis=(0, 1))
+    things = float((np.abs(middle - light).max(axis=2) > 40).mean())
+    return bool(light.mean() > 80 and _circularity(outline) > 0.9 and 0 < things < 0.3)
 
 
 def soft_mask(frame: torch.Tensor) -> torch.Tensor:

@@ -89,6 +89,13 @@ def test_no_grain_is_an_answer(levels):
     assert measure(Picture(levels.astype(np.uint8))) is None
 
 
+def test_a_whole_field_of_view_is_no_grain_but_a_large_plain_disc_is():
+    disc = draw(ellipse(), 700, room=1.1, **LOOKS["dark field"])
+    assert measure(disc).diameter == pytest.approx(700, rel=0.01)
+    disc.pixels[300:330, 400:430] = disc.pixels[450:480, 350:380] = (150, 60, 140)
+    assert measure(disc) is None
+
+
 def test_spike_separates_real_spiny_taxa(data):
     spikes = {True: [], False: []}
     for path in sorted((data / "pollen73s" / "test").glob("*/*")):
