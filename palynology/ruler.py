@@ -93,7 +93,7 @@ def _is_eyepiece(pixels: Pixels, outline: Outline) -> bool:
     middle = Window(x, y, 0.62 * outline.diameter, VIEW).cut(pixels)
     light = np.median(middle, axis=(0, 1))
     things = float((np.abs(middle - light).max(axis=2) > 40).mean())
-    return bool(light.mean() > 80 and _circularity(outline) > 0.9 and 0 < things < 0.3)
+    return bool(light.mean() > 80 and 0 < things < 0.3)
 
 
 def soft_mask(frame: torch.Tensor) -> torch.Tensor:

@@ -24,7 +24,7 @@ _SIZE_TOLERANCE = 0.03  # A share of the size.
 _SHAPE_TOLERANCE = 0.15  # In SDs of the real grains.
 _HOLDING = 0.3  # How much a held trait counts beside a requested one.
 _ROUNDS = 16
-_LONGEST_STEP = 1.5  # In SDs of w.
+_LONGEST_STEP = 0.35  # In SDs of w. Near a circle the slope is flat, and a full step runs wild.
 _SPIKE_STEP, _MOST_SPIKE = 0.3, 0.9  # In plain vectors.
 
 

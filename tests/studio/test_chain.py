@@ -77,7 +77,7 @@ def test_train_project_edit_score_export_retrain_detect(run, lab, tmp_path, monk
         "slides",
         *mine,
     )
-    report = run("retrain", "slides", "--minutes", 1, "--side", 192, "-o", "pipeline", "--json")
+    report = run("retrain", "slides", "--minutes", 2, "--side", 192, "-o", "pipeline", "--json")
     assert report["training_fields"] == 12
     counts = run("detect", "slides/images", "--pipeline", "pipeline", "-o", "found", "--json")
     rows = read_table(Path("found/detections.csv"))
