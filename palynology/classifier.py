@@ -1,16 +1,17 @@
 """The taxon CNN: the pretrained trunk, fine-tuned on frames."""
 
 import math
+import time
 from collections.abc import Sequence
 
-import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from palynology import jitter
+from palynology import checkpoints, jitter
 from palynology.budget import Budget, Report, quiet
 from palynology.images import Floats, Pixels
+from palynology.stack import Images
 from palynology.tensors import best_device, channels_last, device_of, mixed_precision, to_tensor
 from palynology.trunk import WIDTHS, Trunk
 
@@ -35,7 +36,7 @@ class TaxonCNN(nn.Module):
         return self.head(torch.cat([stage.mean((2, 3)) for stage in self.trunk(images)[1:]], dim=1))
 
     @torch.inference_mode()
-    def probabilities(self, frames: Pixels | Sequence[Pixels]) -> Floats:
+    def probabilities(self, frames: Images | Sequence[Pixels]) -> Floats:
         """N × taxa."""
         batches = (frames[start : start + _BATCH] for start in range(0, len(frames), _BATCH))
         logits = [self(to_tensor(batch).to(device_of(self))) for batch in batches]
@@ -43,22 +44,39 @@ class TaxonCNN(nn.Module):
 
 
 def train_classifier(
-    frames: Pixels, labels: Sequence[int], trunk: Trunk, budget: Budget, report: Report = quiet
+    frames: Images,
+    labels: Sequence[int],
+    trunk: Trunk,
+    budget: Budget,
+    report: Report = quiet,
+    *,
+    device: torch.device | None = None,
+    seed: int = 0,
+    checkpoint: checkpoints.Checkpoint | None = None,
 ) -> TaxonCNN:
     """Fine-tune a copy of ``trunk``, drawing every taxon equally often."""
-    device, targets = best_device(), torch.tensor(labels)
+    device, targets = device or best_device(), torch.tensor(labels)
+    checkpoints.seed_step(seed)
     network = TaxonCNN(max(labels) + 1)
     network.trunk.load_state_dict(trunk.state_dict())
     channels_last(network).to(device)
     rates = (1e-3, 4e-3)
     groups = [{"params": part.parameters()} for part in (network.trunk, network.head)]
     optimiser = torch.optim.AdamW(groups, weight_decay=0.05, fused=True)
-    rarity = 1 / targets.bincount()[targets]
-    for step, done in enumerate(budget.steps(_BATCH)):
+    rarity, first, spent = 1 / targets.bincount()[targets], 0, 0
+    if checkpoint and (state := checkpoint.read()):
+        checkpoints.restore(state, network, optimiser)
+        first, spent = state["progress"].tolist()
+    start = saved_at = time.monotonic()
+    for step, done in enumerate(budget.steps(_BATCH, spent, first * _BATCH), first + 1):
+        checkpoints.seed_step(seed, step)
         for group, rate in zip(optimiser.param_groups, rates, strict=True):
-            group["lr"] = rate * min(1, (step + 1) / 10) * (1 + math.cos(math.pi * done)) / 2
+            group["lr"] = rate * min(1, step / 10) * (1 + math.cos(math.pi * done)) / 2
+        for layer in network.modules():  # Or a short run would end on stale statistics.
+            if isinstance(layer, nn.BatchNorm1d | nn.BatchNorm2d):
+                layer.momentum = max(0.1, 1 / step)
         chosen = torch.multinomial(rarity, _BATCH, replacement=True)
-        images = _vary(to_tensor(frames[np.asarray(chosen)]).to(device))
+        images = _vary(to_tensor(frames[chosen.numpy()]).to(device))
         with mixed_precision(device):
             loss = F.cross_entropy(
                 network(images), targets[chosen].to(device), label_smoothing=0.02
@@ -67,6 +85,10 @@ def train_classifier(
         loss.backward()
         optimiser.step()
         report("Training the taxon CNN", done)
+        if checkpoint and time.monotonic() - saved_at > checkpoints.EVERY_S:
+            saved_at = time.monotonic()
+            progress = {"progress": torch.tensor([step, int(spent + saved_at - start)])}
+            checkpoint.write(checkpoints.learning_state(network, optimiser) | progress)
     report("Training the taxon CNN", 1)
     return network.eval().requires_grad_(False)
 

@@ -23,6 +23,8 @@ def normal(images: Tensor, spread: float, probability: Tensor | float) -> Tensor
 
 def move(images: Tensor, linear: Tensor, shift: Tensor, mode: str = "bilinear") -> Tensor:
     """Sample at ``linear @ (x, y) + shift``, where the image spans −1…1; its edge repeats."""
+    if images.is_mps:  # Not every release of PyTorch has these modes and their gradients there.
+        return move(images.cpu(), linear.cpu(), shift.cpu(), mode).to(images.device)
     side = images.shape[-1]
     axis = (torch.arange(side, device=images.device) * 2 + 1) / side - 1
     x, y = axis.view(1, 1, -1, 1), axis.view(1, -1, 1, 1)

@@ -20,8 +20,8 @@ def to_tensor(pixels: Pixels | Sequence[Pixels] | Tensor) -> Tensor:
 
 
 def from_tensor(images: Tensor) -> Pixels:
-    """The inverse of :func:`to_tensor`. Grey images come back as RGB."""
-    levels = (images.detach().float().expand(-1, 3, -1, -1) + 1) * 127.5
+    """The inverse of :func:`to_tensor`."""
+    levels = (images.detach().float() + 1) * 127.5
     return levels.round().clamp(0, 255).byte().permute(0, 2, 3, 1).contiguous().cpu().numpy()
 
 
@@ -29,12 +29,21 @@ def best_device() -> torch.device:
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
 
+def training_device(name: str | None = None) -> torch.device:
+    """The device named, or else CUDA, Apple's MPS or the CPU, whichever is the first present."""
+    present = {"cuda": torch.cuda.is_available(), "mps": torch.mps.is_available(), "cpu": True}
+    usable = [kind for kind in present if present[kind]]
+    if name not in (None, *usable):
+        raise PollenError(f"device {name!r}: this machine has {', '.join(usable)}")
+    return torch.device(name or usable[0])
+
+
 def mixed_precision(device: torch.device) -> torch.autocast:
     """bfloat16 where the hardware computes it natively; emulating it is slower than float32."""
     if device.type == "cuda":
         native = torch.cuda.is_bf16_supported(including_emulation=False)
     else:
-        native = torch.cpu._is_avx512_bf16_supported()
+        native = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
     return torch.autocast(device.type, torch.bfloat16, enabled=native, cache_enabled=False)
 
 

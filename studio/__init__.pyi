@@ -7,12 +7,13 @@ from .batches import generate as generate
 from .batches import identify_files as identify_files
 from .batches import measure_files as measure_files
 from .batches import project_files as project_files
-from .building import prepare as prepare
 from .building import train as train
+from .datasets import prepare as prepare
 from .detection import detect as detect
 from .detection import retrain as retrain
 from .figures import save_grid as save_grid
 from .figures import save_strip as save_strip
+from .importing import import_snapshot as import_snapshot
 from .latent import Latent as Latent
 from .results import Edit as Edit
 from .results import Naming as Naming

@@ -112,12 +112,8 @@ class Studio:
         return results
 
     def _fit(self, frames: list[Picture], steps: int) -> Floats:
-        model, pixels = self.model, [frame.pixels for frame in frames]
-        likely = (
-            np.argsort(-model.cnn.probabilities(pixels))[:, :3]
-            if model.taxa
-            else np.zeros((len(frames), 1), int)
-        )
+        model, pixels = self.model, np.stack([frame.pixels for frame in frames])
+        likely = model.likely_classes(pixels, 3)
         projector = Projector(model.generator, model.encoder, model.trunk)
         targets = to_tensor(pixels).to(model.device)
         start = projector.guess(targets, torch.tensor(likely, device=model.device))
@@ -136,18 +132,19 @@ class Studio:
         return self._name(picture, ruler.find_outline(picture.pixels))
 
     def describe(self, grain: Grain) -> Panel:
-        """The picture with its traits and, if the model has taxa, its name."""
+        """The picture with its traits and, if the model has a CNN, its name."""
         picture = self._picture(grain)
         outline = ruler.find_outline(picture.pixels)
         traits = ruler.traits_of(outline, picture.scale) if outline else None
-        return Panel(picture, traits, self._name(picture, outline) if self.taxa else None)
+        naming = self._name(picture, outline) if self.model.card.cnn_taxa else None
+        return Panel(picture, traits, naming)
 
     def _name(self, picture: Picture, outline: Outline | None) -> Naming:
         cnn = self.model.cnn
         if outline is None:
             return Naming(UNKNOWN)
         (chances,) = cnn.probabilities([self.model.card.framing.frame(picture, outline).pixels])
-        return Naming(self.model.taxa[chances.argmax()], float(chances.max()))
+        return Naming(self.model.card.cnn_taxa[chances.argmax()], float(chances.max()))
 
     def edit(
         self, grain: Grain, size: Target = None, spike: Target = None, round: Target = None

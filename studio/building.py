@@ -1,76 +1,36 @@
-"""From a folder of real grains to a dataset, and to a complete model."""
+"""From real grains to a complete model."""
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
+import numpy as np
 import torch
+from torch import nn
 
 from palynology.budget import Budget, Report, check_minutes, quiet
+from palynology.checkpoints import Checkpoint
 from palynology.classifier import train_classifier
 from palynology.errors import PollenError, Skip, stop
 from palynology.files import AnyPath
-from palynology.tensors import best_device, load_weights, save_weights
+from palynology.stack import digest_of
+from palynology.tensors import load_weights, save_weights, to_tensor, training_device
 from palynology.trunk import Trunk
-from studio.model import BUNDLED, Card, Model, generator_id, weights_path
+from studio.datasets import frames_of
+from studio.model import Card, Model, generator_id, weights_path
 from studio.outputs import new_folder
-from training import dataset, loop
+from training import loop
 from training.dataset import Frames
-from training.framing import Framing
 from training.generator import Architecture, Generator
 from training.trainer import Networks, Recipe, Trainer
-from training.transfer import with_classes
-from vectors.directions import TRAITS, Spread, learn_directions
+from training.transfer import with_classes, with_colours
+from training.workers import joined
+from vectors.directions import learn_directions, spreads_of
 
 DEFAULT_MINUTES = 30
 _FEWEST_GRAINS = 8
-
-
-@dataclass(frozen=True)
-class Prepared:
-    frames: int
-    without_grain: int
-
-
-def prepare(
-    source: AnyPath,
-    output: AnyPath,
-    *,
-    resolution: int | None = None,
-    like: AnyPath | None = None,
-    um_per_px: float | None = None,
-    overwrite: bool = False,
-    report: Report = quiet,
-    skip: Skip = stop,
-) -> Prepared:
-    """Frame every grain, by a law fitted to this collection or by that of the model ``like``."""
-    framing = None if like is None else Model(like).card.framing
-    if framing and resolution not in (None, framing.resolution):
-        raise PollenError(f"{like}: has {framing.resolution} px frames, not {resolution} px")
-    with new_folder(output, overwrite, [source]) as folder:
-        found = dataset.prepare(
-            Path(source), folder, framing or resolution or 128, um_per_px, report, skip
-        )
-    return Prepared(found[True], found[False])
-
-
-@contextmanager
-def frames_of(
-    source: Path, like: Framing | int | None, um_per_px: float | None, report: Report, skip: Skip
-) -> Iterator[Frames]:
-    """A source's frames: as they are if it is prepared as asked, otherwise prepared now."""
-    if dataset.is_prepared(source) and um_per_px is None:
-        framing = dataset.read_framing(source)
-        like = like or framing.resolution
-        if like == framing or (like == framing.resolution and dataset.has_own_framing(source)):
-            yield dataset.load_frames(source)
-            return
-    with TemporaryDirectory(prefix="pollen-studio-") as scratch:
-        dataset.prepare(source, Path(scratch), like or 128, um_per_px, report, skip)
-        yield dataset.load_frames(Path(scratch))
 
 
 def train(
@@ -80,110 +40,102 @@ def train(
     minutes: float | None = None,
     kimg: float | None = None,
     start: AnyPath | None = None,
+    unlabelled: bool = False,
     resolution: int | None = None,
     width: int | None = None,
     batch: int | None = None,
+    device: str | None = None,
     um_per_px: float | None = None,
     seed: int = 0,
     credit: str = "",
     overwrite: bool = False,
     report: Report = quiet,
     skip: Skip = stop,
-) -> Card:
+) -> Card | None:
     """Train generator, encoder, taxon CNN and vectors, afresh or from the model ``start``.
 
-    Calling it again after an interruption goes on from the last checkpoint.
+    Calling it again after an interruption goes on from the last checkpoint. Under ``torchrun``,
+    the first worker writes the model and the others return ``None``.
     """
-    budget, device = _budget(minutes, kimg), best_device()
-    recipe = Recipe(batch=batch or (8 if device.type == "cpu" else 32))
-    if (
-        recipe.batch < 4
-        or recipe.batch % 4
-        or (width is not None and (width % 8 or not 8 <= width <= 128))
-    ):
-        raise PollenError(
-            "the batch must be a multiple of 4, and the width a multiple of 8 up to 128"
-        )
+    budget, chip = _budget(minutes, kimg), training_device(device)
     parent = None if start is None else Model(start)
-    if parent and (width or resolution not in (None, parent.card.framing.resolution)):
-        raise PollenError(
-            f"{start}: a model keeps its width and resolution, so these cannot be set with --from"
-        )
+    _check_options(parent, resolution, width, batch)
     like = parent.card.framing.resolution if parent else resolution
     with (
-        new_folder(output, overwrite, [source], resumable=True) as folder,
-        frames_of(Path(source), like, um_per_px, report, skip) as frames,
+        joined() as workers,
+        new_folder(output, overwrite, [source], resumable=True)
+        if workers.leads
+        else nullcontext(Path(output)) as folder,
     ):
+        report = report if workers.leads else quiet
+        frames = frames_of(Path(source), like, um_per_px, report, skip)
         if len(frames.labels) < _FEWEST_GRAINS:
             raise PollenError(
                 f"{source}: training needs {_FEWEST_GRAINS} grains, not {len(frames.labels)}"
             )
+        shown = replace(frames, taxa={}, labels=[0] * len(frames.labels)) if unlabelled else frames
         torch.manual_seed(seed)
-        trunk = Trunk()
-        load_weights(trunk, weights_path(parent.folder if parent else BUNDLED, "trunk"))
-        networks = (
-            _inherit(parent, frames) if parent else Networks(_architecture(frames, width or 32))
+        networks = _inherit(parent, shown) if parent else Networks(architecture_for(shown, width))
+        recipe, base = Recipe.on(chip, batch), parent or Model()
+        recipe = replace(recipe, rate=recipe.rate / 2) if parent else recipe
+        trunk = base.load(Trunk(), "trunk").cpu()
+        trainer = Trainer(networks, trunk, recipe, chip, workers)
+        digest = digest_of(frames.pixels)
+        digest.update(
+            repr((networks.average.shape, frames.labels, parent and base.card.id)).encode()
         )
-        if parent:
-            recipe = replace(recipe, rate=recipe.rate / 2)
-        trainer = Trainer(networks, trunk, recipe, device)
-        loop.run(
-            trainer,
-            frames.pixels,
-            frames.labels,
-            replace(budget, seconds=0.75 * budget.seconds),
-            folder,
-            report,
-        )
-        parts = {
-            "generator": networks.average,
-            "encoder": networks.encoder,
-            "critic": networks.critic,
-            "trunk": trunk,
-        }
+        checkpoint = Checkpoint(folder / "checkpoint.safetensors", digest.digest())
+        share = replace(budget, seconds=(0.78 if frames.taxa else 0.93) * budget.seconds)
+        seen = loop.run(trainer, shown.pixels, shown.labels, share, checkpoint, report, seed)
+        if not workers.leads:
+            return None
+
+        parts = {"generator": networks.average, "encoder": networks.encoder, "trunk": trunk}
+        save_parts(folder, parts | {"critic": networks.critic})
         if frames.taxa:
-            lessons = Budget(0.15 * budget.seconds, min(budget.images, 150 * len(frames.labels)))
-            eye = parent.cnn.trunk if parent and parent.taxa else trunk
-            parts["cnn"] = train_classifier(frames.pixels, frames.labels, eye, lessons, report)
-        for name, network in parts.items():
-            save_weights(network, weights_path(folder, name))
-        credit = " ".join(filter(None, [credit, parent.card.credit if parent else None]))
-        samples = int(min(3000, max(48, min(budget.seconds, budget.images / 10))))
-        card = finish(
-            folder,
-            frames,
+            cnn = train_classifier(
+                frames.pixels,
+                frames.labels,
+                base.cnn.trunk if parent and base.card.cnn_taxa else trunk,
+                cnn_budget(frames, Budget(0.15 * budget.seconds, budget.images)),
+                report,
+                device=chip,
+                seed=seed,
+                checkpoint=replace(checkpoint, path=folder / "checkpoint.cnn.safetensors"),
+            )
+            save_parts(folder, {"cnn": cnn})
+        card = Card(
+            generator_id(folder),
             networks.average.shape,
-            trainer.images_seen / 1000,
-            credit,
-            samples,
-            report,
+            frames.framing,
+            shown.taxa,
+            spreads_of(*frames.traits.values()),
+            seen / 1000,
+            " ".join(filter(None, [credit, parent.card.credit if parent else None])),
+            list(frames.taxa),
         )
-        (folder / loop.CHECKPOINT).unlink()
+        samples = int(min(3000, max(48, min(budget.seconds, budget.images / 10))))
+        _learn_vectors(folder, card, samples, report)
+        card.save(folder)
     return card
 
 
-def finish(
-    folder: Path,
-    frames: Frames,
-    shape: Architecture,
-    kimg: float,
-    credit: str,
-    samples: int,
-    report: Report = quiet,
-) -> Card:
-    """Learn the vectors of the generator as it is stored, and describe the model."""
-    generator = Generator(shape)
+def save_parts(folder: Path, parts: Mapping[str, nn.Module]) -> None:
+    for name, network in parts.items():
+        save_weights(network, weights_path(folder, name))
+
+
+def cnn_budget(frames: Frames, most: Budget) -> Budget:
+    """The CNN has little left to learn after 150 passes over the frames."""
+    return replace(most, images=min(most.images, 150 * len(frames.labels)))
+
+
+def _learn_vectors(folder: Path, card: Card, samples: int, report: Report) -> None:
+    """From the generator as it is stored, in half precision."""
+    generator = Generator(card.architecture)
     load_weights(generator, weights_path(folder, "generator"))
-    traits = {
-        name: Spread.of(values) for name, values in zip(TRAITS, frames.traits.values(), strict=True)
-    }
-    directions = learn_directions(
-        generator.to(best_device()), frames.framing.scale, samples, report
-    )
+    directions, _ = learn_directions(generator, card.framing.scale, samples, report)
     directions.save(weights_path(folder, "vectors"))
-    card = Card(generator_id(folder), shape, frames.framing, frames.taxa, traits, kimg, credit)
-    card.save(folder)
-    return card
 
 
 def _budget(minutes: float | None, kimg: float | None) -> Budget:
@@ -194,26 +146,51 @@ def _budget(minutes: float | None, kimg: float | None) -> Budget:
     return Budget(images=kimg * 1000)
 
 
-def _architecture(frames: Frames, width: int) -> Architecture:
+def _check_options(
+    parent: Model | None, resolution: int | None, width: int | None, batch: int | None
+) -> None:
+    if batch not in (None, *range(4, 1025, 4)) or width not in (None, *range(8, 129, 8)):
+        raise PollenError(
+            "the batch must be a multiple of 4 up to 1024, and the width a multiple of 8 up to 128"
+        )
+    if parent and (width or resolution not in (None, parent.card.framing.resolution)):
+        raise PollenError(
+            f"{parent.folder}: a model keeps its width and resolution, "
+            "so these cannot be set with --from"
+        )
+
+
+def architecture_for(frames: Frames, width: int | None) -> Architecture:
     """``width`` is the number of channels at 128 px."""
-    base = max(128 * width, 8 * frames.framing.resolution)
+    side, width = frames.framing.resolution, width or 32
     return Architecture(
-        frames.framing.resolution,
+        side,
+        colours=1 if frames.grey else 3,
         classes=len(frames.taxa),
-        channel_base=base,
+        channel_base=max(128 * width, 8 * side),
         channel_max=min(512, 8 * width),
+        plain_ground=True,
     )
 
 
 def _inherit(parent: Model, frames: Frames) -> Networks:
-    """The parent's networks for new taxa. Each starts as the parent's taxon most like it."""
-    old = Networks(parent.card.architecture)
+    """The parent's networks in new colours. Each taxon starts as the parent's most like it."""
+    old = Networks(replace(parent.card.architecture, plain_ground=True))
     for part in ("generator", "encoder", "critic"):
-        parent.load(getattr(old, part), part).cpu()
-    ancestors = [0] * max(1, len(frames.taxa))
-    if parent.taxa:
-        labels = torch.tensor(frames.labels)
-        for label in range(len(ancestors)):
-            examples = frames.pixels[(labels == label).nonzero()[:32, 0].numpy()]
-            ancestors[label] = int(parent.cnn.probabilities(examples).mean(0).argmax())
-    return with_classes(old, len(frames.taxa), ancestors)
+        if part != "critic" or weights_path(parent.folder, part).exists():  # None if imported.
+            parent.load(getattr(old, part), part).cpu()
+    labels, ancestors = np.array(frames.labels), []
+    for label in range(max(1, len(frames.taxa))):
+        examples = frames.pixels[_spaced(np.flatnonzero(labels == label), 32)]
+        ancestors.append(int(np.bincount(parent.likely_classes(examples, 1)[:, 0]).argmax()))
+    rows = _spaced(np.arange(len(labels)), 64)
+    return with_colours(
+        with_classes(old, len(frames.taxa), ancestors),
+        to_tensor(frames.pixels[rows]),
+        torch.tensor(labels[rows]),
+        frames.grey,
+    )
+
+
+def _spaced(rows: np.ndarray, most: int) -> np.ndarray:
+    return rows[:: -(-len(rows) // most)]

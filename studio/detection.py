@@ -8,7 +8,6 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 import numpy as np
-import torch
 from PIL import Image, ImageDraw
 
 from palynology import pipeline as parts
@@ -59,9 +58,8 @@ def retrain(
         train_detector(
             splits["train"], layout, side, 0.8 * seconds, seed, folder / parts.DETECTOR, report
         )
-        torch.manual_seed(seed)
         budget = Budget(0.2 * seconds, 100 * len(labels))
-        classifier = train_classifier(crops, labels, Model().cnn.trunk, budget, report)
+        classifier = train_classifier(crops, labels, Model().cnn.trunk, budget, report, seed=seed)
         save_weights(classifier, folder / parts.CLASSIFIER)
         settings = Settings(detector, side, _UNTUNED_THRESHOLD, taxa)
         settings.save(folder)

@@ -117,6 +117,8 @@ def read_latent(path: Path, model: Model) -> Latent | Picture:
     """The latent in a file, or its stored picture if another model made it."""
     try:
         with np.load(path) as stored:
+            if stored.files == ["w"]:
+                return _bare_latent(path, stored["w"], model)
             about = json.loads(str(stored["about"]))
             check_format(path, about["format"], _FORMAT)
             if about["model"] != model.card.id:
@@ -130,3 +132,15 @@ def read_latent(path: Path, model: Model) -> Latent | Picture:
         raise PollenError(f"{path}: no such file") from None
     except (ValueError, LookupError, TypeError, EOFError, zipfile.BadZipFile, zlib.error):
         raise PollenError(f"{path}: not a Pollen Studio latent, or a damaged one") from None
+
+
+def _bare_latent(path: Path, w: Floats, model: Model) -> Latent:
+    """NVIDIA's ``projected_w.npz`` names no model, so only its shape can be checked."""
+    wanted = (1, model.card.architecture.num_ws, model.card.architecture.w_dim)
+    if w.shape != wanted:
+        raise PollenError(
+            f"{path}: its w is {w.shape}, but this model takes {wanted}; "
+            "`import` the snapshot that made it, and name that with --model"
+        )
+    finite = np.asarray_chkfinite(w[0], np.float32)
+    return Latent(finite, model, "reconstructed", model.card.framing.unit)

@@ -2,13 +2,14 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import nn
 
 from palynology.classifier import TaxonCNN
@@ -17,8 +18,9 @@ from palynology.errors import PollenError
 from palynology.files import AnyPath
 from palynology.images import Floats, Pixels
 from palynology.names import find_taxon
-from palynology.tensors import best_device, channels_last, from_tensor, load_weights, read_tensors
+from palynology.tensors import best_device, channels_last, load_weights, read_tensors
 from palynology.trunk import Trunk
+from training.drawing import draw
 from training.encoder import Encoder
 from training.framing import Framing
 from training.generator import Architecture, Generator
@@ -26,7 +28,7 @@ from vectors.directions import Directions, Spread
 
 BUNDLED = Path(__file__).parent / "bundled"
 MAX_SEED = 2**32 - 1
-_FORMAT = 1
+_FORMAT = 2
 Network = TypeVar("Network", bound=nn.Module)
 
 
@@ -37,10 +39,12 @@ class Card:
     id: str
     architecture: Architecture
     framing: Framing
-    taxa: dict[str, int]  # Training frames a taxon; empty for an unlabelled collection.
-    traits: dict[str, Spread]  # Of the real training grains.
+    taxa: dict[str, int]  # Training frames of each taxon that the generator can be asked for.
+    traits: dict[str, Spread]  # Of the real training grains; of samples, where those are unknown.
     kimg: float
     credit: str
+    cnn_taxa: list[str]  # Those that the CNN knows; empty if there is none.
+    draws_frames: bool = True  # An imported generator draws whatever it was shown.
 
     def save(self, folder: Path) -> None:
         write_document(folder / "model.json", {"format": _FORMAT, **asdict(self)})
@@ -49,9 +53,14 @@ class Card:
     def parse(cls, stored: dict[str, Any]) -> "Card":
         traits = {name: Spread(**spread) for name, spread in stored["traits"].items()}
         shape, framing = Architecture(**stored["architecture"]), Framing(**stored["framing"])
-        return cls(
-            stored["id"], shape, framing, stored["taxa"], traits, stored["kimg"], stored["credit"]
-        )
+        if stored["format"] == 1:
+            stored = stored | {"cnn_taxa": list(stored["taxa"]), "draws_frames": True}
+        parsed: dict[str, Any] = stored | {
+            "architecture": shape,
+            "framing": framing,
+            "traits": traits,
+        }
+        return cls(**{field.name: parsed[field.name] for field in fields(cls)})
 
 
 def weights_path(folder: Path, part: str) -> Path:
@@ -95,11 +104,17 @@ class Model:
 
     @cached_property
     def cnn(self) -> TaxonCNN:
-        if not self.taxa:
+        if not self.card.cnn_taxa:
             raise PollenError(
-                f"{self.folder}: was trained without taxon labels, so it cannot name grains"
+                f"{self.folder}: was made without labelled real grains, so it cannot name grains"
             )
-        return self.load(TaxonCNN(len(self.taxa)), "cnn")
+        return self.load(TaxonCNN(len(self.card.cnn_taxa)), "cnn")
+
+    def likely_classes(self, frames: Pixels, count: int) -> NDArray[np.integer]:
+        """N × K: the ``count`` likeliest classes, or all if the CNN cannot tell."""
+        if self.taxa and self.taxa == self.card.cnn_taxa:
+            return np.argsort(-self.cnn.probabilities(frames))[:, :count]
+        return np.tile(np.arange(max(1, len(self.taxa))), (len(frames), 1))
 
     @cached_property
     def directions(self) -> Directions:
@@ -130,9 +145,5 @@ class Model:
             w = torch.lerp(torch.tensor(self.directions.centres[list(labels)]).to(w), w, truncation)
         return generator.per_layer(w).contiguous().cpu().numpy()
 
-    @torch.no_grad()
     def draw(self, ws: Floats) -> Pixels:
-        batches = torch.tensor(ws, dtype=torch.float32, device=self.device).split(
-            4 if self.device.type == "cpu" else 64
-        )
-        return np.concatenate([from_tensor(self.generator(batch)) for batch in batches])
+        return draw(self.generator, ws)

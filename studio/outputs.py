@@ -12,6 +12,7 @@ from palynology.files import AnyPath
 STILLS = (".png", ".svg", ".pdf")
 IN_PROGRESS = "in-progress"
 _MARKER = ".pollen-studio"
+_CHECKPOINTS = "checkpoint*.safetensors"
 
 
 def check_suffix(path: AnyPath, allowed: Sequence[str]) -> None:
@@ -44,7 +45,7 @@ def new_folder(
     ):
         raise PollenError(f"{target}: is not empty; choose another folder, or add --overwrite")
     if not resumable:
-        if any(draft.glob("checkpoint.*")):
+        if any(draft.glob(_CHECKPOINTS)):
             raise PollenError(f"{target}: holds an unfinished training run; choose another folder")
         shutil.rmtree(draft, ignore_errors=True)
     draft.mkdir(parents=True, exist_ok=True)
@@ -53,7 +54,7 @@ def new_folder(
         yield draft
         _publish(draft, target, inputs)
     except BaseException:
-        if not any(draft.glob("checkpoint.*")):
+        if not any(draft.glob(_CHECKPOINTS)):
             shutil.rmtree(draft, ignore_errors=True)
         if not existed:
             with suppress(OSError):
@@ -80,7 +81,10 @@ def new_files(
 
 
 def _publish(draft: Path, target: Path, inputs: Iterable[AnyPath]) -> None:
-    entries = [entry for entry in draft.iterdir() if entry.name != _MARKER]
+    unfinished = set(draft.glob(_CHECKPOINTS)) if draft.name == IN_PROGRESS else set()
+    entries = [
+        entry for entry in draft.iterdir() if entry.name != _MARKER and entry not in unfinished
+    ]
     replaced = {
         (target / entry.name).resolve() for entry in entries if (target / entry.name).exists()
     }

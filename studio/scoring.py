@@ -1,7 +1,9 @@
 """Scoring a model against real grains."""
 
-from contextlib import ExitStack
-from dataclasses import asdict, dataclass
+import math
+from collections.abc import Iterator
+from contextlib import nullcontext
+from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
@@ -10,27 +12,21 @@ from platformdirs import user_cache_path
 from palynology.budget import Report, quiet, track
 from palynology.documents import write_document
 from palynology.errors import PollenError, Skip, stop
+from palynology.features import DINO, INCEPTION, STANDARD, Features
 from palynology.files import AnyPath
-from palynology.images import contact_sheet
+from palynology.images import Picture, Pixels, contact_sheet
+from palynology.names import one_spelling
+from palynology.stack import Stack
 from studio.api import Studio
-from studio.building import frames_of
+from studio.datasets import frames_of
+from studio.model import Model
 from studio.outputs import new_folder
-from training.scores import INCEPTION, Features, frechet_distance, js_divergence
+from studio.scorecard import Memorisation, Scores, TaxonScore, write_report
+from training.comparison import Group, agreement, figures, namings
+from training.copies import Nearest, nearest
 
 _MOST_SAMPLES = 50_000
-
-
-@dataclass(frozen=True)
-class Scores:
-    """The FID is on ``fid_network``'s features: compare it only with others on the same."""
-
-    model: str
-    samples: int
-    real_frames: int
-    fid: float
-    fid_network: str
-    js_bits: float | None  # Between the CNN's labels of the samples and the training labels.
-    named_as_asked: float | None
+_MOST_COMPARED = 2000  # The memorisation check sets each of these beside every real frame.
 
 
 def score(
@@ -38,48 +34,100 @@ def score(
     real: AnyPath,
     output: AnyPath | None = None,
     *,
-    samples: int = 1000,
+    test: AnyPath | None = None,
+    samples: int | None = None,
     network: str = INCEPTION,
+    dino: str = DINO,
     um_per_px: float | None = None,
     overwrite: bool = False,
     report: Report = quiet,
     skip: Skip = stop,
 ) -> Scores:
-    """Compare untruncated samples, seeds 0, 1, 2…, with real grains framed by the model's law."""
-    if not 2 <= samples <= _MOST_SAMPLES:
+    """Compare untruncated samples, seeds 0, 1, 2…, with real grains framed by the model's law.
+
+    ``test`` holds grains that the model never saw, as the yardstick for memorisation.
+    """
+    if samples is not None and not 2 <= samples <= _MOST_SAMPLES:
         raise PollenError(f"samples {samples}: use 2 to {_MOST_SAMPLES}")
-    model = lab.model
-    with ExitStack() as stack:
-        folder = (
-            None if output is None else stack.enter_context(new_folder(output, overwrite, [real]))
-        )
-        frames = stack.enter_context(
-            frames_of(Path(real), model.card.framing, um_per_px, report, skip)
-        )
+    model, law, sources = lab.model, lab.model.card.framing, [real, test or real]
+    with nullcontext() if output is None else new_folder(output, overwrite, sources) as folder:
+        if missing := [source for source in sources if not Path(source).exists()]:
+            raise PollenError(f"{missing[0]}: no such file or folder")
+        eyes = Features.inception(network), Features.dino(dino)
+        frames = frames_of(Path(real), law, um_per_px, report, skip)
+        unseen = None if test is None else frames_of(Path(test), law, um_per_px, report, skip)
         if len(frames.pixels) < 2:
             raise PollenError(f"{real}: scoring needs two grains or more")
-        features, asked = Features(network), model.labels(range(samples))
-        ws = model.sample(range(samples), asked)
-        drawn = np.concatenate(
-            [
-                model.draw(ws[start : start + 64])
-                for start in track(range(0, samples, 64), "Sampling", report)
-            ]
-        )
-        cache = user_cache_path("pollen-studio") / "features"
-        fid = frechet_distance(
-            features.cached(frames.pixels, cache, "Real features", report),
-            features(drawn, "Sample features", report),
-        )
-        js = agreement = None
-        if model.taxa:
-            named = model.cnn.probabilities(drawn).argmax(1)
-            js = js_divergence(
-                np.bincount(named, minlength=len(model.taxa)), model.card.taxa.values()
+        count = samples or min(2000, 500 * math.ceil(len(frames.pixels) / 500))
+        drawn = Stack(law.resolution, _samples(model, count, report))
+        spelling = one_spelling([*model.card.cnn_taxa, *model.taxa, *frames.taxa])
+
+        def group(what: str, images: Stack, taxa: list[str], labels: list[int]) -> Group:
+            cache, known = user_cache_path("pollen-studio") / "features", model.card.cnn_taxa
+            inception, tokens = (
+                eye.cached(images, cache, f"{what} through {eye.name}", report) for eye in eyes
             )
-            agreement = float(np.mean(named == asked))
-        scores = Scores(model.card.id, samples, len(frames.pixels), fid, network, js, agreement)
+            names = np.array([spelling[taxon] for taxon in taxa])[labels] if taxa else None
+            named = np.array(known)[model.cnn.probabilities(images).argmax(1)] if known else None
+            return Group(inception, tokens, names, named)
+
+        truth = group("Real grains", frames.pixels, list(frames.taxa), frames.labels)
+        fakes = group("Samples", drawn, model.taxa, model.labels(range(count)))
+        report("Comparing", 0)
+        networks = {
+            "inception": "TensorFlow Inception (standard)" if network == STANDARD else network,
+            "dino": dino,
+            "cnn": "the model's taxon CNN",
+            "probe": f"linear probe on {dino}",
+        }
+        closest = nearest(drawn[:_MOST_COMPARED], frames.pixels)
+        yardstick = nearest((unseen or frames).pixels[:_MOST_COMPARED], frames.pixels, not unseen)
+        scores = Scores.of(
+            model.card.id,
+            network == STANDARD,
+            figures(truth, fakes, networks),
+            _memorisation(closest, yardstick, bool(unseen)),
+            _by_taxon(truth, fakes),
+        )
+        report("Comparing", 1)
         if folder:
             write_document(folder / "scores.json", asdict(scores))
             contact_sheet(drawn[:96], 12).save(folder / "samples.png")
+            suspects = np.argsort(closest.distances)[:12]
+            pairs = drawn[suspects], frames.pixels[closest.rows[suspects]]
+            write_report(folder / "report.html", scores, drawn[:36], *pairs)
     return scores
+
+
+def _samples(model: Model, count: int, report: Report) -> Iterator[Pixels]:
+    """Like the real grains, the pictures of an imported generator are framed first."""
+    law = model.card.framing
+    for start in track(range(0, count, 64), "Sampling", report):
+        seeds = range(start, min(count, start + 64))
+        for pixels in model.draw(model.sample(seeds, model.labels(seeds))):
+            placed = None if model.card.draws_frames else law.place(Picture(pixels, law.scale))
+            yield placed[0].pixels if placed else pixels
+
+
+def _memorisation(samples: Nearest, real: Nearest, held_out: bool) -> Memorisation:
+    return Memorisation(
+        samples=len(samples.distances),
+        median_distance=float(np.median(samples.distances)),
+        baseline="test frames" if held_out else "other real frames",
+        baseline_count=len(real.distances),
+        baseline_median_distance=float(np.median(real.distances)),
+        share_close=float(np.mean(samples.distances < np.percentile(real.distances, 5))),
+    )
+
+
+def _by_taxon(real: Group, samples: Group) -> list[TaxonScore]:
+    rows = []
+    for judge, (real_names, names) in namings(real, samples).items():
+        for taxon in sorted({*real_names, *names}):
+            asked = samples.taxa == taxon
+            share = None
+            if samples.taxa is not None:
+                share = agreement(samples.taxa[asked], real_names, names[asked])
+            found, drawn = (int(np.sum(column == taxon)) for column in (real_names, names))
+            rows.append(TaxonScore(str(taxon), judge, found, drawn, int(np.sum(asked)), share))
+    return rows

@@ -4,6 +4,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import timm
+import torch
+import transformers
+from timm.models._hub import save_for_hf
 
 from studio import Studio
 from studio.cli import main
@@ -37,6 +41,18 @@ def collection(tmp_path_factory):
             )
             picture.save(folder / taxon / f"{index}.png")
     return folder
+
+
+@pytest.fixture(scope="session")
+def eyes(tmp_path_factory):
+    """Options for `score`: small random networks, loaded by the same code as Inception and DINO."""
+    folder = tmp_path_factory.mktemp("networks")
+    torch.manual_seed(0)
+    save_for_hf(timm.create_model("test_resnet"), folder / "net", safe_serialization=True)
+    shape = {"hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2, "patch_size": 56}
+    model = transformers.Dinov2Model(transformers.Dinov2Config(layerscale_value=10.0, **shape))
+    model.save_pretrained(folder / "dino")
+    return "--network", f"local-dir:{folder / 'net'}", "--dino", folder / "dino"
 
 
 @pytest.fixture(autouse=True)

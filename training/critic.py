@@ -111,9 +111,7 @@ class Critic(nn.Module):
         )
         self.namer = Namer(shape.classes)
 
-    def forward(
-        self, images: Tensor, features: list[Tensor], labels: Tensor
-    ) -> tuple[Tensor, Tensor]:
-        """N logits from pixels, and N × patches logits from features. Positive means real."""
-        patches = [head(stage, labels) for head, stage in zip(self.heads, features, strict=True)]
-        return self.pixels(images, labels), torch.cat(patches, dim=1)
+    def patches(self, features: list[Tensor], labels: Tensor) -> Tensor:
+        """N × patches logits. Positive means real."""
+        stages = zip(self.heads, features, strict=True)
+        return torch.cat([head(stage, labels) for head, stage in stages], dim=1)

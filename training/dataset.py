@@ -1,14 +1,11 @@
 """A prepared dataset: a folder of frames, ``grains.csv``, ``framing.json`` and a contact sheet."""
 
-import tempfile
 from collections import Counter
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 
-import numpy as np
-
 from palynology.budget import Report, quiet
-from palynology.collection import Specimen, list_specimens, with_pictures
+from palynology.collection import Specimen, with_pictures
 from palynology.documents import read_document, write_document
 from palynology.errors import PollenError, Skip, stop
 from palynology.files import unique_stems
@@ -16,8 +13,10 @@ from palynology.images import Pixels, contact_sheet, read_image
 from palynology.names import folder_names
 from palynology.outline import Outline
 from palynology.ruler import Traits, find_outline, traits_of
+from palynology.stack import Stack
 from palynology.tables import read_table, write_table
 from training.framing import RESOLUTIONS, Framing
+from training.sources import specimens_in, unpacked
 
 _COLUMNS = ("file", "taxon", "source", "box", "found", *(field.name for field in fields(Traits)))
 _TRAITS = ("diameter", "spike", "round")
@@ -27,10 +26,14 @@ _FORMAT = 1
 @dataclass(frozen=True, eq=False)
 class Frames:
     framing: Framing
-    pixels: Pixels  # N × side × side × RGB, mapped from a scratch file rather than held in memory.
+    pixels: Stack
     taxa: dict[str, int]  # How many frames each taxon has; empty without labels.
     labels: list[int]  # Indices into `taxa`; zeros without labels.
     traits: dict[str, list[float]]  # The table's diameter, spike and round, from the originals.
+
+    @property
+    def grey(self) -> bool:
+        return all((frame == frame[..., :1]).all() for frame in self.pixels)
 
 
 def is_prepared(folder: Path) -> bool:
@@ -51,7 +54,20 @@ def prepare(
     """
     if isinstance(like, int) and like not in RESOLUTIONS:
         raise PollenError(f"the resolution must be one of {RESOLUTIONS}, not {like}")
-    specimens = list(_framed_specimens(source)) if is_prepared(source) else list_specimens(source)
+    with unpacked(source) as folder:
+        return _prepare(folder, source, target, like, um_per_px, report, skip)
+
+
+def _prepare(
+    source: Path,
+    named: Path,
+    target: Path,
+    like: Framing | int,
+    um_per_px: float | None,
+    report: Report,
+    skip: Skip,
+) -> Counter[bool]:
+    specimens = list(_framed_specimens(source)) if is_prepared(source) else specimens_in(source)
     found: dict[Specimen, tuple[Outline, Traits]] = {}
     rows: dict[Specimen, dict[str, object]] = {}
     for specimen, picture in with_pictures(specimens, "Outlining", um_per_px, report, skip):
@@ -59,7 +75,7 @@ def prepare(
         box = " ".join(f"{edge:g}" for edge in specimen.box or ())
         rows[specimen] = {
             "taxon": specimen.taxon,
-            "source": str(specimen.path),
+            "source": str(specimen.path).replace(str(source), str(named), 1),
             "box": box,
             "found": bool(outline),
         }
@@ -135,16 +151,17 @@ def _framed_specimens(folder: Path) -> dict[Specimen, list[float]]:
     return listed
 
 
+def _read_frame(path: Path, side: int) -> Pixels:
+    pixels = read_image(path).pixels
+    if pixels.shape[:2] != (side, side):
+        raise PollenError(f"{path}: is not a {side} px frame")
+    return pixels
+
+
 def load_frames(folder: Path) -> Frames:
     framing, specimens = read_framing(folder), _framed_specimens(folder)
-    shape = (len(specimens), framing.resolution, framing.resolution, 3)
-    with tempfile.TemporaryFile() as scratch:
-        pixels = np.memmap(scratch, np.uint8, "w+", shape=shape)
-    for index, specimen in enumerate(specimens):
-        frame = read_image(specimen.path).pixels
-        if frame.shape != shape[1:]:
-            raise PollenError(f"{specimen.path}: is not a {framing.resolution} px frame")
-        pixels[index] = frame
+    side = framing.resolution
+    pixels = Stack(side, (_read_frame(specimen.path, side) for specimen in specimens))
     counts = dict(sorted(Counter(specimen.taxon for specimen in specimens).items()))
     order = {taxon: index for index, taxon in enumerate(counts)}
     traits = {

@@ -1,25 +1,28 @@
 """The StyleGAN2 generator (Karras et al. 2020), at any width.
 
-Styles scale the activations instead of the weights. The result is the same, and the whole batch
-goes through one ordinary convolution.
+Styles scale the activations, so that a whole batch goes through one ordinary convolution. For a
+single image they scale the weights, if those are fewer. The result is the same.
 """
 
 import math
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import cast
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from palynology.winograd import conv3x3
+from training.ground import plain_ground
 from training.layers import GAIN, Dense, leaky, unit_rms
 
 
 @dataclass(frozen=True)
 class Architecture:
     resolution: int = 128
-    colours: int = 3
+    colours: int = 3  # Or 1 for grey, which is drawn as three equal colours.
     classes: int = 0  # Zero for a generator that takes no taxon.
     z_dim: int = 128
     w_dim: int = 128
@@ -28,6 +31,7 @@ class Architecture:
     channel_base: int = 4096
     channel_max: int = 256
     clamp: float | None = None  # Bounds every activation; networks trained in float16 need it.
+    plain_ground: bool = False  # For a generator of frames; see `training.ground`.
 
     @property
     def sides(self) -> list[int]:
@@ -82,20 +86,27 @@ class StyledConv(nn.Module):
         self.register_buffer("noise_const", torch.randn(side, side))
         self.side, self.clamp = side, shape.clamp
 
-    def forward(self, x: Tensor, w: Tensor, blur: Tensor) -> Tensor:
-        with torch.autocast(x.device.type, enabled=False):
+    def styles(self, w: Tensor) -> tuple[Tensor, Tensor]:
+        """A factor for each input channel, and the factor that restores each output's variance."""
+        with torch.autocast(w.device.type, enabled=False):
             style = self.affine(w)
             norm = (style.square() @ self.weight.square().sum((2, 3)).T + 1e-8).rsqrt()
-        x = x * style.to(x.dtype)[..., None, None]
-        if x.shape[-1] == self.side:
-            x = F.conv2d(x, self.weight, padding=1)
-        else:
-            x = _conv_up(x, self.weight, blur)
-        noise = torch.randn_like(x[:, :1]) if self.training else self.noise_const
         # A leaky ReLU commutes with its gain, so the gain goes on the small tensors.
-        offset = (noise * (self.noise_strength * GAIN)).to(x.dtype)
-        x = torch.addcmul(offset, x, (norm * GAIN).to(x.dtype)[..., None, None])
-        x = F.leaky_relu_(x.add_((self.bias * GAIN).to(x.dtype)[:, None, None]), 0.2)
+        return style[..., None, None], (norm * GAIN)[..., None, None]
+
+    def forward(self, x: Tensor, style: Tensor, norm: Tensor, blur: Tensor) -> Tensor:
+        def convolve(x: Tensor, weight: Tensor) -> Tensor:
+            return conv3x3(x, weight) if x.shape[-1] == self.side else _conv_up(x, weight, blur)
+
+        if len(x) == 1 and self.weight.numel() < x.numel():
+            x = convolve(x, self.weight * style * norm.transpose(0, 1))
+        else:
+            x = convolve(x * style.to(x.dtype), self.weight)
+            x = x * norm.to(x.dtype)
+        noise = torch.randn_like(x[:, :1]) if self.training else self.noise_const
+        x = x + (noise * (self.noise_strength * GAIN)).to(x.dtype)
+        x += (self.bias * GAIN).to(x.dtype)[:, None, None]
+        x = F.leaky_relu_(x, 0.2)
         return x if self.clamp is None else x.clamp(-self.clamp, self.clamp)
 
 
@@ -120,10 +131,14 @@ class ToColour(nn.Module):
         self.bias = nn.Parameter(torch.zeros(shape.colours))
         self.clamp = shape.clamp
 
-    def forward(self, x: Tensor, w: Tensor) -> Tensor:
-        count, channels, side, _ = x.shape
-        mixer = self.affine(w)[..., None] * self.weight.flatten(1).T / math.sqrt(channels)
-        colours = (x.flatten(2).mT @ mixer).float() + self.bias
+    def mixers(self, w: Tensor) -> Tensor:
+        """N × channels × colours."""
+        weight = self.weight.flatten(1).T
+        return self.affine(w)[..., None] * weight / math.sqrt(len(weight))
+
+    def forward(self, x: Tensor, mixers: Tensor) -> Tensor:
+        count, _, side, _ = x.shape
+        colours = torch.bmm(x.permute(0, 2, 3, 1).flatten(1, 2), mixers).float() + self.bias
         image = colours.view(count, side, side, -1).permute(0, 3, 1, 2)
         return image if self.clamp is None else image.clamp(-self.clamp, self.clamp)
 
@@ -150,16 +165,31 @@ class Generator(nn.Module):
         self.register_buffer("blur", torch.outer(taps, taps)[None, None], persistent=False)
 
     def forward(self, ws: Tensor) -> Tensor:
-        """N × num_ws × w_dim to N × colours × resolution × resolution, in about −1…1."""
+        """N × num_ws × w_dim to N × RGB × resolution × resolution, in about −1…1."""
         w = ws.unbind(1)
+        convs = cast(list[StyledConv], list(self.convs))
+        colours = cast(list[ToColour], list(self.to_colours))
+        styles = [conv.styles(w[layer]) for layer, conv in enumerate(convs)]
+        mixers = [colour.mixers(w[2 * level + 1]) for level, colour in enumerate(colours)]
+
+        def climb(x: Tensor, image: Tensor, levels: range, rows: slice) -> tuple[Tensor, Tensor]:
+            for level in levels:
+                for layer in (2 * level - 1, 2 * level):
+                    style, norm = styles[layer]
+                    x = convs[layer](x, style[rows], norm[rows], self.blur)
+                image = _double(image) + colours[level](x, mixers[level][rows])
+            return x, image
+
         x = self.const.expand(len(ws), -1, -1, -1).contiguous(memory_format=torch.channels_last)
-        x = self.convs[0](x, w[0], self.blur)
-        image = self.to_colours[0](x, w[1])
-        for level in range(1, len(self.to_colours)):
-            for layer in (2 * level - 1, 2 * level):
-                x = self.convs[layer](x, w[layer], self.blur)
-            image = _double(image) + self.to_colours[level](x, w[2 * level + 1])
-        return image
+        x = convs[0](x, *styles[0], self.blur)
+        levels = range(1, len(mixers))
+        # On a CPU, large maps go one image at a time, which keeps them in its cache.
+        shared = levels[:3] if ws.is_cpu else levels
+        x, image = climb(x, colours[0](x, mixers[0]), shared, slice(None))
+        if shared != levels:
+            singles = enumerate(zip(x.split(1), image.split(1), strict=True))
+            image = torch.cat([climb(*one, levels[3:], slice(n, n + 1))[1] for n, one in singles])
+        return (plain_ground(image) if self.shape.plain_ground else image).expand(-1, 3, -1, -1)
 
     def per_layer(self, w: Tensor) -> Tensor:
         """N × w_dim to the same latent for every layer."""

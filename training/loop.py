@@ -1,126 +1,116 @@
-"""A training run: batches, the learning-rate schedule, sample sheets and checkpoints."""
+"""A training run: batches, the learning-rate schedule, checkpoints and the best snapshot."""
 
-import hashlib
+import math
 import time
-from pathlib import Path
+from dataclasses import dataclass, field
 
-import numpy as np
 import torch
-from safetensors.torch import save
 
+from palynology import checkpoints
 from palynology.budget import Budget, Report, quiet
+from palynology.checkpoints import Checkpoint, State, section, sections
 from palynology.errors import PollenError
-from palynology.images import Pixels, contact_sheet
-from palynology.tensors import from_tensor, read_tensors
-from training.generator import Generator
+from palynology.stack import Images
+from training.monitor import Monitor
 from training.trainer import Trainer
 
-CHECKPOINT = "checkpoint.safetensors"
-_SAVE_EVERY_S = 120
 _WARM_UP_STEPS = 30  # Adam's first steps are wild, and would wreck an inherited generator.
+_LOG_EVERY = 16
+_CLEARLY = 1.1  # The quick score is noisy, so a later snapshot wins unless it is this much worse.
+
+
+@dataclass
+class _Progress:
+    seconds: float = 0
+    least_distance: float = math.inf
+    best_images_seen: int = 0
+    best: State = field(default_factory=dict)
 
 
 def run(
     trainer: Trainer,
-    frames: Pixels,
+    frames: Images,
     labels: list[int],
     budget: Budget,
-    folder: Path,
+    checkpoint: Checkpoint,
     report: Report = quiet,
+    seed: int = 0,
     cool_down: float = 0.3,
-) -> None:
-    """Train until the budget is spent, going on from the checkpoint in ``folder`` if it has one.
+) -> int:
+    """Train until the budget is spent, going on from the checkpoint if there is one.
 
-    Over the last ``cool_down`` share of the budget, the learning rate falls to a tenth.
+    Over the last ``cool_down`` share of the budget, the learning rate falls to a tenth. The leader
+    is left with the best snapshot, and returns how many images that had seen.
     """
-    batch, targets = trainer.recipe.batch, torch.tensor(labels)
+    workers, batch, targets = trainer.workers, trainer.recipe.batch, torch.tensor(labels)
     # Rare taxa are drawn more often than their share, but not so often as to be memorised.
     weights = targets.bincount()[targets] ** -0.5
-    identity = _identity(trainer, frames, labels)
-    spent = _resume(trainer, folder / CHECKPOINT, identity)
-    start = saved = time.monotonic()
+    if workers.leaders(labels) != labels:
+        raise PollenError("the workers see different images; give each the same SOURCE")
+    progress = _resume(trainer, workers.leaders(checkpoint.read() if workers.leads else None))
+    start = time.monotonic() - progress.seconds
+    monitor = Monitor(trainer, frames, labels, checkpoint.path.parent) if workers.leads else None
+    schedule = budget.steps(batch * workers.count, progress.seconds, trainer.images_seen)
+    saved, saved_at = trainer.steps, time.monotonic()
 
     def keep() -> None:
-        if not trainer.log.isfinite().all():
-            raise PollenError("training diverged (a loss is not a number); try a larger --batch")
-        _checkpoint(trainer, folder / CHECKPOINT, identity, spent + time.monotonic() - start)
-        sample_sheet(
-            trainer.networks.average,
-            folder / "samples" / f"{trainer.images_seen / 1000:07.1f}-kimg.png",
-        )
+        _check(trainer)
+        if monitor and trainer.steps > saved:
+            _choose(trainer, progress, monitor.look())
+            progress.seconds = time.monotonic() - start
+            checkpoint.write(_state(trainer, progress))
+            monitor.flush()
 
-    for step, done in enumerate(budget.steps(batch, spent, trainer.images_seen)):
+    while (done := workers.leaders(next(schedule, None))) is not None:
+        checkpoints.seed_step(seed, trainer.steps, workers.rank)
         chosen = torch.multinomial(weights, batch, replacement=True)
         pace = min(1.0, 0.1 + 0.9 * (1 - done) / cool_down) if cool_down else 1.0
-        pace *= min(1, (trainer.images_seen / batch + 1) / _WARM_UP_STEPS)
+        pace *= min(1, (trainer.steps + 1) / _WARM_UP_STEPS)
         trainer.step(torch.from_numpy(frames[chosen.numpy()]), targets[chosen], pace)
-        if step % 16 == 0 and trainer.device.type != "cpu":
-            torch.accelerator.synchronize()  # Or the clock would time the queue, not the work.
+        if trainer.steps % _LOG_EVERY == 0:
+            _check(trainer)  # It waits for the device, so the clock times work and not a queue.
+            if monitor:
+                monitor.note(trainer.curves() | {"schedule/pace": pace})
         report("Training the generator", done)
-        if time.monotonic() - saved > _SAVE_EVERY_S:
+        if time.monotonic() - saved_at > checkpoints.EVERY_S:
             keep()
-            saved = time.monotonic()
+            saved, saved_at = trainer.steps, time.monotonic()
     keep()
     report("Training the generator", 1)
+    trainer.networks.load_state_dict(progress.best, strict=False)
+    return progress.best_images_seen
 
 
-@torch.no_grad()
-def sample_sheet(generator: Generator, path: Path) -> None:
-    """The same seeds each time, cycling through the taxa."""
-    classes = max(1, generator.shape.classes)
-    count = min(max(classes, 24), 96)
-    labels = torch.arange(count, device=generator.const.device) % classes
-    ws = generator.per_layer(generator.mapping(generator.z_from_seeds(list(range(count))), labels))
-    path.parent.mkdir(exist_ok=True)
-    contact_sheet(np.concatenate([from_tensor(generator(part)) for part in ws.split(8)]), 12).save(
-        path
-    )
-
-
-def _identity(trainer: Trainer, frames: Pixels, labels: list[int]) -> torch.Tensor:
-    digest = hashlib.sha256(
-        repr((trainer.networks.generator.shape, trainer.recipe, labels)).encode()
-    )
-    digest.update(np.ascontiguousarray(frames).data)
-    return torch.tensor(list(digest.digest()), dtype=torch.uint8)
-
-
-def _checkpoint(trainer: Trainer, path: Path, identity: torch.Tensor, seconds: float) -> None:
-    state = {f"networks.{name}": value for name, value in trainer.networks.state_dict().items()}
-    for index, moments in trainer.optimiser.state_dict()["state"].items():
-        state |= {f"optimiser.{index}.{name}": value for name, value in moments.items()}
-    state |= {
-        "identity": identity,
-        "progress": torch.tensor([trainer.images_seen, seconds], dtype=torch.float64),
-        "log": trainer.log,
-        "random": torch.get_rng_state(),
-    }
-    draft = path.with_suffix(".draft")
-    draft.write_bytes(save({name: value.cpu().contiguous() for name, value in state.items()}))
-    draft.replace(path)
-
-
-def _resume(trainer: Trainer, path: Path, identity: torch.Tensor) -> float:
-    """Restore the trainer, and return the seconds that it had run."""
-    if not path.exists():
-        return 0
-    state = read_tensors(path)
-    if not torch.equal(state["identity"], identity):
+def _check(trainer: Trainer) -> None:
+    if not (trainer.log.isfinite().all() and trainer.networks.average.const.isfinite().all()):
         raise PollenError(
-            f"{path}: an unfinished run on other images or settings; "
-            "repeat its command, or delete this file"
+            f"training diverged (a loss is NaN) by {trainer.images_seen / 1000:.1f} kimg; "
+            "repeat the command with another --seed or a larger --batch, "
+            "and it goes on from the last sound checkpoint"
         )
-    trainer.networks.load_state_dict(
-        {name: state[f"networks.{name}"] for name in trainer.networks.state_dict()}
-    )
-    weights = [weight for group in trainer.optimiser.param_groups for weight in group["params"]]
-    for index, weight in enumerate(weights):
-        stored = trainer.optimiser.state[weight]
-        stored["step"] = state[f"optimiser.{index}.step"].to(weight.device, copy=True)
-        for name in ("exp_avg", "exp_avg_sq"):  # Fused Adam needs them laid out like the weight.
-            stored[name] = torch.empty_like(weight).copy_(state[f"optimiser.{index}.{name}"])
-    trainer.log.copy_(state["log"])
-    torch.set_rng_state(state["random"])
-    images_seen, seconds = state["progress"].tolist()
-    trainer.images_seen = int(images_seen)
-    return float(seconds)
+
+
+def _choose(trainer: Trainer, progress: _Progress, distance: float) -> None:
+    progress.least_distance = min(progress.least_distance, distance)
+    if distance <= _CLEARLY * progress.least_distance:
+        progress.best_images_seen = trainer.images_seen
+        progress.best = {
+            name: value.to("cpu", copy=True)
+            for name, value in trainer.networks.state_dict().items()
+            if not name.startswith("generator.")  # A model keeps only its average.
+        }
+
+
+def _state(trainer: Trainer, progress: _Progress) -> State:
+    numbers = [progress.seconds, progress.least_distance, progress.best_images_seen]
+    return sections(trainer=trainer.state(), best=progress.best) | {
+        "progress": torch.tensor(numbers, dtype=torch.float64)
+    }
+
+
+def _resume(trainer: Trainer, state: State | None) -> _Progress:
+    if state is None:
+        return _Progress()
+    trainer.restore(section(state, "trainer"))
+    seconds, distance, images_seen = state["progress"].tolist()
+    return _Progress(seconds, distance, int(images_seen), section(state, "best"))

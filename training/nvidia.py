@@ -34,8 +34,9 @@ _STAND_INS: dict[str, Any] = {
     "torch.storage._load_from_bytes": lambda data: torch.load(
         io.BytesIO(data), "cpu", weights_only=True
     ),
-    "torch._utils._rebuild_tensor_v2": torch._utils._rebuild_tensor_v2,
+    "torch._utils._rebuild_tensor_v2": lambda *parts: torch._utils._rebuild_tensor_v2(*parts[:6]),
     "torch._utils._rebuild_parameter": lambda tensor, *_: tensor,
+    "builtins.set": set,
     "collections.OrderedDict": OrderedDict,
     "dnnlib.util.EasyDict": _Attributes,
     "numpy.core.multiarray.scalar": _Ignored,
@@ -56,12 +57,35 @@ def read_snapshot(path: Path) -> Generator:
     try:
         with path.open("rb") as file:
             network = _Reader(file).load()["G_ema"]
-        generator = Generator(_architecture(network))
-        generator.load_state_dict(dict(_renamed(network, generator.shape)))
+        shape = _architecture(network)
+        _check(path, network, shape)
+        generator = Generator(shape)
+        generator.load_state_dict(dict(_renamed(network, shape)))
+    except (OSError, PollenError):
+        raise
     except Exception as error:  # A foreign pickle can fail in any way.
         reason = str(error).splitlines()[0] if str(error) else type(error).__name__
         raise PollenError(f"{path}: not a stylegan2-ada-pytorch snapshot ({reason})") from None
+    if not all(weight.isfinite().all() for weight in generator.state_dict().values()):
+        raise PollenError(f"{path}: its weights are not all numbers; that run had diverged")
     return generator.eval().requires_grad_(False)
+
+
+def _check(path: Path, network: Module, shape: Architecture) -> None:
+    """Refuse what would load but draw other images, and sizes that would exhaust memory."""
+    widest = max(shape.channel_max, shape.z_dim, shape.w_dim)
+    if not (32 <= shape.resolution <= 1024 and shape.colours in (1, 3)):
+        raise PollenError(f"{path}: only grey or RGB generators of 32 to 1024 px can be imported")
+    if widest > 1024 or shape.classes > 10_000 or shape.mapping_layers > 32:
+        raise PollenError(
+            f"{path}: is over the limit of 1024 channels, 10,000 classes or 32 mapping layers"
+        )
+    block = network["_modules"]["synthesis"]["_modules"]["b8"]
+    taps = (8 * block["_buffers"]["resample_filter"].sum(0)).round().tolist()
+    layers = (block["_modules"]["conv0"], network["_modules"]["mapping"]["_modules"]["fc0"])
+    activations = {layer["activation"] for layer in layers}
+    if (block["architecture"], taps, activations) != ("skip", [1, 3, 3, 1], {"lrelu"}):
+        raise PollenError(f"{path}: its generator has a modified layout, filter or activation")
 
 
 def _architecture(network: Module) -> Architecture:

@@ -1,20 +1,17 @@
-"""How close generated grains are to real ones."""
+"""How close generated grains are to real ones, as pure functions of their features."""
 
-import hashlib
 from collections.abc import Iterable
-from pathlib import Path
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from scipy.spatial.distance import jensenshannon
+from torch import Tensor
 
-from palynology.budget import Report, quiet, track
-from palynology.errors import PollenError
-from palynology.images import Floats, Pixels
-from palynology.tensors import best_device, channels_last, to_tensor
+from palynology.images import Floats
 
-INCEPTION = "inception_v3.tv_in1k"
+_KID_SUBSET, _KID_ROUNDS = 1000, 20
+_NEIGHBOURS = 3
+_ROWS_AT_ONCE = 1024
 
 
 def frechet_distance(real: Floats, fake: Floats) -> float:
@@ -35,47 +32,31 @@ def js_divergence(first: Iterable[float], second: Iterable[float]) -> float:
     return float(np.nan_to_num(jensenshannon(list(first), list(second), base=2)) ** 2)
 
 
-class Features:
-    """Pooled features from a timm network, by name."""
+def kernel_distance(real: Floats, fake: Floats) -> float:
+    """KID (Bińkowski et al. 2018). Being unbiased, it is near zero for equal distributions."""
+    from torchmetrics.image.kid import poly_mmd  # noqa: PLC0415 (it takes seconds to import)
 
-    def __init__(self, name: str = INCEPTION) -> None:
-        import timm  # noqa: PLC0415 (slow to import, and nothing else needs it)
+    rng, size = np.random.default_rng(0), min(len(real), len(fake), _KID_SUBSET)
+    subsets = (
+        [
+            torch.tensor(rng.choice(x, size, replace=False), dtype=torch.float64)
+            for x in (real, fake)
+        ]
+        for _ in range(_KID_ROUNDS)
+    )
+    return float(np.mean([poly_mmd(first, second).item() for first, second in subsets]))
 
-        try:
-            network = timm.create_model(name, pretrained=True, num_classes=0)
-        except Exception as error:  # The hub's client has an exception for every way to be offline.
-            reason = (str(error) or type(error).__name__).splitlines()[0]
-            raise PollenError(
-                f"cannot load {name}, "
-                f"which is downloaded from huggingface.co on first use ({reason})"
-            ) from None
-        self.name, self._device = name, best_device()
-        self._input = timm.data.resolve_model_data_config(network)
-        self._network = channels_last(network).eval().to(self._device)
 
-    @torch.inference_mode()
-    def __call__(self, frames: Pixels, stage: str, report: Report = quiet) -> Floats:
-        mean, std = (
-            torch.tensor(self._input[key], device=self._device).view(3, 1, 1)
-            for key in ("mean", "std")
-        )
-        features = []
-        for start in track(range(0, len(frames), 8), stage, report):
-            images = (to_tensor(frames[start : start + 8]).to(self._device) + 1) / 2
-            images = F.interpolate(
-                images, self._input["input_size"][1:], mode="bilinear", antialias=True
-            )
-            features.append(self._network((images - mean) / std).cpu())
-        return torch.cat(features).numpy()
+def share_within(cloud: Floats, points: Floats) -> float:
+    """The share of points that lie nearer to a member of the cloud than its third neighbour does.
 
-    def cached(self, frames: Pixels, folder: Path, stage: str, report: Report = quiet) -> Floats:
-        """The features of frames that are scored again and again, keyed by pixels and weights."""
-        digest = hashlib.sha256(np.ascontiguousarray(frames).data)
-        for weight in self._network.parameters():
-            digest.update(weight.detach().cpu().contiguous().numpy().data)
-        path = folder / f"{digest.hexdigest()[:32]}.npy"
-        if not path.exists():
-            folder.mkdir(parents=True, exist_ok=True)
-            np.save(draft := path.with_suffix(".draft.npy"), self(frames, stage, report))
-            draft.replace(path)
-        return np.asarray(np.load(path))
+    With a real cloud this is precision, and with a generated one recall (Kynkäänniemi et al. 2019).
+    """
+    members, rank = torch.tensor(cloud), min(_NEIGHBOURS + 1, len(cloud))  # The first is itself.
+
+    def gaps(rows: Tensor) -> Iterable[Tensor]:
+        return (torch.cdist(part, members) for part in rows.split(_ROWS_AT_ONCE))
+
+    radii = torch.cat([part.kthvalue(rank).values for part in gaps(members)])
+    inside = [(part <= radii).any(1) for part in gaps(torch.tensor(points))]
+    return float(torch.cat(inside).double().mean())

@@ -1,29 +1,30 @@
 """One step of training, for generator, encoder and discriminator together."""
 
 import copy
-from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from palynology import jitter
+from palynology import checkpoints, jitter
 from palynology.tensors import channels_last, mixed_precision, to_tensor
 from palynology.trunk import Trunk
 from training.critic import Critic
 from training.encoder import Encoder, feature_distance
 from training.generator import Architecture, Generator
+from training.replay import Replayed
+from training.workers import ALONE, Workers
 
-LOGGED = ("generator", "pixels", "features", "rebuild", "real_sign")
-_R1_EVERY = 8
+_LOGGED = ("loss/generator", "loss/pixels", "loss/features", "loss/rebuild", "augment/real_sign")
+_R1_EVERY = 16
 
 
 @dataclass(frozen=True)
 class Recipe:
-    batch: int = (
-        16  # A multiple of 4. A quarter of it, or half of a small one, rebuilds real grains.
-    )
+    batch: int = 8  # For each worker; a multiple of 4. A quarter of it rebuilds real grains.
+    pixel_stride: int = 1  # The pixel critic sees one image in this many.
     rate: float = 0.0025
     head_rate: float = 0.0005
     r1_gamma: float = 0.3  # At 128 px; it grows with the number of pixels.
@@ -32,6 +33,13 @@ class Recipe:
     augment_target: float = 0.6  # The mean sign of real logits that augmentation steers to.
     augment_kimg: float = 100  # How soon the probability could go from 0 to 1.
     augment_range: tuple[float, float] = (0.15, 0.75)
+
+    @classmethod
+    def on(cls, device: torch.device, batch: int | None = None) -> "Recipe":
+        """A CPU is short of steps, so it takes small ones and halves the pixel critic's work."""
+        if device.type != "cpu":
+            return cls(batch or 32)
+        return cls(batch or 8, pixel_stride=1 if batch == 4 else 2)
 
 
 class Networks(nn.Module):
@@ -47,18 +55,26 @@ class Networks(nn.Module):
 
 
 class Trainer:
-    """Steps never wait for the device, so that on CUDA each can be replayed as one graph."""
+    """Steps never wait for the device, so that on CUDA they can be replayed as graphs."""
 
     def __init__(
-        self, networks: Networks, trunk: Trunk, recipe: Recipe, device: torch.device
+        self,
+        networks: Networks,
+        trunk: Trunk,
+        recipe: Recipe,
+        device: torch.device,
+        workers: Workers = ALONE,
     ) -> None:
-        self.networks, self.recipe, self.device = networks, recipe, device
+        self.networks, self.recipe, self.device, self.workers = networks, recipe, device, workers
         self.trunk = channels_last(trunk.frozen()).to(device)
+        if workers.count > 1:
+            networks.load_state_dict(workers.leaders(networks.state_dict()))
         channels_last(networks).to(device)
-        self.images_seen = 0
-        self.log = torch.zeros(len(LOGGED), device=device)  # Running means.
+        self.steps = self.images_seen = 0
+        self.log = torch.zeros(len(_LOGGED), device=device)  # Running means.
         self._drawing = [*networks.generator.parameters(), *networks.encoder.parameters()]
         self._judging = list(networks.critic.parameters())
+        self._gradients = _share_gradients(self._drawing + self._judging)
         self._rates = (recipe.rate, recipe.rate, recipe.head_rate)
         groups = (
             self._drawing,
@@ -76,29 +92,57 @@ class Trainer:
         self._frames = torch.zeros(recipe.batch, side, side, 3, dtype=torch.uint8, device=device)
         self._labels = torch.zeros(recipe.batch, dtype=torch.long, device=device)
         self._blend = torch.zeros((), device=device)
-        steps = (lambda: self._learn(penalise=False), lambda: self._learn(penalise=True))
-        self._steps = [_Replayed(step) if on_cuda else step for step in steps]
+        self._rebuilt = max(2, recipe.batch // 4)
+        stages = (partial(self._learn, False), partial(self._learn, True), self._update)
+        self._stages = [Replayed(stage) if on_cuda else stage for stage in stages]
 
     def step(self, frames: Tensor, labels: Tensor, pace: float = 1) -> None:
         """Learn from batch × H × W × RGB bytes, at ``pace`` times the recipe's learning rates."""
-        self._frames.copy_(frames, non_blocking=True)
-        self._labels.copy_(labels, non_blocking=True)
+        self._frames.copy_(frames, non_blocking=self._frames.is_cuda)
+        self._labels.copy_(labels, non_blocking=self._labels.is_cuda)
         for group, rate in zip(self.optimiser.param_groups, self._rates, strict=True):
             group["lr"].fill_(rate * pace)
-        batch = self.recipe.batch
+        batch = self.recipe.batch * self.workers.count
         half_life = min(self.recipe.average_kimg * 1000, 0.04 * self.images_seen + 1)
         self._blend.fill_(1 - 0.5 ** (batch / half_life))
-        self._steps[self.images_seen // batch % _R1_EVERY == 0]()
+        plain, penalised, update = self._stages
+        (plain if self.steps % _R1_EVERY else penalised)()
+        scaling = self.networks.critic.namer.norm
+        assert scaling.running_mean is not None and scaling.running_var is not None
+        running = (self.networks.generator.mapping.w_avg, scaling.running_mean, scaling.running_var)
+        self.workers.average(self._gradients, self.log, *running)
+        update()
+        self.steps += 1
         self.images_seen += batch
 
-    def _learn(self, penalise: bool) -> None:
-        """Both sides learn from one forward pass over the fakes."""
-        real = jitter.turn(to_tensor(self._frames))
-        fake, rebuild_loss = self._draw(real)
-        seen = self._augment(real).requires_grad_(penalise)
-        real_pixels, real_patches, real_naming = self._judge(seen, real=True)
-        fake_pixels, fake_patches, fake_naming = self._judge(self._augment(fake), real=False)
+    def curves(self) -> dict[str, float]:
+        logged = dict(zip(_LOGGED, self.log.tolist(), strict=True))
+        return logged | {"augment/probability": float(self.networks.augment)}
 
+    def state(self) -> checkpoints.State:
+        counts = torch.tensor([self.steps, self.images_seen])
+        learned = checkpoints.learning_state(self.networks, self.optimiser)
+        return learned | {"log": self.log, "counts": counts}
+
+    def restore(self, state: checkpoints.State) -> None:
+        checkpoints.restore(state, self.networks, self.optimiser)
+        self.log.copy_(state["log"])
+        self.steps, self.images_seen = state["counts"].tolist()
+
+    def _learn(self, penalise: bool) -> None:
+        """The gradients of both sides, from one pass over the real grains and one over fakes."""
+        count = self._rebuilt
+        real = jitter.turn(to_tensor(self._frames))
+        seen, real_features = self._view(real)
+        wanted = [stage[:count] for stage in real_features]
+        fake, stray = self._draw(real[:count], wanted)
+        shown, fake_features = self._view(fake)
+        seen.requires_grad_(penalise)
+        real_pixels, real_patches, real_naming = self._judge(seen, real_features, real=True)
+        fake_pixels, fake_patches, fake_naming = self._judge(shown, fake_features, real=False)
+
+        unlike = feature_distance([stage[:count] for stage in fake_features], wanted).mean()
+        rebuild_loss = 3 * (fake[:count] - real[:count]).abs().mean() + unlike + stray
         fooling = F.softplus(-fake_pixels).mean() - fake_patches.mean() + 0.25 * fake_naming
         pixel_loss = F.softplus(fake_pixels).mean() + F.softplus(-real_pixels).mean()
         patch_loss = F.relu(1 + fake_patches).mean() + F.relu(1 - real_patches).mean()
@@ -106,91 +150,72 @@ class Trainer:
         if penalise:
             (slope,) = torch.autograd.grad(real_pixels.sum(), seen, create_graph=True)
             gamma = self.recipe.r1_gamma * (seen.shape[-1] / 128) ** 2
-            judging_loss = (
-                judging_loss + slope.square().sum((1, 2, 3)).mean() * gamma / 2 * _R1_EVERY
-            )
+            steepness = slope.square().sum((1, 2, 3)).mean()
+            judging_loss = judging_loss + steepness * gamma / 2 * _R1_EVERY
 
-        self.optimiser.zero_grad()
+        self._gradients.zero_()
         judging_loss.backward(inputs=self._judging, retain_graph=True)
         (fooling + self.recipe.rebuild_weight * rebuild_loss).backward(inputs=self._drawing)
-        self.optimiser.step()
-        self._follow(
-            torch.stack(
-                [fooling, pixel_loss, patch_loss, rebuild_loss, real_pixels.sign().mean()]
-            ).detach()
-        )
+        losses = [fooling, pixel_loss, patch_loss, rebuild_loss, real_pixels.sign().mean()]
+        self.log.lerp_(torch.stack(losses).detach(), 0.05)
 
-    def _draw(self, real: Tensor) -> tuple[Tensor, Tensor]:
-        """Samples, led by reconstructions. Rebuilding real grains keeps every one within reach."""
-        generator, count = self.networks.generator, max(len(real) // 4, min(4, len(real) // 2))
-        originals = real[:count]
-        with mixed_precision(self.device):
-            wanted = self.trunk(originals)
-        guess, offsets = self.networks.encoder(originals, wanted)
-        z = torch.randn(len(real), generator.shape.z_dim, device=self.device)
+    def _draw(self, originals: Tensor, features: list[Tensor]) -> tuple[Tensor, Tensor]:
+        """Reconstructions and then samples, and how far the former's codes stray from the latter's.
+
+        Rebuilding real grains keeps every one within the generator's reach.
+        """
+        generator, count, batch = self.networks.generator, len(originals), self.recipe.batch
+        guess, offsets = self.networks.encoder(originals, features)
+        z = torch.randn(batch, generator.shape.z_dim, device=self.device)
         w = generator.mapping(torch.cat([guess + 0.3 * z[:count], z[count:]]), self._labels)
         generator.mapping.w_avg.lerp_(w[count:].detach().mean(0), 0.005)
-        ws = generator.per_layer(w) + F.pad(offsets, (0, 0, 0, 0, 0, len(real) - count))
+        ws = generator.per_layer(w) + F.pad(offsets, (0, 0, 0, 0, 0, batch - count))
         with mixed_precision(self.device):
             fake = generator(ws)
-            drawn = self.trunk(fake[:count])
-        mismatch = (
-            3 * (fake[:count] - originals).abs().mean() + feature_distance(drawn, wanted).mean()
-        )
-        # Guesses must be spread like noise and offsets small, or they leave the sampled grains.
         alike = (guess @ guess.T / guess.shape[1]).triu(1).square().sum() / count**2
-        return fake, mismatch + 2 * alike + 0.5 * offsets.square().mean() / w.detach().var(0).mean()
+        return fake, 2 * alike + 0.5 * offsets.square().mean() / w.detach().var(0).mean()
 
-    def _augment(self, images: Tensor) -> Tensor:
-        """Adaptive augmentation (Karras et al. 2020). Faint noise hides 8-bit steps."""
-        p = self.networks.augment
+    def _view(self, images: Tensor) -> tuple[Tensor, list[Tensor]]:
+        """What pixel critic and heads see, after adaptive augmentation (Karras et al. 2020).
+
+        Rebuilt grains and their originals are spared, so their features also serve to compare them.
+        """
+        rows = torch.arange(len(images), device=self.device).view(-1, 1, 1, 1)
+        p = self.networks.augment * (rows >= self._rebuilt)
         images = jitter.restain(jitter.reframe(images, 0.12, 0.05, p), 1.0, p * 0.7)
-        return jitter.cut_out(images, p * 0.5) + 0.028 * (torch.rand_like(images) - 0.5)
+        faint_noise = 0.028 * (torch.rand_like(images) - 0.5)  # It hides the steps of 8 bits.
+        images = jitter.cut_out(images, p * 0.5) + faint_noise
+        with mixed_precision(self.device):
+            return images[:: self.recipe.pixel_stride], self.trunk(images)
 
-    def _judge(self, images: Tensor, real: bool) -> tuple[Tensor, Tensor, Tensor]:
+    def _judge(
+        self, images: Tensor, features: list[Tensor], real: bool
+    ) -> tuple[Tensor, Tensor, Tensor]:
         critic = self.networks.critic
         with mixed_precision(self.device):
-            features = self.trunk(images)
-            pixels, patches = critic(images, features, self._labels)
+            pixels = critic.pixels(images, self._labels[:: self.recipe.pixel_stride])
+            patches = critic.patches(features, self._labels)
         return pixels, patches, critic.namer(features, self._labels, real)
 
     @torch.no_grad()
-    def _follow(self, losses: Tensor) -> None:
-        """Move the averaged generator, the augmentation probability and the log."""
+    def _update(self) -> None:
+        """Move the weights, the averaged generator and the augmentation probability."""
         networks, recipe = self.networks, self.recipe
+        self.optimiser.step()
         averages = list[Tensor](networks.average.parameters())
         gaps = torch._foreach_sub(list[Tensor](networks.generator.parameters()), averages)
         torch._foreach_mul_(gaps, self._blend)
         torch._foreach_add_(averages, gaps)
         networks.average.mapping.w_avg.copy_(networks.generator.mapping.w_avg)
-        self.log.lerp_(losses, 0.05)
-        push = (
-            (self.log[-1] - recipe.augment_target).sign()
-            * recipe.batch
-            / (recipe.augment_kimg * 1000)
-        )
-        networks.augment.add_(push).clamp_(*recipe.augment_range)
+        stride = recipe.batch * self.workers.count / (recipe.augment_kimg * 1000)
+        networks.augment.add_((self.log[-1] - recipe.augment_target).sign() * stride)
+        networks.augment.clamp_(*recipe.augment_range)
 
 
-class _Replayed:
-    """Runs a step as usual a few times, then records it as a CUDA graph and replays that."""
-
-    def __init__(self, step: Callable[[], None]) -> None:
-        self._step, self._calls = step, 0
-        self._graph = torch.cuda.CUDAGraph()
-
-    def __call__(self) -> None:
-        self._calls += 1
-        if self._calls <= 2:
-            torch.cuda.synchronize()
-            with (
-                torch.cuda.stream(torch.cuda.Stream()),
-                torch.backends.cudnn.flags(True, benchmark=True),
-            ):
-                self._step()
-            torch.cuda.synchronize()
-            return
-        if self._calls == 3:
-            with torch.backends.cudnn.flags(True, benchmark=True), torch.cuda.graph(self._graph):
-                self._step()
-        self._graph.replay()
+def _share_gradients(weights: list[nn.Parameter]) -> Tensor:
+    """One buffer that holds every gradient: workers exchange it whole, and it never moves."""
+    sizes = [-(-weight.numel() // 16) * 16 for weight in weights]  # Kernels like aligned starts.
+    buffer = weights[0].new_zeros(sum(sizes))
+    for weight, part in zip(weights, buffer.split(sizes), strict=True):
+        weight.grad = part.as_strided(weight.shape, weight.stride())
+    return buffer

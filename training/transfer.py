@@ -1,10 +1,12 @@
-"""Carrying trained networks over to another list of classes."""
+"""Carrying trained networks over to another collection: its classes and its colours."""
 
 import math
 from dataclasses import replace
 
 import torch
+from torch import Tensor
 
+from training.generator import Generator
 from training.layers import unit_rms
 from training.trainer import Networks
 
@@ -52,3 +54,48 @@ def with_classes(old: Networks, classes: int, ancestors: list[int]) -> Networks:
     )
     new.average.load_state_dict(new.generator.state_dict())
     return new
+
+
+@torch.no_grad()
+def with_colours(old: Networks, frames: Tensor, labels: Tensor, grey: bool) -> Networks:
+    """Networks whose samples have the ground and the contrast of ``frames``, dark field included.
+
+    Colours are linear in the generator's output layers, so this takes no training.
+    """
+    z = old.average.z_from_seeds(list(range(len(labels))))
+    drawn = old.average(old.average.per_layer(old.average.mapping(z, labels)))
+    (was, grain_was, spread_was), (ground, grain, spread) = map(_palette, (drawn, frames))
+    gain = (spread / spread_was).clamp(0.5, 2) * (1 if grain @ grain_was >= 0 else -1)
+    towards = torch.outer(grain - gain * grain_was, grain_was) / (grain_was @ grain_was + 0.03)
+    matrix = gain * torch.eye(3) + towards
+    shift = ground - matrix @ was
+    if grey:
+        matrix, shift = matrix.mean(0, keepdim=True), shift.mean(0, keepdim=True)
+    if old.generator.shape.colours == 1:
+        matrix = matrix.sum(1, keepdim=True)
+
+    new = Networks(replace(old.generator.shape, colours=len(matrix)))
+    state = {
+        name: torch.tensordot(matrix, value, 1) if _is_colour(name) else value
+        for name, value in old.state_dict().items()
+    }
+    new.load_state_dict(state)
+    for generator in (new.generator, new.average):
+        _last_bias(generator).add_(shift)
+    return new
+
+
+def _palette(images: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The ground's colour, the grain's difference from it, and the spread around it."""
+    side = images.shape[-1]
+    grounds = images[:, :, [3, -4]].mean((2, 3), keepdim=True)
+    relief, middle = images - grounds, slice(side // 3, -side // 3)
+    return grounds.mean((0, 2, 3)), relief[..., middle, middle].mean((0, 2, 3)), relief.std() + 1e-6
+
+
+def _is_colour(name: str) -> bool:
+    return ".to_colours." in name and ".affine." not in name
+
+
+def _last_bias(generator: Generator) -> Tensor:
+    return generator.to_colours[-1].get_parameter("bias")

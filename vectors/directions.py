@@ -12,7 +12,7 @@ from palynology import ruler
 from palynology.budget import Report, quiet, track
 from palynology.images import Floats, Picture
 from palynology.scale import Scale
-from palynology.tensors import from_tensor
+from palynology.tensors import best_device, from_tensor
 from training.generator import Generator
 
 TRAITS = ("size", "spike", "round")
@@ -39,6 +39,11 @@ class Spread:
 
     def times(self, factor: float) -> "Spread":
         return Spread(**{name: value * factor for name, value in asdict(self).items()})
+
+
+def spreads_of(*columns: Sequence[float]) -> dict[str, Spread]:
+    """From a column of values for each of :data:`TRAITS`."""
+    return {name: Spread.of(values) for name, values in zip(TRAITS, columns, strict=True)}
 
 
 def headroom(trait: str, real: Spread, present: float, amount: float) -> float:
@@ -69,7 +74,9 @@ class Directions:
 @torch.no_grad()
 def learn_directions(
     generator: Generator, scale: Scale, samples: int, report: Report = quiet
-) -> Directions:
+) -> tuple[Directions, list[ruler.Traits]]:
+    """The directions, and the traits of the samples in which the ruler found a grain."""
+    generator = generator.to(best_device())
     classes = max(1, generator.shape.classes)
     count = max(samples, 4096, 200 * classes)
     labels = torch.arange(count, device=generator.const.device) % classes
@@ -80,13 +87,14 @@ def learn_directions(
     variances, axes = np.linalg.eigh(np.cov(w.T))
     spread = axes * (np.sqrt(variances.clip(0)) + 0.3 * np.sqrt(variances.mean())) @ axes.T
 
-    readings: dict[int, list[float]] = {}
+    readings, measured = dict[int, list[float]](), []
     for start in track(range(0, samples, 4), "Learning the vectors", report):
         for index, pixels in enumerate(
             from_tensor(generator(generator.per_layer(mapped[start : start + 4]))), start
         ):
             picture = Picture(pixels, scale)
             if traits := ruler.measure(picture):
+                measured.append(traits)
                 middle = pixels[
                     tuple(slice(len(pixels) * 3 // 8, len(pixels) * 5 // 8) for _ in "yx")
                 ]
@@ -98,7 +106,7 @@ def learn_directions(
                     *middle.mean((0, 1)),
                 ]
     plain = plain_vectors(w[list(readings)], np.array(list(readings.values())))
-    return Directions(plain[:, None] * shape_layers(generator), centres, spread)
+    return Directions(plain[:, None] * shape_layers(generator), centres, spread), measured
 
 
 def shape_layers(generator: Generator) -> Floats:

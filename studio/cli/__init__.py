@@ -17,27 +17,24 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for command in (
-    *(
-        grains.ui,
-        models.prepare,
-        models.train,
-        models.info,
-        grains.generate,
-        grains.project,
-        grains.edit,
-        grains.grid,
-    ),
-    *(
-        grains.interpolate,
-        grains.measure,
-        grains.identify,
-        models.score,
-        slides.export,
-        slides.retrain,
-        slides.detect,
-    ),
+    grains.ui,
+    models.prepare,
+    models.train,
+    models.import_,
+    models.info,
+    grains.generate,
+    grains.project,
+    grains.edit,
+    grains.grid,
+    grains.interpolate,
+    grains.measure,
+    grains.identify,
+    models.score,
+    slides.export,
+    slides.retrain,
+    slides.detect,
 ):
-    app.command()(command)
+    app.command(command.__name__.rstrip("_"))(command)
 
 
 @app.callback(invoke_without_command=True)

@@ -15,7 +15,7 @@ from palynology.errors import PollenError
 Images = Annotated[list[Path], typer.Argument(help="Image files or folders.")]
 Source = Annotated[
     Path,
-    typer.Argument(help="Folders of taxa, loose crops, fields with boxes, or a prepared dataset."),
+    typer.Argument(help="Folders of taxa, loose crops, fields with boxes, a dataset, or a zip."),
 ]
 GrainName = Annotated[
     str, typer.Argument(help="A latent .npz, an image, seed:42 or seed:42:TAXON.")

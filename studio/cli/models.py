@@ -19,6 +19,7 @@ from studio.cli.console import (
     watching,
 )
 
+Credit = Annotated[str, typer.Option(help="Whose images these are; stored in the model.")]
 Resolution = Annotated[
     int | None, typer.Option(help="The frames' side: 64, 128 (the default), 256 or 512 px.")
 ]
@@ -65,16 +66,22 @@ def train(
     start: Annotated[
         str | None, typer.Option("--from", help="Go on from this model, such as `bundled`.")
     ] = None,
+    unlabelled: Annotated[
+        bool, typer.Option("--unlabelled", help="Hide the taxa from the generator, not the CNN.")
+    ] = False,
     resolution: Resolution = None,
     width: Annotated[
         int | None, typer.Option(help="The generator's channels at 128 px; 32 by default.")
     ] = None,
     batch: Annotated[
-        int | None, typer.Option(help="8 on a CPU and 32 on a GPU by default.")
+        int | None, typer.Option(help="For each worker; 8 on a CPU and 32 on a GPU by default.")
+    ] = None,
+    device: Annotated[
+        str | None, typer.Option(help="cuda, mps or cpu; by default the first that is present.")
     ] = None,
     um_per_px: PixelSize = None,
     seed: Seed = 0,
-    credit: Annotated[str, typer.Option(help="Whose images these are; stored in the model.")] = "",
+    credit: Credit = "",
     overwrite: Overwrite = False,
     as_json: Json = False,
 ) -> None:
@@ -89,9 +96,11 @@ def train(
             minutes=minutes,
             kimg=kimg,
             start=start,
+            unlabelled=unlabelled,
             resolution=resolution,
             width=width,
             batch=batch,
+            device=device,
             um_per_px=um_per_px,
             seed=seed,
             credit=credit,
@@ -99,11 +108,9 @@ def train(
             report=watch.report,
             skip=watch.skip,
         )
-        show(
-            asdict(card),
-            as_json,
-            f"Wrote model {card.id} to {output} after {card.kimg:.1f} kimg",
-        )
+        if card:
+            summary = f"Wrote model {card.id} to {output} after {card.kimg:.1f} kimg"
+            show(asdict(card), as_json, summary)
 
 
 def info(model: ModelName = "bundled", as_json: Json = False) -> None:
@@ -111,33 +118,76 @@ def info(model: ModelName = "bundled", as_json: Json = False) -> None:
     show(asdict(studio.Studio.load(model).model.card), as_json)
 
 
+def import_(
+    snapshot: Annotated[Path, typer.Argument(help="A stylegan2-ada-pytorch network-*.pkl.")],
+    output: Folder,
+    real: Annotated[
+        Path | None, typer.Option(help="Labelled real grains, from which it gains a taxon CNN.")
+    ] = None,
+    taxa: Annotated[str, typer.Option(help="Names for classes 0, 1, 2…, between commas.")] = "",
+    samples: Annotated[int, typer.Option(help="Samples that teach encoder and vectors.")] = 600,
+    minutes: Annotated[float, typer.Option(help="The longest that the CNN may train.")] = 3,
+    um_per_px: Annotated[
+        float | None, typer.Option(help="The pixel size, in µm, of the images that it draws.")
+    ] = None,
+    credit: Credit = "",
+    overwrite: Overwrite = False,
+    as_json: Json = False,
+) -> None:
+    """Make a model from a stylegan2-ada-pytorch snapshot. Nothing in the file is run."""
+    with watching() as watch:
+        card = studio.import_snapshot(
+            snapshot,
+            output,
+            real=real,
+            taxa=taxa.split(",") if taxa else (),
+            samples=samples,
+            minutes=minutes,
+            um_per_px=um_per_px,
+            credit=credit,
+            overwrite=overwrite,
+            report=watch.report,
+            skip=watch.skip,
+        )
+        show(asdict(card), as_json, f"Wrote model {card.id} to {output}")
+
+
 def score(
     real: Annotated[Path, typer.Option(help="The real grains to compare with.")],
     output: Annotated[
         Path | None,
-        typer.Option("--output", "-o", help="A folder for the results."),
+        typer.Option("--output", "-o", help="A folder for scores.json and report.html."),
     ] = None,
-    samples: Annotated[int, typer.Option(help="How many grains to generate.")] = 1000,
+    test: Annotated[
+        Path | None, typer.Option(help="Grains that the model never saw, to judge copying by.")
+    ] = None,
+    samples: Annotated[
+        int | None, typer.Option(help="By default about as many as real grains: 500 to 2000.")
+    ] = None,
     network: Annotated[
-        str, typer.Option(help="The timm network whose features the FID uses.")
+        str, typer.Option(help="For FID and KID: a timm network, or `standard`.")
     ] = "inception_v3.tv_in1k",
+    dino: Annotated[
+        str, typer.Option(help="The DINO model: a name on the hub, or a folder.")
+    ] = "facebook/dinov2-small",
     um_per_px: PixelSize = None,
     model: ModelName = "bundled",
     overwrite: Overwrite = False,
     as_json: Json = False,
 ) -> None:
-    """Score a model by FID, and by the JS divergence of its samples' taxa."""
+    """Score a model: FID, KID, DINO distance, precision, recall, taxa and copying."""
     with watching() as watch:
-        lab = studio.Studio.load(model)
         scores = studio.score(
-            lab,
+            studio.Studio.load(model),
             real,
             output,
+            test=test,
             samples=samples,
             network=network,
+            dino=dino,
             um_per_px=um_per_px,
             overwrite=overwrite,
             report=watch.report,
             skip=watch.skip,
         )
-        show(asdict(scores), as_json)
+        show(asdict(scores), as_json, str(scores))

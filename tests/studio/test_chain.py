@@ -3,15 +3,12 @@
 from pathlib import Path
 
 import pytest
-import timm
-import timm.models._hub
-import torch
 
 from palynology.tables import read_table
 from studio import read_image
 
 
-def test_train_project_edit_score_export_retrain_detect(run, lab, tmp_path, monkeypatch):
+def test_train_project_edit_score_export_retrain_detect(run, lab, eyes, tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
     taxa = ["cissus_spinosa", "cosmos_caudatus"]
     run(
@@ -53,12 +50,7 @@ def test_train_project_edit_score_export_retrain_detect(run, lab, tmp_path, monk
     )
     assert read_image("spinier.png").model_id == card["id"]
 
-    # A small random network stands in for Inception, and is loaded by the same code.
-    torch.manual_seed(0)
-    timm.models._hub.save_for_hf(
-        timm.create_model("test_resnet"), tmp_path / "net", safe_serialization=True
-    )
-    scoring = ("score", "--real", "frames", "--samples", 16, "--network", "local-dir:net", "--json")
+    scoring = ("score", "--real", "frames", "--samples", 16, *eyes, "--json")
     scores = run(*scoring, *mine, "-o", "scores")
     assert 0 < scores["fid"] < run(*scoring)["fid"]
     assert 0 <= scores["js_bits"] < 1

@@ -154,7 +154,7 @@ def test_an_interrupted_unlabelled_run_resumes(run, collection, tmp_path):
     )
     assert card["kimg"] >= 0.016
     assert run("generate", "--seeds", 1, "--model", "m", "-o", "g", "--json")[0]["taxon"] is None
-    assert "without taxon labels" in run("identify", "g", "--model", "m", status=1)
+    assert "cannot name grains" in run("identify", "g", "--model", "m", status=1)
 
 
 def test_help_imports_nothing_heavy():

@@ -8,7 +8,7 @@ from palynology.errors import PollenError, stop
 from palynology.images import Picture, read_image
 from palynology.ruler import find_outline, measure
 from palynology.tables import read_table
-from studio.building import frames_of
+from studio.datasets import frames_of
 from tests.shapes import BRIGHT, draw, ellipse, spiny
 from training import dataset
 from training.framing import Framing
@@ -50,7 +50,7 @@ def test_a_prepared_folder_keeps_taxa_and_true_sizes(collection, tmp_path, side)
     assert dataset.prepare(collection, tmp_path, side, um_per_px=0.5) == {True: 12}
     frames = dataset.load_frames(tmp_path)
     assert frames.taxa == {"Spiny one": 6, "smooth": 6}
-    assert frames.pixels.shape == (12, side, side, 3)
+    assert frames.pixels[:].shape == (12, side, side, 3)
     for row in read_table(tmp_path / "grains.csv")[::5]:
         traits = measure(read_image(tmp_path / row["file"]))
         assert (traits.unit, traits.diameter) == (
@@ -61,10 +61,10 @@ def test_a_prepared_folder_keeps_taxa_and_true_sizes(collection, tmp_path, side)
 
 def test_training_refits_a_borrowed_law_so_that_sizes_are_not_lost(collection, tmp_path):
     dataset.prepare(collection, tmp_path, WIDE, um_per_px=0.5)
-    with frames_of(tmp_path, None, None, quiet, stop) as frames:
-        sizes = [measure(Picture(frame, frames.framing.scale)).diameter for frame in frames.pixels]
-        assert frames.framing.unit == "um"
-        assert sizes == pytest.approx(frames.traits["diameter"], rel=0.03)
+    frames = frames_of(tmp_path, None, None, quiet, stop)
+    sizes = [measure(Picture(frame, frames.framing.scale)).diameter for frame in frames.pixels]
+    assert frames.framing.unit == "um"
+    assert sizes == pytest.approx(frames.traits["diameter"], rel=0.03)
 
 
 def test_mixed_units_are_refused(collection, tmp_path):

@@ -20,7 +20,8 @@ def test_it_draws_what_stylegan2_ada_pytorch_draws(data, name, truncation, key):
     w = generator.mapping(generator.z_from_seeds(expected["seeds"].tolist()), labels)
     ws = generator.per_layer(generator.mapping.w_avg.lerp(w, truncation))
     np.testing.assert_allclose(ws, expected[f"w_{key}"], atol=1e-5)
-    np.testing.assert_allclose(generator(ws), expected[f"image_{key}"], atol=1e-4)
+    colours = generator(ws)[:, : generator.shape.colours]
+    np.testing.assert_allclose(colours, expected[f"image_{key}"], atol=1e-4, rtol=0)
 
 
 def test_a_snapshot_cannot_run_code(tmp_path):
@@ -42,7 +43,7 @@ def test_scaling_activations_equals_the_papers_modulated_weights():
     weight = layer.weight * layer.affine(w).view(1, 5, 1, 1)
     weight /= weight.square().sum((1, 2, 3), keepdim=True).sqrt()
     expected = F.leaky_relu(F.conv2d(x, weight, padding=1), 0.2) * 2**0.5
-    torch.testing.assert_close(layer(x, w, None), expected)
+    torch.testing.assert_close(layer(x, *layer.styles(w), None), expected)
 
 
 @pytest.mark.parametrize(("side", "base", "most"), [(64, 512, 24), (512, 4096, 16)])

@@ -1,82 +1,86 @@
-import numpy as np
+import errno
+import os
+import subprocess
+import sys
+from pathlib import Path
+
 import pytest
 import torch
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from palynology import jitter
-from palynology.budget import Budget
+from palynology import checkpoints
 from palynology.errors import PollenError
-from palynology.trunk import Trunk
-from training import loop
-from training.generator import Architecture
-from training.scores import frechet_distance, js_divergence
-from training.trainer import Networks, Recipe, Trainer
-from training.transfer import with_classes
-
-FRAMES = np.random.default_rng(0).integers(0, 255, (6, 64, 64, 3), dtype=np.uint8)
+from tests.training.toy import train
+from training.monitor import Monitor
 
 
-def tiny(classes=2):
-    return Networks(Architecture(64, classes=classes, channel_base=512, channel_max=16))
+def same(first, second):
+    torch.testing.assert_close(first, second, atol=0, rtol=0)
 
 
-def train(folder, images, frames=FRAMES, **recipe):
-    torch.manual_seed(0)
-    trainer = Trainer(tiny(), Trunk(), Recipe(batch=4, **recipe), torch.device("cpu"))
-    folder.mkdir(exist_ok=True)
-    loop.run(trainer, frames, [0, 1] * 3, Budget(images=images), folder, cool_down=0)
-    return trainer.networks
-
-
-def test_a_resumed_run_equals_an_unbroken_one(tmp_path):
-    whole, half = train(tmp_path / "a", 40), train(tmp_path / "b", 20)
-    assert not torch.equal(whole.average.const, half.average.const)
-    torch.testing.assert_close(
-        train(tmp_path / "b", 40).state_dict(), whole.state_dict(), atol=0, rtol=0
-    )
+def test_ten_and_ten_steps_equal_twenty(tmp_path):
+    (whole, _), (half, _) = train(tmp_path / "a", 80), train(tmp_path / "b", 40)
+    assert not torch.equal(whole.networks.average.const, half.networks.average.const)
+    resumed, kept = train(tmp_path / "b", 80)
+    assert resumed.steps == 20 and kept == 80
+    same(resumed.state(), whole.state())
     with pytest.raises(PollenError, match="unfinished run on other images"):
-        train(tmp_path / "b", 60, FRAMES[::-1])
+        train(tmp_path / "b", 120, identity=b"another")
+
+    curves = EventAccumulator(str(tmp_path / "b" / "logs")).Reload()
+    assert [point.step for point in curves.Scalars("quality/trunk_distance")] == [40, 80]
+    (point,) = curves.Scalars("augment/probability")
+    assert point.step == 64 and 0.15 <= point.value <= 0.75
+
+
+def test_a_full_disk_leaves_the_last_checkpoint(tmp_path, monkeypatch):
+    def full(_):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    train(tmp_path, 4)
+    before = (tmp_path / "checkpoint.safetensors").read_bytes()
+    with monkeypatch.context() as patch, pytest.raises(PollenError, match=r"No space.*repeat"):
+        patch.setattr(os, "fsync", full)
+        train(tmp_path, 8)
+    assert [path.read_bytes() for path in tmp_path.glob("*.safetensors")] == [before]
+    assert train(tmp_path, 8)[0].steps == 2
+
+
+def test_the_best_snapshot_outlives_a_collapse_and_a_resume(tmp_path, monkeypatch):
+    distances = iter([9, 5, 5.2, 40, 30])
+    monkeypatch.setattr(Monitor, "look", lambda _: next(distances))
+    monkeypatch.setattr(checkpoints, "EVERY_S", 0)
+    third = train(tmp_path, 12)[0].networks
+    train(tmp_path, 16)
+    last, kept = train(tmp_path, 20)
+    assert kept == 12
+    for part in ("average", "encoder", "critic"):
+        same(getattr(last.networks, part).state_dict(), getattr(third, part).state_dict())
 
 
 @pytest.mark.parametrize(("target", "bound"), [(-2, 0.75), (2, 0.15)])
 def test_augmentation_adapts_within_its_bounds(tmp_path, target, bound):
-    assert train(tmp_path, 12, augment_target=target, augment_kimg=0.01).augment == pytest.approx(
-        bound
+    trainer, _ = train(tmp_path, 12, augment_target=target, augment_kimg=0.01)
+    assert trainer.networks.augment == pytest.approx(bound)
+
+
+def test_divergence_stops_with_a_message_and_spares_the_checkpoint(tmp_path):
+    train(tmp_path, 4)
+    with pytest.raises(PollenError, match=r"diverged.*NaN"):
+        train(tmp_path, 10**6, rebuild_weight=float("nan"))
+    assert train(tmp_path, 8)[0].networks.average.const.isfinite().all()
+
+
+def test_two_workers_learn_one_model_and_resume_it(tmp_path):
+    launch = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]
+    environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[2])}
+    command = [sys.executable, *launch, "-m", "tests.training.toy"]
+    subprocess.run(command, cwd=tmp_path, env=environment, check=True)
+    first, second, resumed = (
+        torch.load(tmp_path / f"{name}.pt") for name in ("whole-0", "whole-1", "halves-0")
     )
-
-
-def test_divergence_stops_with_a_message(tmp_path):
-    with pytest.raises(PollenError, match="diverged"):
-        train(tmp_path, 8, rebuild_weight=float("nan"))
-
-
-def test_augmentations_do_nothing_at_probability_zero():
-    images = torch.rand(3, 3, 32, 32)
-    same = jitter.cut_out(jitter.restain(jitter.reframe(images, 0.2, 0.1, 0), 1, 0), 0)
-    torch.testing.assert_close(same, images)
-
-
-@pytest.mark.parametrize(
-    ("before", "after", "ancestors"), [(3, 2, [2, 0]), (3, 0, [1]), (0, 2, [0, 0]), (0, 0, [0])]
-)
-@torch.no_grad()
-def test_new_classes_start_as_their_ancestors(before, after, ancestors):
-    old = tiny(before)
-    new, z = with_classes(old, after, ancestors), torch.randn(len(ancestors), 128)
-    expected = old.generator.mapping(z, torch.tensor(ancestors))
-    torch.testing.assert_close(
-        new.average.mapping(z, torch.arange(len(z))), expected, atol=1e-4, rtol=0
-    )
-
-
-def test_frechet_distance_of_known_gaussians():
-    real = np.random.default_rng(0).normal(size=(20, 50))
-    real -= real.mean(0)
-    assert frechet_distance(real, real) == pytest.approx(0, abs=1e-8)
-    assert frechet_distance(real, real + 2) == pytest.approx(4 * 50)
-    assert frechet_distance(real, real * 3) == pytest.approx(4 * real.var(0, ddof=1).sum())
-
-
-def test_js_divergence_is_in_bits():
-    assert js_divergence([2, 2], [5, 5]) == 0
-    assert js_divergence([1, 0], [0, 1]) == pytest.approx(1)
-    assert js_divergence([1, 0], [1, 1]) == pytest.approx(0.3113, abs=1e-4)
+    assert first["counts"].tolist() == [4, 32]
+    same(second, first)
+    same(resumed, first)
+    alone = train(tmp_path / "alone", 16)[0].networks
+    assert not torch.equal(alone.generator.const, first["networks.generator.const"])

@@ -1,0 +1,116 @@
+"""Pretrained networks that turn each image into one row of features."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from palynology.budget import Report, quiet, track
+from palynology.errors import PollenError
+from palynology.images import Floats
+from palynology.stack import Images, digest_of
+from palynology.tensors import best_device, channels_last, to_tensor
+
+INCEPTION = "inception_v3.tv_in1k"
+STANDARD = "standard"  # The TensorFlow Inception weights behind published FIDs.
+DINO = "facebook/dinov2-small"
+_BATCH = 4
+Embedding = tuple[nn.Module, Callable[[Tensor], Tensor]]  # The call takes images in 0…1.
+
+
+class Features:
+    def __init__(self, name: str, load: Callable[[str], Embedding]) -> None:
+        try:
+            network, self._embed = load(name)
+        except PollenError:
+            raise
+        except Exception as error:  # The hub's client has an exception for every way to be offline.
+            reason = (str(error) or type(error).__name__).splitlines()[0]
+            raise PollenError(
+                f"cannot load {name}, which is downloaded on first use ({reason})"
+            ) from None
+        self.name, self._device = name, best_device()
+        self._network = channels_last(network).eval().to(self._device)
+
+    @classmethod
+    def inception(cls, name: str = INCEPTION) -> "Features":
+        """A timm network by name, or :data:`STANDARD`."""
+        return cls(name, _standard if name == STANDARD else _timm)
+
+    @classmethod
+    def dino(cls, name: str = DINO) -> "Features":
+        """The class token of a DINO model, by its name on the hub or its folder."""
+        return cls(name, _dino)
+
+    @torch.inference_mode()
+    def __call__(self, frames: Images, stage: str = "", report: Report = quiet) -> Floats:
+        batch = _BATCH if self._device.type == "cpu" else 64
+        rows = [
+            self._embed((to_tensor(frames[start : start + batch]).to(self._device) + 1) / 2)
+            .cpu()
+            .clone()  # A class token is a view, which would keep every other token alive.
+            for start in track(range(0, len(frames), batch), stage, report)
+        ]
+        return torch.cat(rows).numpy()
+
+    def cached(self, frames: Images, folder: Path, stage: str, report: Report = quiet) -> Floats:
+        """The features of frames that are scored again and again, keyed by pixels and weights."""
+        digest = digest_of(frames)
+        for weight in self._network.parameters():
+            digest.update(weight.detach().cpu().contiguous().numpy().data)
+        path = folder / f"{digest.hexdigest()[:32]}.npy"
+        if not path.exists():
+            folder.mkdir(parents=True, exist_ok=True)
+            np.save(draft := path.with_suffix(f".{os.getpid()}.npy"), self(frames, stage, report))
+            draft.replace(path)
+        return np.asarray(np.load(path))
+
+
+def _standardise(images: Tensor, mean: tuple[float, ...], std: tuple[float, ...]) -> Tensor:
+    return (images - images.new_tensor(mean).view(3, 1, 1)) / images.new_tensor(std).view(3, 1, 1)
+
+
+def _timm(name: str) -> Embedding:
+    import timm  # noqa: PLC0415 (each of these libraries takes seconds to import)
+
+    network = timm.create_model(name, pretrained=True, num_classes=0)
+    wants = timm.data.resolve_model_data_config(network)
+
+    def embed(images: Tensor) -> Tensor:
+        images = F.interpolate(images, wants["input_size"][1:], mode="bilinear", antialias=True)
+        return network(_standardise(images, wants["mean"], wants["std"]))
+
+    return network, embed
+
+
+def _standard(_: str) -> Embedding:
+    try:
+        from torch_fidelity import FeatureExtractorInceptionV3  # noqa: PLC0415
+    except ImportError:
+        raise PollenError("the standard FID needs: pip install 'pollen-studio[fid]'") from None
+    network = FeatureExtractorInceptionV3("inception-v3-compat", ["2048"])
+    return network, lambda images: network((images * 255).round().byte().contiguous())[0]
+
+
+def _dino(name: str) -> Embedding:
+    from transformers import AutoModel  # noqa: PLC0415
+    from transformers.image_utils import (  # noqa: PLC0415
+        IMAGENET_DEFAULT_MEAN,
+        IMAGENET_DEFAULT_STD,
+    )
+    from transformers.utils import logging  # noqa: PLC0415
+
+    logging.disable_progress_bar()
+    network = AutoModel.from_pretrained(name, use_safetensors=True, dtype=torch.float32)
+
+    def embed(images: Tensor) -> Tensor:
+        # The whole image: the usual centre crop would cut the spines off a large grain.
+        images = F.interpolate(images, 224, mode="bicubic", antialias=True).clamp(0, 1)
+        images = _standardise(images, tuple(IMAGENET_DEFAULT_MEAN), tuple(IMAGENET_DEFAULT_STD))
+        return network(pixel_values=images).pooler_output
+
+    return network, embed

@@ -1,0 +1,117 @@
+"""From a stylegan2-ada-pytorch snapshot to a complete model."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from palynology.budget import Budget, Report, check_minutes, quiet
+from palynology.classifier import train_classifier
+from palynology.errors import PollenError, Skip, stop
+from palynology.files import AnyPath
+from palynology.names import taxon_key
+from palynology.ruler import Traits
+from palynology.scale import Scale
+from palynology.tensors import best_device, channels_last, save_weights, training_device
+from palynology.trunk import Trunk
+from studio.building import cnn_budget, save_parts
+from studio.datasets import frames_of
+from studio.model import Card, Model, generator_id, weights_path
+from studio.outputs import new_folder
+from training import dataset
+from training.encoder import learn_encoder
+from training.framing import Framing
+from training.nvidia import read_snapshot
+from vectors.directions import learn_directions, spreads_of, values_of
+
+
+def import_snapshot(
+    snapshot: AnyPath,
+    output: AnyPath,
+    *,
+    real: AnyPath | None = None,
+    taxa: Sequence[str] = (),
+    samples: int = 600,
+    minutes: float = 3,
+    um_per_px: float | None = None,
+    credit: str = "",
+    overwrite: bool = False,
+    report: Report = quiet,
+    skip: Skip = stop,
+) -> Card:
+    """Take a snapshot's generator as it is, and learn an encoder and vectors from its samples.
+
+    ``taxa`` names its classes, in order. Labelled ``real`` grains train a CNN for ``minutes``.
+    ``um_per_px`` is the pixel size of the images that it draws.
+    """
+    seconds = check_minutes(minutes)
+    if not 8 <= samples <= 5000:
+        raise PollenError(f"samples {samples}: use 8 to 5000")
+    scale = Scale() if um_per_px is None else Scale("um", um_per_px)
+    generator = read_snapshot(Path(snapshot))
+    shape, names = generator.shape, _class_names(taxa, generator.shape.classes)
+    with new_folder(output, overwrite, [snapshot, real or snapshot]) as folder:
+        if real is not None and not Path(real).exists():
+            raise PollenError(f"{real}: no such file or folder")
+        law = _law_of(real, shape.resolution)
+        save_weights(generator, weights_path(folder, "generator"), torch.float32)
+        channels_last(generator).to(best_device())
+        scale = law.scale if law else scale
+        directions, measured = learn_directions(generator, scale, samples, report)
+        # NVIDIA truncates towards one mean for all classes; the same seed must give the same image.
+        centres = np.broadcast_to(generator.mapping.w_avg.cpu().numpy(), directions.centres.shape)
+        replace(directions, centres=centres).save(weights_path(folder, "vectors"))
+        measured = measured or _plausible(shape.resolution, scale)
+        traits = spreads_of(*zip(*(values_of(one).values() for one in measured), strict=True))
+        size = traits["size"]
+        framing = law or Framing(
+            shape.resolution, scale.unit, size.low, size.high, size.high / scale.factor, 1
+        )
+
+        trunk, known = Model().load(Trunk(), "trunk"), Counter[str]()
+        if real is not None:
+            frames = frames_of(Path(real), framing, None, report, skip)
+            if not frames.taxa:
+                raise PollenError(f"{real}: has no taxon labels, so it cannot teach a CNN")
+            lessons, known = cnn_budget(frames, Budget(seconds)), Counter(frames.taxa)
+            cnn = train_classifier(
+                frames.pixels, frames.labels, trunk, lessons, report, device=training_device()
+            )
+            save_parts(folder, {"cnn": cnn})
+        encoder = learn_encoder(generator, trunk.frozen(), samples, report)
+        save_parts(folder, {"encoder": encoder, "trunk": trunk})
+        counts = {name: known[name] if set(names) == set(known) else 1 for name in names}
+        card = Card(
+            generator_id(folder), shape, framing, counts, traits, 0, credit, list(known), bool(law)
+        )
+        card.save(folder)
+    return card
+
+
+def _class_names(taxa: Sequence[str], classes: int) -> list[str]:
+    distinct = {taxon_key(taxon) for taxon in taxa} - {""}
+    if taxa and not len(taxa) == len(distinct) == classes:
+        raise PollenError(
+            f"the snapshot has {classes} classes, so it takes {classes} different taxon names"
+        )
+    return [taxon.strip() for taxon in taxa] or [str(number) for number in range(classes)]
+
+
+def _law_of(real: AnyPath | None, resolution: int) -> Framing | None:
+    """A generator that learned from a prepared dataset draws by that dataset's law."""
+    if real is None or not dataset.is_prepared(Path(real)):
+        return None
+    law = dataset.read_framing(Path(real))
+    return law if law.resolution == resolution else None
+
+
+def _plausible(resolution: int, scale: Scale) -> list[Traits]:
+    """The range that frames and edits keep to, where the ruler finds a grain in no sample."""
+    sizes = [share * resolution * scale.per_pixel(share * resolution) for share in (0.4, 0.8)]
+    return [
+        Traits(scale.unit, np.pi * size**2 / 4, size, roundness, spike, roundness)
+        for size, roundness, spike in zip(sizes, (0.7, 1.0), (0.0, 1.0), strict=True)
+    ]

@@ -1,0 +1,151 @@
+"""A model's scores, as data, as text and as a page that needs no other file."""
+
+import base64
+import io
+from dataclasses import dataclass
+from pathlib import Path
+
+import jinja2
+
+from palynology.images import Pixels, contact_sheet
+from training.comparison import Figure
+
+_TITLES = {
+    "fid": "FID",
+    "kid": "KID",
+    "dino_distance": "Fréchet distance",
+    "precision": "Precision",
+    "recall": "Recall",
+    "js_bits": "JS divergence, bits",
+    "named_as_asked": "Named as asked",
+}
+
+
+@dataclass(frozen=True)
+class Memorisation:
+    """Distances to the nearest real frame at any turn or flip: RMS, in levels of 255."""
+
+    samples: int
+    median_distance: float
+    baseline: str
+    baseline_count: int
+    baseline_median_distance: float
+    share_close: float  # Samples closer than all but 5% of the baseline. Copying raises it.
+
+
+@dataclass(frozen=True)
+class TaxonScore:
+    taxon: str
+    classifier: str  # "cnn" or "probe"
+    real: int  # Real grains with this name,
+    generated: int  # samples with this name,
+    asked: int  # and samples that were meant to have it.
+    named_as_asked: float | None
+
+
+@dataclass(frozen=True)
+class Scores:
+    """The headline figures, by the model's CNN where a classifier is needed, and then all."""
+
+    model: str
+    samples: int
+    real_frames: int
+    fid: float
+    fid_network: str
+    fid_is_standard: bool
+    kid: float
+    dino_distance: float
+    precision: float
+    recall: float
+    js_bits: float | None
+    js_log_base: int
+    named_as_asked: float | None
+    figures: list[Figure]
+    memorisation: Memorisation
+    per_taxon: list[TaxonScore]
+
+    @classmethod
+    def of(
+        cls,
+        model: str,
+        standard: bool,
+        figures: list[Figure],
+        memorisation: Memorisation,
+        per_taxon: list[TaxonScore],
+    ) -> "Scores":
+        first = figures[0]
+        values = {figure.name: figure.value for figure in reversed(figures)}
+        return cls(
+            model,
+            first.samples,
+            first.real_frames,
+            values["fid"],
+            first.network,
+            standard,
+            values["kid"],
+            values["dino_distance"],
+            values["precision"],
+            values["recall"],
+            values.get("js_bits"),
+            2,
+            values.get("named_as_asked"),
+            figures,
+            memorisation,
+            per_taxon,
+        )
+
+    @property
+    def table(self) -> list[list[str]]:
+        """The figures as text, under a row of headings."""
+        half = f"{self.figures[0].baseline_count:,} v {self.figures[0].baseline_count:,}"
+        whole = f"{self.samples:,} samples v {self.real_frames:,} real"
+        rows = [["", "Network", whole, f"samples v real, {half}", f"real v real, {half}"]]
+        for figure in self.figures:
+            title = _TITLES[figure.name]
+            if figure.name in ("fid", "kid") and not self.fid_is_standard:
+                title += ", not standard weights"
+            values = (figure.value, figure.samples_vs_real, figure.real_vs_real)
+            rows.append([title, figure.network, *(_text(figure.name, value) for value in values)])
+        return rows
+
+    @property
+    def on_copying(self) -> str:
+        copying = self.memorisation
+        return (
+            "The nearest real frame, at any turn or flip, is a median"
+            f" {copying.median_distance:.1f} levels (RMS, of 255) from"
+            f" {copying.samples:,} samples, and"
+            f" {copying.baseline_median_distance:.1f} from {copying.baseline_count:,}"
+            f" {copying.baseline}. {copying.share_close:.1%} of samples are as close as the closest"
+            " 5% of those."
+        )
+
+    def __str__(self) -> str:
+        widths = [max(map(len, column)) for column in zip(*self.table, strict=True)]
+        lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in self.table]
+        return "\n".join([f"Model {self.model}", *lines, self.on_copying])
+
+
+def _text(name: str, value: float | None) -> str:
+    if value is None:
+        return "–"
+    return format(
+        value,
+        {"fid": ".1f", "dino_distance": ".1f", "kid": ".4f", "js_bits": ".4f"}.get(name, ".1%"),
+    )
+
+
+def write_report(
+    path: Path, scores: Scores, samples: Pixels, suspects: Pixels, originals: Pixels
+) -> None:
+    def sheet(tiles: list[Pixels], columns: int) -> str:
+        contact_sheet(tiles, columns).save(data := io.BytesIO(), "PNG")
+        return "data:image/png;base64," + base64.b64encode(data.getvalue()).decode()
+
+    source = Path(__file__).with_suffix(".html").read_text("utf-8")
+    page = jinja2.Template(source, autoescape=True, undefined=jinja2.StrictUndefined).render(
+        scores=scores,
+        samples=sheet(list(samples), 12),
+        pairs=sheet([*suspects, *originals], len(suspects)),
+    )
+    path.write_text(page, "utf-8")

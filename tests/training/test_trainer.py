@@ -1,0 +1,72 @@
+import pytest
+import torch
+
+from palynology import jitter
+from palynology.errors import PollenError
+from palynology.tensors import training_device
+from tests.training.toy import FRAMES, tiny, train, trainer
+from training.transfer import with_classes, with_colours
+
+
+@pytest.mark.parametrize(
+    ("cuda", "mps", "chosen"), [(True, True, "cuda"), (False, True, "mps"), (False, False, "cpu")]
+)
+def test_the_best_device_present_is_chosen(monkeypatch, cuda, mps, chosen):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: cuda)
+    monkeypatch.setattr(torch.mps, "is_available", lambda: mps)
+    assert (training_device().type, training_device("cpu").type) == (chosen, "cpu")
+    with pytest.raises(PollenError, match="this machine has"):
+        training_device("tpu")
+
+
+@pytest.mark.skipif(training_device().type == "cpu", reason="no GPU")
+def test_it_trains_and_resumes_on_a_gpu(tmp_path):
+    device = training_device().type
+    before = train(tmp_path, 200, device=device)[0].networks.generator.const.clone()
+    after = train(tmp_path, 400, device=device)[0]
+    assert after.steps == 100 and after.log.isfinite().all()
+    assert not torch.equal(after.networks.generator.const, before)
+
+
+def test_a_step_in_bfloat16_has_the_losses_of_one_in_float32(monkeypatch):
+    logs = []
+    for native in (False, True):
+        monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda native=native: native)
+        learner = trainer(pixel_stride=2)
+        learner.step(torch.from_numpy(FRAMES[:4]), torch.tensor([0, 1, 0, 1]))
+        assert all(weight.isfinite().all() for weight in learner.networks.parameters())
+        logs.append(learner.log[:-1])
+    assert not torch.equal(*logs)
+    torch.testing.assert_close(*logs, rtol=0.1, atol=0.01)
+
+
+def test_augmentations_do_nothing_at_probability_zero():
+    images = torch.rand(3, 3, 32, 32)
+    same = jitter.cut_out(jitter.restain(jitter.reframe(images, 0.2, 0.1, 0), 1, 0), 0)
+    torch.testing.assert_close(same, images)
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "ancestors"), [(3, 2, [2, 0]), (3, 0, [1]), (0, 2, [0, 0]), (0, 0, [0])]
+)
+@torch.no_grad()
+def test_new_classes_start_as_their_ancestors(before, after, ancestors):
+    old = tiny(before)
+    new, z = with_classes(old, after, ancestors), torch.randn(len(ancestors), 128)
+    expected = old.generator.mapping(z, torch.tensor(ancestors))
+    torch.testing.assert_close(
+        new.average.mapping(z, torch.arange(len(z))), expected, atol=1e-4, rtol=0
+    )
+
+
+@pytest.mark.parametrize(("before", "after"), [(3, 3), (3, 1), (1, 3), (1, 1)])
+@torch.no_grad()
+def test_inherited_samples_start_on_the_new_ground(before, after):
+    torch.manual_seed(0)
+    ground = torch.tensor([-0.9, -0.2, 0.4][:after]).expand(3)
+    frames, labels = ground.view(3, 1, 1).repeat(4, 1, 64, 64), torch.tensor([0, 1, 0, 1])
+    frames[..., 20:44, 20:44] += 0.5
+    new = with_colours(tiny(colours=before), frames, labels, grey=after == 1).average
+    drawn = new(new.per_layer(new.mapping(new.z_from_seeds([0, 1, 2, 3]), labels)))
+    assert new.shape.colours == after
+    torch.testing.assert_close(drawn[:, :, [3, -4]].mean((0, 2, 3)), ground, atol=0.02, rtol=0)

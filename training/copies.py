@@ -1,0 +1,64 @@
+"""Finding the real frame that a sample is closest to, at any rotation, mirrored or not.
+
+In polar coordinates a turn is a shift, so one Fourier transform compares every angle at once.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from numpy.typing import NDArray
+from torch import Tensor
+
+from palynology.images import Floats
+from palynology.stack import Images
+from palynology.tensors import to_tensor
+
+_RINGS, _ANGLES = 32, 96
+_BLOCK = 256
+
+
+@dataclass(frozen=True, eq=False)
+class Nearest:
+    rows: NDArray[np.integer]
+    distances: Floats  # Root mean square over the frame's inscribed disc, in levels of 255.
+
+
+def nearest(frames: Images, real: Images, themselves: bool = False) -> Nearest:
+    """For each frame, its closest real one. With ``themselves``, frame i may not choose real i."""
+    spectra, energies = _spectra(frames, 0, len(frames))
+    least, rows = torch.full([len(frames)], math.inf), torch.zeros(len(frames), dtype=torch.long)
+    for first in range(0, len(real), _BLOCK):
+        theirs, their_energies = _spectra(real, first, first + _BLOCK)
+        for part in torch.arange(len(frames)).split(_BLOCK):
+            ours = spectra[:, part]
+            overlaps = [
+                torch.fft.irfft((ours @ way.mT).permute(1, 2, 0), _ANGLES).amax(2)
+                for way in (theirs.conj(), theirs)
+            ]
+            squares = energies[part, None] + their_energies - 2 * torch.maximum(*overlaps)
+            if themselves:
+                squares[part[:, None] == first + torch.arange(len(their_energies))] = math.inf
+            best, row = squares.min(1)
+            rows[part] = torch.where(best < least[part], first + row, rows[part])
+            least[part] = torch.minimum(best, least[part])
+    return Nearest(rows.numpy(), 127.5 * least.clamp(min=0).sqrt().numpy())
+
+
+def _spectra(frames: Images, start: int, stop: int) -> tuple[Tensor, Tensor]:
+    """Frequencies × N × (colours · rings), and each frame's mean square."""
+    radii = (torch.arange(_RINGS) + 0.5) / _RINGS
+    grid = torch.view_as_real(
+        torch.polar(radii[:, None], torch.arange(_ANGLES) * 2 * math.pi / _ANGLES)
+    )
+    areas = (radii / (3 * _ANGLES * radii.sum()))[:, None]
+    parts = []
+    for first in range(start, min(stop, len(frames)), 32):
+        images = to_tensor(frames[first : min(stop, first + 32)])
+        small = F.interpolate(images, 2 * _RINGS, mode="bilinear", antialias=True)
+        grids = grid.expand(len(small), -1, -1, -1)
+        parts.append(F.grid_sample(small, grids, align_corners=False) * areas.sqrt())
+    polar = torch.cat(parts).flatten(1, 2)
+    return torch.fft.rfft(polar).permute(2, 0, 1).contiguous(), polar.square().sum((1, 2))

@@ -1,0 +1,21 @@
+"""Many latents to pixels, as fast as the device allows."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from palynology.images import Floats, Pixels
+from palynology.tensors import from_tensor
+from training.generator import Generator
+
+
+def draw(generator: Generator, ws: Floats) -> Pixels:
+    """N × num_ws × w_dim to N images."""
+    latents = torch.tensor(ws).to(generator.const)
+
+    @torch.inference_mode()
+    def one(batch: Tensor) -> Pixels:
+        return from_tensor(generator(batch))
+
+    batch = 8 if latents.is_cpu else max(1, min(256, 2**22 // generator.shape.resolution**2))
+    return np.concatenate([one(part) for part in latents.split(batch)])
