@@ -28,9 +28,9 @@ with torch.inference_mode(False):
     _INPUT, _KERNEL, _OUTPUT = (
         torch.tensor(matrix, dtype=torch.float32)
         for matrix in (
-            np.linalg.inv(_evaluation(6)).T,
+            np.linalg.inv(_evaluation(6)).T.copy(),
             np.kron(_evaluation(3), _evaluation(3)),
-            np.kron(_evaluation(4), _evaluation(4)).T,
+            _evaluation(4).T.copy(),
         )
     )
 _frozen_kernels = WeakIdKeyDictionary()
@@ -84,12 +84,19 @@ def _kernel(weight: Tensor) -> Tensor:
 def _convolve(x: Tensor, kernel: Tensor, bias: Tensor | None) -> Tensor:
     """N × H × W × C, in and out."""
     count, height, width, channels = x.shape
-    patches = _Patches.apply(x)
-    values = _INPUT @ (_INPUT @ patches.view(6, -1)).view(6, 6, -1)
+    values = _both_axes(_INPUT, _Patches.apply(x))
     products = torch.bmm(values.view(36, -1, channels), kernel)
-    tiles = (_OUTPUT @ products.view(36, -1)).view(4, 4, count, height // 4, width // 4, -1)
+    tiles = _both_axes(_OUTPUT, products).view(4, 4, count, height // 4, width // 4, -1)
     image = tiles.permute(2, 3, 0, 4, 1, 5).reshape(count, height, width, -1)
     return image if bias is None else image + bias
+
+
+def _both_axes(matrix: Tensor, patches: Tensor) -> Tensor:
+    """Transform rows and columns. As batches, these thin products are shared among threads."""
+    x = patches.view(6, 6, -1)
+    for _ in range(2):
+        x = torch.bmm(matrix.expand(x.shape[1], -1, -1), x.transpose(0, 1))
+    return x
 
 
 class _Patches(torch.autograd.Function):

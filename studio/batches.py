@@ -19,6 +19,7 @@ from studio.results import Naming
 
 Images = Iterable[AnyPath] | AnyPath
 _BATCH = 4
+_DRAWN = 64
 
 
 def generate(
@@ -44,9 +45,9 @@ def generate(
             picture.save(folder / name)
             rows.append({"file": name, "kind": picture.kind, "model": picture.model_id, **about})
 
-        for start in track(range(0, len(seeds), 16), "Generating", report) if seeds else ():
+        for start in track(range(0, len(seeds), _DRAWN), "Generating", report) if seeds else ():
             for index, picture in enumerate(
-                pictures(lab.samples(seeds[start : start + 16], taxon, truncation)), start
+                pictures(lab.samples(seeds[start : start + _DRAWN], taxon, truncation)), start
             ):
                 name = lab.taxa[labels[index]] if lab.taxa else None
                 keep(

@@ -1,8 +1,11 @@
 """A prepared dataset: a folder of frames, ``grains.csv``, ``framing.json`` and a contact sheet."""
 
+import tempfile
 from collections import Counter
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
+
+import numpy as np
 
 from palynology.budget import Report, quiet
 from palynology.collection import Specimen, with_pictures
@@ -54,53 +57,42 @@ def prepare(
     """
     if isinstance(like, int) and like not in RESOLUTIONS:
         raise PollenError(f"the resolution must be one of {RESOLUTIONS}, not {like}")
-    with unpacked(source) as folder:
-        return _prepare(folder, source, target, like, um_per_px, report, skip)
+    # Outlines wait on disk for the law to be fitted, so that memory does not grow with them.
+    with unpacked(source) as folder, tempfile.TemporaryFile() as outlines:
+        specimens = list(_framed_specimens(folder)) if is_prepared(folder) else specimens_in(folder)
+        found: dict[Specimen, tuple[float, Traits]] = {}
+        rows: dict[Specimen, dict[str, object]] = {}
+        for specimen, picture in with_pictures(
+            list(dict.fromkeys(specimens)), "Outlining", um_per_px, report, skip
+        ):
+            outline = find_outline(picture.pixels, specimen.box)
+            rows[specimen] = {
+                "taxon": specimen.taxon,
+                "source": str(specimen.path).replace(str(folder), str(source), 1),
+                "box": " ".join(f"{edge:g}" for edge in specimen.box or ()),
+                "found": bool(outline),
+            }
+            if outline:
+                traits = traits_of(outline, picture.scale)
+                found[specimen] = outline.reach / outline.body.diameter, traits
+                rows[specimen] |= asdict(traits)
+                np.save(outlines, outline.points)
+        if not found:
+            raise PollenError(f"{source}: no grain found in any image")
+        framing = _fit(found, like) if isinstance(like, int) else like
 
-
-def _prepare(
-    source: Path,
-    named: Path,
-    target: Path,
-    like: Framing | int,
-    um_per_px: float | None,
-    report: Report,
-    skip: Skip,
-) -> Counter[bool]:
-    specimens = list(_framed_specimens(source)) if is_prepared(source) else specimens_in(source)
-    found: dict[Specimen, tuple[Outline, Traits]] = {}
-    rows: dict[Specimen, dict[str, object]] = {}
-    for specimen, picture in with_pictures(specimens, "Outlining", um_per_px, report, skip):
-        outline = find_outline(picture.pixels, specimen.box)
-        box = " ".join(f"{edge:g}" for edge in specimen.box or ())
-        rows[specimen] = {
-            "taxon": specimen.taxon,
-            "source": str(specimen.path).replace(str(source), str(named), 1),
-            "box": box,
-            "found": bool(outline),
-        }
-        if outline:
-            found[specimen] = outline, traits_of(outline, picture.scale)
-    if not found:
-        raise PollenError(f"{source}: no grain found in any image")
-    framing = _fit(found, like) if isinstance(like, int) else like
-
-    folders = folder_names(specimen.taxon or "unlabelled" for specimen in found)
-    stems, numbers = (
-        unique_stems(dict.fromkeys(specimen.path for specimen in found)),
-        Counter[Path](),
-    )
-    shown, sheet = set(list(found)[:: -(-len(found) // 192)]), []
-    for specimen, picture in with_pictures(list(found), "Framing", um_per_px, report):
-        outline, traits = found[specimen]
-        numbers[specimen.path] += 1
-        name = stems[specimen.path] + (f"_{numbers[specimen.path]:03}" if specimen.box else "")
-        file = Path("images", folders[specimen.taxon or "unlabelled"], f"{name}.png")
-        (target / file).parent.mkdir(parents=True, exist_ok=True)
-        frame = framing.frame(picture, outline)
-        frame.save(target / file)
-        rows[specimen] |= {"file": file.as_posix(), **asdict(traits)}
-        sheet += [frame.pixels] * (specimen in shown)
+        outlines.seek(0)
+        files, shown, sheet = (
+            _file_names(list(found)),
+            set(list(found)[:: -(-len(found) // 192)]),
+            [],
+        )
+        for specimen, picture in with_pictures(list(found), "Framing", um_per_px, report):
+            frame = framing.frame(picture, Outline(np.load(outlines)))
+            (target / files[specimen]).parent.mkdir(parents=True, exist_ok=True)
+            frame.save(target / files[specimen])
+            rows[specimen]["file"] = files[specimen]
+            sheet += [frame.pixels] * (specimen in shown)
     write_table(target / "grains.csv", _COLUMNS, rows.values())
     contact_sheet(sheet, 16).save(target / "contact-sheet.png")
     write_document(
@@ -110,7 +102,19 @@ def _prepare(
     return Counter(specimen in found for specimen in rows)
 
 
-def _fit(found: dict[Specimen, tuple[Outline, Traits]], resolution: int) -> Framing:
+def _file_names(specimens: list[Specimen]) -> dict[Specimen, str]:
+    folders = folder_names(specimen.taxon or "unlabelled" for specimen in specimens)
+    stems = unique_stems(dict.fromkeys(specimen.path for specimen in specimens))
+    files, numbers = {}, Counter[Path]()
+    for specimen in specimens:
+        numbers[specimen.path] += 1
+        name = stems[specimen.path] + (f"_{numbers[specimen.path]:03}" if specimen.box else "")
+        files[specimen] = f"images/{folders[specimen.taxon or 'unlabelled']}/{name}.png"
+    return files
+
+
+def _fit(found: dict[Specimen, tuple[float, Traits]], resolution: int) -> Framing:
+    """From each grain's reach, in diameters, and its traits."""
     examples = {traits.unit: specimen.path for specimen, (_, traits) in found.items()}
     if len(examples) > 1:
         raise PollenError(
@@ -118,7 +122,7 @@ def _fit(found: dict[Specimen, tuple[Outline, Traits]], resolution: int) -> Fram
             "prepare them apart, or give one scale with --um-per-px"
         )
     diameters = [traits.diameter for _, traits in found.values()]
-    reaches = [outline.reach / outline.body.diameter for outline, _ in found.values()]
+    reaches = [reach for reach, _ in found.values()]
     return Framing.fit(diameters, reaches, next(iter(examples)), resolution)
 
 

@@ -198,7 +198,7 @@ class Generator(nn.Module):
     def z_from_seeds(self, seeds: list[int]) -> Tensor:
         """One stream a seed, so that batching never changes an image."""
         z = np.stack([np.random.RandomState(seed).randn(self.shape.z_dim) for seed in seeds])
-        return torch.from_numpy(z).to(self.const)
+        return torch.from_numpy(z).float().to(self.const)
 
 
 def _double(image: Tensor) -> Tensor:

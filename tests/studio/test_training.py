@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -89,8 +90,12 @@ def test_a_model_in_format_1_opens_whole(lab, tmp_path):
     shutil.copytree(BUNDLED, tmp_path / "old")
     card = json.loads((BUNDLED / "model.json").read_text("utf-8"))
     kept = ("id", "architecture", "framing", "taxa", "traits", "kimg", "credit")
+    del card["architecture"]["plain_ground"]
     old = {"format": 1} | {name: card[name] for name in kept}
     (tmp_path / "old/model.json").write_text(json.dumps(old))
     opened = Studio.load(tmp_path / "old")
-    assert opened.model.card == lab.model.card
-    np.testing.assert_array_equal(opened.render("seed:3").pixels, lab.render("seed:3").pixels)
+    shape = replace(lab.model.card.architecture, plain_ground=False)
+    assert opened.model.card == replace(lab.model.card, architecture=shape)
+    assert opened.identify("seed:3:zea_mays").taxon == "zea_mays"
+    ours, theirs = (one.render("seed:3").pixels[48:80, 48:80] for one in (opened, lab))
+    np.testing.assert_allclose(ours.astype(int), theirs, atol=1)

@@ -8,6 +8,7 @@ import torch.nn.functional as F
 
 from palynology.errors import PollenError
 from training.generator import Architecture, Generator, StyledConv
+from training.ground import plain_ground
 from training.nvidia import read_snapshot
 
 
@@ -53,3 +54,25 @@ def test_any_width_and_batch_give_the_same_image(side, base, most):
     ws = generator.per_layer(generator.mapping(generator.z_from_seeds([3, 4]), None))
     assert generator(ws).shape == (2, 3, side, side)
     torch.testing.assert_close(generator(ws)[1:], generator(ws[1:]), atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("side", [64, 128, 512])
+def test_the_ground_becomes_plain_and_the_grain_is_untouched(side):
+    torch.manual_seed(0)
+    axis = torch.linspace(-0.5, 0.5, side)
+    radius = torch.hypot(axis, axis[:, None])
+    image = 0.3 + 0.02 * torch.rand(1, 3, side, side)  # Its clear interior is like the ground.
+    image[..., (radius > 0.25) & (radius < 0.3)] = -0.5
+    image[..., 0, : side // 3] = 1  # A rim, outside the inscribed circle.
+    plain = plain_ground(image)
+    torch.testing.assert_close(plain[..., radius < 0.3], image[..., radius < 0.3])
+    outside = plain[..., radius > 0.38]
+    assert (outside == outside[..., :1]).all()
+    assert outside.mean() == pytest.approx(0.31, abs=0.002)
+
+
+def test_a_seed_gives_the_same_image_in_any_batch(lab):
+    ws = lab.model.sample(range(21), lab.model.labels(range(21)))
+    together, apart = lab.model.draw(ws), np.concatenate([lab.model.draw(w[None]) for w in ws])
+    assert np.abs(together.astype(int) - apart).max() <= 1
+    assert np.mean(together != apart) < 1e-3
