@@ -19,7 +19,8 @@ from palynology.scale import Scale
 
 Pixels = NDArray[np.uint8]  # height × width × RGB
 Floats = NDArray[np.floating]
-Box = tuple[float, float, float, float]  # x0, y0, x1, y1
+Box = tuple[float, float, float, float]
+CORNERS = ("x0", "y0", "x1", "y1")  # Of a box.
 Kind = Literal["real", "reconstructed", "edited", "sampled"]
 
 MAX_PIXELS = 150_000_000

@@ -115,7 +115,7 @@ def train(
             list(frames.taxa),
         )
         samples = int(min(3000, max(48, min(budget.seconds, budget.images / 10))))
-        _learn_vectors(folder, card, samples, report)
+        learn_vectors(folder, card, samples, report)
         card.save(folder)
     return card
 
@@ -130,7 +130,7 @@ def cnn_budget(frames: Frames, most: Budget) -> Budget:
     return replace(most, images=min(most.images, 150 * len(frames.labels)))
 
 
-def _learn_vectors(folder: Path, card: Card, samples: int, report: Report) -> None:
+def learn_vectors(folder: Path, card: Card, samples: int, report: Report) -> None:
     """From the generator as it is stored, in half precision."""
     generator = Generator(card.architecture)
     load_weights(generator, weights_path(folder, "generator"))

@@ -20,7 +20,7 @@ from palynology.documents import write_document
 from palynology.errors import PollenError, Skip, stop
 from palynology.evaluation import Pairs, best_threshold, evaluate
 from palynology.files import AnyPath, find_images, unique_stems
-from palynology.images import Pixels, read_image
+from palynology.images import CORNERS, Pixels, read_image
 from palynology.names import one_spelling
 from palynology.pipeline import Detection, Pipeline, Settings
 from palynology.tables import write_table
@@ -31,7 +31,6 @@ from studio.outputs import new_folder
 _UNTUNED_THRESHOLD = 0.3
 _TUNING_FIELDS = 20
 _CROPS_A_TAXON = 300
-_CORNERS = ("x0", "y0", "x1", "y1")
 
 
 def retrain(
@@ -177,7 +176,7 @@ def detect(
         ):
             found, file = trained.detect(picture.pixels), str(specimen.path)
             rows += [
-                {"file": file, **dict(zip(_CORNERS, grain.box, strict=True)), **asdict(grain)}
+                {"file": file, **dict(zip(CORNERS, grain.box, strict=True)), **asdict(grain)}
                 for grain in found
             ]
             here = Counter(grain.taxon for grain in found)
@@ -189,7 +188,7 @@ def detect(
             _overlay(picture.pixels, found).save(
                 folder / "overlays" / f"{stems[specimen.path]}.jpg", quality=88
             )
-        write_table(folder / "detections.csv", ("file", *_CORNERS, "confidence", "taxon"), rows)
+        write_table(folder / "detections.csv", ("file", *CORNERS, "confidence", "taxon"), rows)
         write_table(folder / "counts.csv", ("file", "taxon", "count"), counts)
     return dict(totals.most_common())
 

@@ -45,7 +45,7 @@ class TaxonScore:
 
 @dataclass(frozen=True)
 class Scores:
-    """The headline figures, by the model's CNN where a classifier is needed, and then all."""
+    """The headline figures, and then all. Taxa are named by the model's CNN if it has one."""
 
     model: str
     samples: int
@@ -59,6 +59,7 @@ class Scores:
     recall: float
     js_bits: float | None
     js_log_base: int
+    js_network: str | None
     named_as_asked: float | None
     figures: list[Figure]
     memorisation: Memorisation
@@ -88,6 +89,7 @@ class Scores:
             values["recall"],
             values.get("js_bits"),
             2,
+            next((figure.network for figure in figures if figure.name == "js_bits"), None),
             values.get("named_as_asked"),
             figures,
             memorisation,

@@ -26,7 +26,6 @@ from training.comparison import Group, agreement, figures, namings
 from training.copies import Nearest, nearest
 
 _MOST_SAMPLES = 50_000
-_MOST_COMPARED = 2000  # The memorisation check sets each of these beside every real frame.
 
 
 def score(
@@ -51,13 +50,11 @@ def score(
         raise PollenError(f"samples {samples}: use 2 to {_MOST_SAMPLES}")
     model, law, sources = lab.model, lab.model.card.framing, [real, test or real]
     with nullcontext() if output is None else new_folder(output, overwrite, sources) as folder:
-        if missing := [source for source in sources if not Path(source).exists()]:
-            raise PollenError(f"{missing[0]}: no such file or folder")
-        eyes = Features.inception(network), Features.dino(dino)
-        frames = frames_of(Path(real), law, um_per_px, report, skip)
         unseen = None if test is None else frames_of(Path(test), law, um_per_px, report, skip)
+        frames = frames_of(Path(real), law, um_per_px, report, skip)
         if len(frames.pixels) < 2:
             raise PollenError(f"{real}: scoring needs two grains or more")
+        eyes = Features.inception(network), Features.dino(dino)
         count = samples or min(2000, 500 * math.ceil(len(frames.pixels) / 500))
         drawn = Stack(law.resolution, _samples(model, count, report))
         spelling = one_spelling([*model.card.cnn_taxa, *model.taxa, *frames.taxa])
@@ -80,8 +77,8 @@ def score(
             "cnn": "the model's taxon CNN",
             "probe": f"linear probe on {dino}",
         }
-        closest = nearest(drawn[:_MOST_COMPARED], frames.pixels)
-        yardstick = nearest((unseen or frames).pixels[:_MOST_COMPARED], frames.pixels, not unseen)
+        closest = nearest(drawn, frames.pixels)
+        yardstick = nearest((unseen or frames).pixels, frames.pixels, not unseen)
         scores = Scores.of(
             model.card.id,
             network == STANDARD,

@@ -10,7 +10,7 @@ from palynology.annotations import Field, write_coco, write_yolo
 from palynology.budget import Report, quiet, track
 from palynology.errors import PollenError
 from palynology.files import AnyPath
-from palynology.images import Picture
+from palynology.images import CORNERS, Picture
 from palynology.names import find_taxon, folder_names
 from palynology.ruler import find_outline, traits_of
 from palynology.tables import Row, write_table
@@ -21,7 +21,6 @@ from studio.slides import Cutout, compose
 
 FORMATS = ("crops", "yolo", "coco")
 _COLUMNS = ("file", "kind", "model", "seed", "taxon", "unit", "area", "diameter", "round", "spike")
-_CORNERS = ("x0", "y0", "x1", "y1")
 _UNLABELLED = "grain"
 _ATTEMPTS = 20
 
@@ -78,13 +77,13 @@ def export(
                 picture, marks = compose([grain for grain, _ in drawn], side, rng)
                 fields.append(Field(folder / file, side, side, tuple(marks.values())))
                 found = [
-                    {**drawn[place][1], **dict(zip(_CORNERS, mark.box, strict=True))}
+                    {**drawn[place][1], **dict(zip(CORNERS, mark.box, strict=True))}
                     for place, mark in marks.items()
                 ]
             (folder / file).parent.mkdir(parents=True, exist_ok=True)
             picture.save(folder / file)
             rows += [{"file": file.as_posix(), **row} for row in found]
-        write_table(folder / "manifest.csv", _COLUMNS + (_CORNERS if fields else ()), rows)
+        write_table(folder / "manifest.csv", _COLUMNS + (CORNERS if fields else ()), rows)
         if fields:
             (write_yolo if format == "yolo" else write_coco)(folder, fields, names)
     return Exported(count, len(rows))

@@ -18,6 +18,7 @@ from palynology.tensors import to_tensor
 
 _RINGS, _ANGLES = 32, 96
 _BLOCK = 256
+_MOST = 2000  # Each is set beside every real frame.
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,12 +28,13 @@ class Nearest:
 
 
 def nearest(frames: Images, real: Images, themselves: bool = False) -> Nearest:
-    """For each frame, its closest real one. With ``themselves``, frame i may not choose real i."""
-    spectra, energies = _spectra(frames, 0, len(frames))
-    least, rows = torch.full([len(frames)], math.inf), torch.zeros(len(frames), dtype=torch.long)
+    """The closest real frame to each of the first 2,000. With ``themselves``, i may not pick i."""
+    count = min(len(frames), _MOST)
+    spectra, energies = _spectra(frames, 0, count)
+    least, rows = torch.full([count], math.inf), torch.zeros(count, dtype=torch.long)
     for first in range(0, len(real), _BLOCK):
         theirs, their_energies = _spectra(real, first, first + _BLOCK)
-        for part in torch.arange(len(frames)).split(_BLOCK):
+        for part in torch.arange(count).split(_BLOCK):
             ours = spectra[:, part]
             overlaps = [
                 torch.fft.irfft((ours @ way.mT).permute(1, 2, 0), _ANGLES).amax(2)

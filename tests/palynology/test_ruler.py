@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from scipy.stats import mannwhitneyu
 
+from benchmarks.quality import SPINY
 from palynology.images import Picture, read_image
 from palynology.ruler import find_outline, measure
 from tests.shapes import draw, ellipse, paint, placed, polygon, spiny
@@ -19,7 +20,6 @@ LOOKS = {
     "dark field": {"ground": (0, 0, 0), "colour": (190, 190, 190)},
     "nearly transparent": {"colour": (208, 204, 214), "noise": 1},
 }
-SPINY_TAXA = ("aspilia", "cosmos", "chromolaena", "tridax", "sida", "mauritia")
 
 
 @pytest.mark.parametrize("look", LOOKS)
@@ -99,7 +99,7 @@ def test_a_whole_field_of_view_is_no_grain_but_a_large_plain_disc_is():
 def test_spike_separates_real_spiny_taxa(data):
     spikes = {True: [], False: []}
     for path in sorted((data / "pollen73s" / "test").glob("*/*")):
-        spikes[path.parent.name.startswith(SPINY_TAXA)].append(measure(read_image(path)).spike)
+        spikes[path.parent.name.startswith(SPINY)].append(measure(read_image(path)).spike)
     auc = (
         mannwhitneyu(spikes[True], spikes[False]).statistic / len(spikes[True]) / len(spikes[False])
     )

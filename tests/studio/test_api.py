@@ -69,7 +69,7 @@ def test_another_models_latent_is_projected_from_its_picture(lab, tmp_path):
     [
         (
             "model.json",
-            lambda raw: raw.replace(b'"format": 1', b'"format": 99'),
+            lambda raw: raw.replace(b'"format": 2', b'"format": 99'),
             "newer Pollen Studio",
         ),
         ("model.json", lambda raw: raw[:50], "damaged"),

@@ -20,6 +20,7 @@ READERS = [
     ["prepare", "{}", "-o", "out"],
     ["train", "{}", "-o", "out"],
     ["score", "--real", "{}", "-o", "out"],
+    ["import", "{}", "-o", "out"],
     ["retrain", "{}", "-o", "out"],
     ["edit", "{}", "-o", "out.png"],
     ["grid", "{}", "-o", "out.png"],
