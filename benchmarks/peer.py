@@ -23,7 +23,7 @@ from palynology.budget import Budget
 from palynology.checkpoints import Checkpoint
 from palynology.features import Features
 from palynology.images import Floats, contact_sheet
-from palynology.tensors import best_device, channels_last
+from palynology.tensors import best_device, channels_last, from_tensor, to_tensor
 from palynology.trunk import Trunk
 from studio.building import architecture_for
 from studio.model import Model
@@ -31,12 +31,13 @@ from training import loop
 from training.dataset import Frames, load_frames
 from training.drawing import draw
 from training.generator import Generator
+from training.ground import plain_ground
 from training.nvidia import read_snapshot
 from training.scores import frechet_distance
 from training.trainer import Networks, Recipe, Trainer
 
 
-def ask_peer(**job: Any) -> dict[str, float]:
+def ask_peer(**job: Any) -> dict[str, Any]:
     script = Path(__file__).with_name("peer_side.py")
     command = [sys.executable, "-I", str(script), json.dumps(job, default=str)]
     answer = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
@@ -55,48 +56,69 @@ def compare(name: str, ours: float, theirs: float) -> None:
     print(f"{name}: ours {ours:.2f}, theirs {theirs:.2f}, ratio {ours / theirs:.2f}", flush=True)
 
 
+def steady(times: list[float], batch: int) -> float:
+    """Images a second, from the times at which steps ended. Both regularise every 16th step."""
+    return 16 * batch / float(np.median(np.diff(times[::16])))
+
+
+def training(options: argparse.Namespace, frames: Frames, job: dict[str, Any]) -> Generator:
+    device, seconds = best_device(), options.minutes * 60
+    recipe, times = Recipe.on(device, options.batch), []
+    peer = ask_peer(task="train", batch=recipe.batch, seconds=seconds, **job)["times"]
+    torch.manual_seed(0)
+    networks = Networks(architecture_for(frames, options.width))
+    trainer = Trainer(networks, Model().load(Trunk(), "trunk"), recipe, device)
+    checkpoint = Checkpoint(job["frames"].with_name("checkpoint"), b"benchmark")
+
+    def clock(*_: object) -> None:
+        times.append(time.perf_counter())
+
+    loop.run(trainer, frames.pixels, frames.labels, Budget(seconds), checkpoint, clock)
+    print(f"{device}, {torch.get_num_threads()} threads, batch {recipe.batch}")
+    compare("Training, images/s", steady(times[:-1], recipe.batch), steady(peer[1:], recipe.batch))
+    print(f"Ours saw {trainer.images_seen} images in {seconds:.0f} s, with its checkpoints")
+    print(f"Theirs saw {(len(peer) - 1) * recipe.batch} in {peer[-1] - peer[0]:.0f} s")
+    return networks.average
+
+
+def generation(theirs: Generator, ws: Floats, job: dict[str, Any]) -> None:
+    """From their weights. Each side's figure is its best of three."""
+    np.save(job["latents"], ws)
+    peer, speeds = ask_peer(task="generate", **job)["images_per_s"], []
+    for _ in range(3):
+        start = time.perf_counter()
+        images = draw(theirs, ws)
+        speeds.append(len(ws) / (time.perf_counter() - start))
+    compare("Generation, images/s", max(speeds), peer)
+    print(f"They differ by {np.abs(images - np.load(job['images']).astype(int)).max()}/255 at most")
+
+
+def quality(options: argparse.Namespace, frames: Frames, *generators: Generator) -> None:
+    """DINO notices a cloudy ground, so their samples are also scored with our plain one."""
+    dino, count = Features.dino(), options.samples
+    rows = np.random.default_rng(0).permutation(len(frames.labels))[:count]
+    real = dino(frames.pixels[rows])
+    drawn = [draw(generator, latents(generator, frames, count)) for generator in generators]
+    drawn.append(from_tensor(plain_ground(to_tensor(drawn[1]))))
+    ours, theirs, helped = (frechet_distance(real, dino(samples)) for samples in drawn)
+    compare(f"DINOv2 distance, {count} v {len(rows)}", ours, theirs)
+    compare("The same, theirs with a plain ground", ours, helped)
+    if options.sheet:
+        contact_sheet([*drawn[0][:24], *drawn[1][:24]], 12).save(options.sheet)
+
+
 def main(options: argparse.Namespace, scratch: Path) -> None:
     frames, device = load_frames(options.frames), best_device()
-    shape, recipe = architecture_for(frames, options.width), Recipe.on(device, options.batch)
-    print(f"{device}, {torch.get_num_threads()} threads, batch {recipe.batch}, {shape}")
-    files = {name: scratch / f"{name}.npy" for name in ("latents", "images")}
-    files |= {"frames": scratch / "frames.npz", "snapshot": scratch / "snapshot.pkl"}
-    np.savez(files["frames"], pixels=frames.pixels[:], labels=frames.labels)
-    job = {"checkout": options.checkout.resolve(), "shape": asdict(shape), **files}
-
-    peer = ask_peer(task="train", batch=recipe.batch, seconds=options.minutes * 60, **job)
-    torch.manual_seed(0)
-    trainer = Trainer(Networks(shape), Model().load(Trunk(), "trunk"), recipe, device)
-    budget, start = Budget(options.minutes * 60), time.perf_counter()
-    loop.run(
-        trainer, frames.pixels, frames.labels, budget, Checkpoint(scratch / "checkpoint", b"0")
-    )
-    seconds = time.perf_counter() - start  # With warm-up, sample sheets and checkpoints.
-    compare("Training, seconds", seconds, peer["seconds"])
-    compare("Training, images/s", trainer.images_seen / seconds, peer["images_per_s"])
-
-    theirs = read_snapshot(files["snapshot"])
+    job: dict[str, Any] = {name: scratch / f"{name}.npy" for name in ("latents", "images")}
+    job |= {"frames": scratch / "frames.npz", "snapshot": scratch / "snapshot.pkl"}
+    job |= {"checkout": options.checkout, "shape": asdict(architecture_for(frames, options.width))}
+    np.savez(job["frames"], pixels=frames.pixels[:], labels=frames.labels)
+    ours, theirs = training(options, frames, job), read_snapshot(job["snapshot"])
     channels_last(theirs).to(device)
-    ws = latents(theirs, frames, 2048 // options.width if device.type == "cpu" else 4096)
-    np.save(files["latents"], ws)
-    speed = ask_peer(task="generate", **job)["images_per_s"]
-    draw(theirs, ws)
-    start = time.perf_counter()
-    images = draw(theirs, ws)
-    compare("Generation, images/s", len(ws) / (time.perf_counter() - start), speed)
-    print(
-        f"They differ by at most {np.abs(images - np.load(files['images']).astype(int)).max()}/255"
-    )
-
+    count = max(16, 2**16 // options.width**2) if device.type == "cpu" else 4096
+    generation(theirs, latents(theirs, frames, count), job)
     if options.samples:
-        dino, generators = Features.dino(), (trainer.networks.average, theirs)
-        rows = np.random.default_rng(0).permutation(len(frames.labels))[: options.samples]
-        real = dino(frames.pixels[rows])
-        drawn = [draw(one, latents(one, frames, options.samples)) for one in generators]
-        distances = [frechet_distance(real, dino(samples)) for samples in drawn]
-        compare(f"DINOv2 distance, {options.samples} v {len(rows)}", *distances)
-        if options.sheet:
-            contact_sheet([*drawn[0][:24], *drawn[1][:24]], 12).save(options.sheet)
+        quality(options, frames, ours, theirs)
 
 
 if __name__ == "__main__":

@@ -100,8 +100,8 @@ class Trainer:
             self.augment.p.add_(push).clamp_(min=0)
 
 
-def train(job: dict[str, Any]) -> dict[str, float]:
-    """Train for the time given, and save a snapshot. Speed is over whole cycles of 16 steps."""
+def train(job: dict[str, Any]) -> dict[str, Any]:
+    """Train for the time given, or one whole cycle of steps if longer, and save a snapshot."""
     trainer, data = Trainer(job["shape"], job["batch"]), np.load(job["frames"])
     frames, labels = torch.from_numpy(data["pixels"]), torch.from_numpy(data["labels"])
     classes = F.one_hot(labels).float()[:, : job["shape"]["classes"]]
@@ -121,16 +121,11 @@ def train(job: dict[str, Any]) -> dict[str, float]:
         if times[-1] - times[0] >= job["seconds"] and index >= 16:
             break
     Path(job["snapshot"]).write_bytes(pickle.dumps({"G_ema": trainer.average.cpu()}))
-    timed = index // 16 * 16  # The first step, which warms up, is left out.
-    return {
-        "images_per_s": timed * trainer.batch / (times[1 + timed] - times[1]),
-        "images": (index + 1) * trainer.batch,
-        "seconds": times[-1] - times[0],
-    }
+    return {"times": times}
 
 
 @torch.no_grad()
-def generate(job: dict[str, Any]) -> dict[str, float]:
+def generate(job: dict[str, Any]) -> dict[str, Any]:
     """Images a second from our latents, at whichever batch size suits it best."""
     generator = pickle.loads(Path(job["snapshot"]).read_bytes())["G_ema"].to(DEVICE)
     ws, speeds = torch.from_numpy(np.load(job["latents"])).to(DEVICE), []

@@ -179,13 +179,14 @@ def _inherit(parent: Model, frames: Frames) -> Networks:
     for part in ("generator", "encoder", "critic"):
         if part != "critic" or weights_path(parent.folder, part).exists():  # None if imported.
             parent.load(getattr(old, part), part).cpu()
-    labels, ancestors = np.array(frames.labels), []
+    labels, likes = np.array(frames.labels), []
     for label in range(max(1, len(frames.taxa))):
-        examples = frames.pixels[_spaced(np.flatnonzero(labels == label), 32)]
-        ancestors.append(int(np.bincount(parent.likely_classes(examples, 1)[:, 0]).argmax()))
+        examples = _spaced(np.flatnonzero(labels == label), 32 if frames.taxa else 256)
+        likes.append(parent.likely_classes(frames.pixels[examples], 1)[:, 0])
+    ancestors = [np.bincount(like).argmax() for like in likes] if frames.taxa else likes[0]
     rows = _spaced(np.arange(len(labels)), 64)
     return with_colours(
-        with_classes(old, len(frames.taxa), ancestors),
+        with_classes(old, len(frames.taxa), list(map(int, ancestors))),
         to_tensor(frames.pixels[rows]),
         torch.tensor(labels[rows]),
         frames.grey,

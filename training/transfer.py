@@ -11,19 +11,21 @@ from training.layers import unit_rms
 from training.trainer import Networks
 
 
+@torch.no_grad()
 def with_classes(old: Networks, classes: int, ancestors: list[int]) -> Networks:
     """Networks for ``classes`` classes, in which class ``i`` starts as old class ``ancestors[i]``.
 
-    Networks without classes count as having one ancestor.
+    With no classes, the generator starts as a blend of all the ``ancestors``.
     """
     shape, mapping = old.generator.shape, old.generator.mapping
     new = Networks(replace(shape, classes=classes))
     state, rows = old.state_dict(), torch.tensor(ancestors)
+    kept = rows if classes else rows.mode().values[None]
     for name, value in state.items():
         if name.endswith("by_class") or name.startswith("critic.namer.linear."):
-            state[name] = value[rows]
+            state[name] = value[kept]
         elif name.startswith("critic.pixels.judge."):
-            state[name] = torch.cat([value[:1], value[1:][rows]])
+            state[name] = torch.cat([value[:1], value[1:][kept]])
 
     first, embed = "generator.mapping.layers.0.", "generator.mapping.embed."
     from_z, from_class = state[first + "weight"].tensor_split([shape.z_dim], dim=1)
@@ -37,11 +39,13 @@ def with_classes(old: Networks, classes: int, ancestors: list[int]) -> Networks:
         state[embed + "weight"] = state[embed + "weight"][:, rows] * math.sqrt(
             classes / shape.classes
         )
-    else:  # The one ancestor's embedding becomes part of the bias.
-        embedding = unit_rms(mapping.embed(torch.eye(shape.classes)[rows]))[0]
-        state[first + "bias"] = state[first + "bias"] + from_class @ embedding / math.sqrt(
-            shape.z_dim + shape.w_dim
-        )
+    else:  # The ancestors' mean embedding joins the bias, and z takes over their variety.
+        embeddings = unit_rms(mapping.embed(torch.eye(shape.classes)[rows]))
+        mean, gain = embeddings.mean(0), (shape.z_dim + shape.w_dim) ** -0.5
+        state[first + "bias"] = state[first + "bias"] + from_class @ mean * gain
+        _, lengths, axes = torch.linalg.svd(embeddings - mean, full_matrices=False)
+        variety = (axes.T * lengths / math.sqrt(len(rows)))[:, : shape.z_dim]
+        from_z = from_z + from_class @ variety @ torch.eye(variety.shape[1], shape.z_dim)
         from_class = from_class[:, :0]
     state[first + "weight"] = torch.cat([from_z, from_class], dim=1) * regain
 

@@ -59,6 +59,19 @@ def test_new_classes_start_as_their_ancestors(before, after, ancestors):
     )
 
 
+@torch.no_grad()
+def test_an_unlabelled_generator_starts_with_the_variety_of_its_ancestors():
+    torch.manual_seed(0)
+    old, z, labels = tiny(8), torch.randn(4000, 128), torch.arange(4000) % 8
+    one, blend = (
+        with_classes(old, 0, ancestors).average.mapping(z, labels).var(0).sum()
+        for ancestors in ([0], list(range(8)))
+    )
+    assert (
+        1.3 * one < blend == pytest.approx(old.generator.mapping(z, labels).var(0).sum(), rel=0.2)
+    )
+
+
 @pytest.mark.parametrize(("before", "after"), [(3, 3), (3, 1), (1, 3), (1, 1)])
 @torch.no_grad()
 def test_inherited_samples_start_on_the_new_ground(before, after):
