@@ -1,6 +1,5 @@
 import json
 import shutil
-import signal
 import subprocess
 import sys
 import time
@@ -51,7 +50,7 @@ def test_ctrl_c_while_the_cnn_trains_loses_nothing(frames, tmp_path, monkeypatch
     def report(stage, done):
         stages.append((stage, done))
         if interrupt and stage == "Training the taxon CNN" and done > 0.5:
-            signal.raise_signal(signal.SIGINT)
+            raise KeyboardInterrupt
 
     monkeypatch.setattr(checkpoints, "EVERY_S", 0)
     monkeypatch.setattr("studio.building.cnn_budget", lambda _, most: type(most)(images=96))

@@ -67,9 +67,8 @@ def test_an_unlabelled_generator_starts_with_the_variety_of_its_ancestors():
         with_classes(old, 0, ancestors).average.mapping(z, labels).var(0).sum()
         for ancestors in ([0], list(range(8)))
     )
-    assert (
-        1.3 * one < blend == pytest.approx(old.generator.mapping(z, labels).var(0).sum(), rel=0.2)
-    )
+    assert blend > 1.3 * one
+    assert 0.8 < blend / old.generator.mapping(z, labels).var(0).sum() < 1.2
 
 
 @pytest.mark.parametrize(("before", "after"), [(3, 3), (3, 1), (1, 3), (1, 1)])
