@@ -1,4 +1,4 @@
-"""The stylegan2-ada-pytorch half of `benchmarks.peer`, which runs this file as a script.
+"""The stylegan2-ada-pytorch half of the peer benchmarks, which run this file as a script.
 
 That program's `training` package has the same name as ours, so it needs a process of its own. Its
 training loop insists on CUDA; this steps its own networks, loss and augmentation on the schedule
@@ -10,17 +10,21 @@ import importlib
 import itertools
 import json
 import pickle
+import runpy
 import sys
 import time
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import numpy as np
 import torch
 import torch.nn.functional as F
+from safetensors.torch import load_file
 from torch import Tensor
 
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+_HERE = Path(__file__).parent
 _AUGMENTATIONS = (
     "xflip rotate90 xint scale rotate aniso xfrac brightness contrast lumaflip hue saturation"
 )
@@ -32,13 +36,17 @@ def now() -> float:
     return time.perf_counter()
 
 
-def build(shape: dict[str, Any]) -> tuple[Any, Any]:
+def as_pixels(images: Tensor) -> Tensor:
+    return ((images + 1) * 127.5).round().clamp(0, 255).byte().permute(0, 2, 3, 1).cpu()
+
+
+def build(shape: dict[str, Any], half: bool = DEVICE.type == "cuda") -> tuple[Any, Any]:
     """Its generator at our size, and the discriminator that it pairs with that size."""
     networks = importlib.import_module("training.networks")
     names = {"c_dim": "classes", "img_resolution": "resolution", "img_channels": "colours"}
     common = {theirs: shape[ours] for theirs, ours in names.items()}
     widths = {name: shape[name] for name in ("channel_base", "channel_max")}
-    if DEVICE.type == "cuda":
+    if half:
         widths |= {"num_fp16_res": 4, "conv_clamp": 256}
     generator = networks.Generator(
         z_dim=shape["z_dim"],
@@ -132,7 +140,7 @@ def generate(job: dict[str, Any]) -> dict[str, Any]:
 
     def draw(batch: Tensor) -> Tensor:
         images = generator.synthesis(batch, noise_mode="const", force_fp32=DEVICE.type == "cpu")
-        return ((images + 1) * 127.5).round().clamp(0, 255).byte().permute(0, 2, 3, 1).cpu()
+        return as_pixels(images)
 
     for size in (1, 4, 16) if DEVICE.type == "cpu" else (16, 64, 256):
         draw(ws[:size])
@@ -143,9 +151,49 @@ def generate(job: dict[str, Any]) -> dict[str, Any]:
     return {"images_per_s": max(speeds)}
 
 
+def adopt(job: dict[str, Any]) -> Any:
+    """Its generator class with our weights and our last stage."""
+    generator, weights = build(job["shape"], half=False)[0], load_file(job["weights"])
+    for name, tensor in generator.state_dict(keep_vars=True).items():
+        theirs = next((prefix for prefix in job["prefixes"] if name.startswith(prefix)), "")
+        if not name.endswith("resample_filter"):
+            ours = job["prefixes"].get(theirs, "") + name.removeprefix(theirs)
+            tensor.data = weights[ours].to(tensor)  # Our spoke layer has more noise strengths.
+    if job["shape"]["plain_ground"]:
+        ground = runpy.run_path(str(_HERE.parent / "training" / "ground.py"))["plain_ground"]
+        generator.synthesis.register_forward_hook(lambda _, __, images: ground(images))
+    return generator.eval()
+
+
+def project(job: dict[str, Any]) -> dict[str, Any]:
+    """Its own `project`, from the mean of all taxa, with our copy of the network that it downloads.
+
+    Each frame gives two pictures: what its latent draws, which is what that program saves, and the
+    last step's, with the fitted noise that it then discards.
+    """
+    generator, theirs, last = adopt(job), importlib.import_module("projector"), [torch.zeros(0)]
+    classes = torch.eye(max(1, generator.c_dim), device=DEVICE)
+    generator.mapping.register_forward_pre_hook(
+        lambda _, given: (given[0], classes[torch.arange(len(given[0])) % len(classes)])
+    )
+    generator.synthesis.register_forward_hook(lambda _, __, images: last.__setitem__(0, images))
+    lpips = runpy.run_path(str(_HERE / "lpips.py"))["Lpips"]()
+    seconds, pictures = [], []
+    with mock.patch("dnnlib.util.open_url"), mock.patch("torch.jit.load", return_value=lpips):
+        for frame in torch.from_numpy(np.load(job["frames"])).permute(0, 3, 1, 2):
+            start = now()
+            w = theirs.project(generator, frame, num_steps=job["steps"], device=DEVICE)[-1:]
+            noisy, saved = last[0].detach(), generator.synthesis(w, noise_mode="const")
+            seconds.append(now() - start)
+            pictures.append(as_pixels(torch.cat([saved, noisy])))
+    np.save(job["images"], torch.stack(pictures).numpy())
+    return {"seconds": seconds}
+
+
 if __name__ == "__main__":
     request = json.loads(sys.argv[1])
     sys.path.insert(0, request["checkout"])
     torch.manual_seed(0)
     torch.backends.cudnn.benchmark = True
-    print(json.dumps({"train": train, "generate": generate}[request["task"]](request)))
+    tasks = {"train": train, "generate": generate, "project": project}
+    print(json.dumps(tasks[request["task"]](request)))

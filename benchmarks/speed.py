@@ -31,14 +31,20 @@ def main(test: Path) -> None:
     clock("measure an image", lambda: lab.measure(image), 9)
     clock("identify an image", lambda: lab.identify(image), 9)
     clock("a slider's work", lambda: lab.describe(lab.nudge(grain, spike=0.5)), 9)
-    clock("project an image", lambda: lab.project(image), 3)
+    clock("preview an image", lambda: lab.preview(image).picture, 9)
+    clock("project an image", lambda: lab.project(image), 5)
     clock("edit size", lambda: lab.edit(grain, size="+25%"), 3)
+    clock("edit spike", lambda: lab.edit(grain, spike="+2sd"), 3)
+    clock("interpolate", lambda: lab.interpolate(grain, "seed:1"), 3)
+    clock("learn a column's vector", lambda: lab.vector_of("elongation"), 3)
     commands = [
         ["--help"],
         ["measure", str(image)],
         ["measure", str(test)],
         ["project", str(image), "-o", "fit"],
         ["generate", "--seeds", "0-199", "-o", "samples"],
+        ["edit", "seed:1", "--spike", "+2sd", "-o", "edit.png"],
+        ["morphospace", "-o", "space.png"],
         ["grid", "seed:1", "-o", "grid.png"],
         ["export", "--count", "10", "-o", "slides"],
     ]

@@ -5,11 +5,13 @@ from functools import cached_property
 
 import numpy as np
 import shapely
-from scipy.ndimage import gaussian_filter1d, maximum_filter1d
+from numpy.typing import NDArray
+from scipy.ndimage import maximum_filter1d
 
 from palynology.images import Floats
 
 _POINTS = 512
+_LEAST_BLUR, _FORM = 2.5, 4  # In points, and in harmonics.
 # Lengths as fractions of the diameter, which makes every shape trait independent of size.
 _SMALLEST_NOOK = 0.003
 _WIDEST_SPINE = 0.36
@@ -57,6 +59,24 @@ class Outline:
         return float(np.hypot(*(self.points - self.centre).T).max())
 
     @property
+    def calipers(self) -> tuple[float, float]:
+        """The widest and the narrowest span between parallel lines (Feret diameters)."""
+        angles = np.radians(np.arange(0, 180, 0.5))
+        spans = np.ptp(self.points @ [np.cos(angles), np.sin(angles)], axis=0)
+        return float(spans.max()), float(spans.min())
+
+    @property
+    def solidity(self) -> float:
+        return min(1.0, self.area / float(shapely.LinearRing(self.points).convex_hull.area))
+
+    def lobes(self, most: int) -> NDArray[np.complexfloating]:
+        """a + ib for 2 to ``most`` lobes k, the log radius being a sum of a cos kθ + b sin kθ."""
+        places = (self.points - self.centre) @ [1, 1j]
+        even = np.linspace(0, 2 * np.pi, _POINTS, endpoint=False)
+        radii = np.interp(even, np.angle(places), np.abs(places), period=2 * np.pi)
+        return 2 * np.fft.ifft(np.log(radii))[2 : most + 1]
+
+    @property
     def body(self) -> "Outline":
         """The outline with its spines cut off at their feet."""
         return self._dissection[0]
@@ -93,7 +113,7 @@ class Outline:
                 body[stretch] = first + t * chord + 4 * t * (1 - t) * bulge * outward
         # Feet stand at uneven heights, so the spinier the outline, the more its body is smoothed.
         spiny_share = float((body != self.points).any(axis=1).mean())
-        return Outline.through(body)._smoothed(2.5 + 18 * spiny_share**2), np.array(heights)
+        return Outline.through(body)._smoothed(22 * spiny_share**2), np.array(heights)
 
     def _sharpened(self, feet: np.ndarray, limits: Floats) -> Floats:
         """Where the two flanks of each nook would meet, had blur not filled its bottom."""
@@ -108,8 +128,11 @@ class Outline:
         return here + shift * share[:, None]
 
     def _smoothed(self, sigma_points: float) -> "Outline":
-        """Smoothed, with the same area."""
-        smooth = Outline.through(gaussian_filter1d(self.points, sigma_points, axis=0, mode="wrap"))
+        """Smoothed, with the same area. The first harmonics, which are its form, lose little."""
+        harmonics = np.abs(np.fft.fftfreq(_POINTS, 1 / _POINTS))[:, None]
+        blur = _LEAST_BLUR * harmonics + sigma_points * (harmonics - _FORM).clip(0)
+        gains = np.exp(-((2 * np.pi * blur / _POINTS) ** 2) / 2)
+        smooth = Outline.through(np.fft.ifft(np.fft.fft(self.points, axis=0) * gains, axis=0).real)
         return Outline(
             self.centre + (smooth.points - self.centre) * self.diameter / smooth.diameter
         )

@@ -1,9 +1,10 @@
 """The one ruler: it outlines and measures real, reconstructed and generated grains alike."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cache
 from pathlib import Path
+from typing import Final, Literal
 
 import numpy as np
 import torch
@@ -22,12 +23,23 @@ _MARGIN = 1.12  # The closest look leaves this much room around the grain's reac
 # The heights at which a bump starts to count as a spine, and counts in full.
 _SPINE_DIAMETERS, _SPINE_PX = np.array([0.005, 0.02]), (0.7, 1.8)
 _SMALLEST_GRAIN_PX, _SMALLEST_EYEPIECE_PX = 8, 500
+_RESOLVABLE_PX = 2
+NOT_RESOLVABLE: Final = "not resolvable"
+# Erdtman's classes: the length in µm from which each one starts.
+_SIZE_CLASSES = {
+    0: "very small",
+    10: "small",
+    25: "medium",
+    50: "large",
+    100: "very large",
+    200: "gigantic",
+}
 _SURE = 0.8  # The mean probability inside an outline, below which it is not a grain.
 
 
 @dataclass(frozen=True)
 class Traits:
-    """What the ruler reads. ``area`` and ``diameter`` are in ``unit``; the rest have none."""
+    """What the ruler reads. ``area``, ``diameter``, ``length`` and ``width`` are in ``unit``."""
 
     unit: Unit
     area: float  # of the body, spines excluded
@@ -35,6 +47,16 @@ class Traits:
     round: float  # 4πA/P² of the body: 1 for a circle
     spike: float  # the heights of all spines on the outline, added up, in diameters
     circularity: float  # of the raw outline, with the latent-space paper's correction
+    length: float  # the body's widest span between calipers…
+    width: float  # …and its narrowest
+    elongation: float  # length over width; not P/E, since the view is unknown
+    solidity: float  # the raw outline's area over that of its convex hull
+    spine_count: int  # on the outline
+    spine_height_um: float | Literal["not resolvable"] | None  # the median; None if uncalibrated
+    size_class: str | None  # Erdtman's; None if uncalibrated
+
+
+NUMERIC = tuple(field.name for field in fields(Traits) if field.type in (float, int))
 
 
 def measure(picture: Picture) -> Traits | None:
@@ -49,6 +71,12 @@ def traits_of(outline: Outline, scale: Scale) -> Traits:
     heights = outline.spine_heights
     counted = ramp(heights, *np.maximum(_SPINE_DIAMETERS * body.diameter, _SPINE_PX))
     radius = outline.perimeter / (2 * math.pi) + 0.5
+    (length, width), calibrated = np.multiply(body.calipers, per_pixel).tolist(), scale.unit == "um"
+    spines = heights[counted >= 0.5]
+    height_px = float(np.median(spines)) if len(spines) else 0
+    height_um: float | Literal["not resolvable"] = (
+        height_px * per_pixel if height_px >= _RESOLVABLE_PX else NOT_RESOLVABLE
+    )
     return Traits(
         unit=scale.unit,
         area=body.area * per_pixel**2,
@@ -56,7 +84,18 @@ def traits_of(outline: Outline, scale: Scale) -> Traits:
         round=_circularity(body),
         spike=float(heights @ counted) / body.diameter,
         circularity=_circularity(outline) * (1 - 0.5 / radius) ** 2,
+        length=length,
+        width=width,
+        elongation=length / width,
+        solidity=outline.solidity,
+        spine_count=len(spines),
+        spine_height_um=height_um if calibrated else None,
+        size_class=size_class(length) if calibrated else None,
     )
+
+
+def size_class(length_um: float) -> str:
+    return _SIZE_CLASSES[max(start for start in _SIZE_CLASSES if start <= length_um)]
 
 
 def _circularity(outline: Outline) -> float:

@@ -49,3 +49,8 @@ def digest_of(images: Images) -> "hashlib._Hash":
     for image in images:
         digest.update(image.tobytes())
     return digest
+
+
+def spaced(count: int, most: int) -> np.ndarray:
+    """At most ``most`` indices, evenly spread over ``count``."""
+    return np.arange(0, count, -(-count // most))

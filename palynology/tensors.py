@@ -1,7 +1,9 @@
 """Pixels to tensors and back, the choice of device, and weights on disk."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 import torch
@@ -10,7 +12,10 @@ from safetensors.torch import load_file, save
 from torch import Tensor, nn
 
 from palynology.errors import PollenError
-from palynology.images import Pixels
+from palynology.images import Floats, Pixels
+
+T = TypeVar("T")
+R = TypeVar("R")
 
 
 def to_tensor(pixels: Pixels | Sequence[Pixels] | Tensor) -> Tensor:
@@ -47,6 +52,18 @@ def mixed_precision(device: torch.device) -> torch.autocast:
     return torch.autocast(device.type, torch.bfloat16, enabled=native, cache_enabled=False)
 
 
+def on_each_core(work: Callable[[T], R], items: Sequence[T], device: torch.device) -> list[R]:
+    """``work`` of every item. On a CPU, an item for each core beats all cores on each item."""
+    threads = torch.get_num_threads()
+    if device.type != "cpu" or not 1 < threads <= len(items):
+        return [work(item) for item in items]
+    try:
+        with ThreadPoolExecutor(threads, initializer=torch.set_num_threads, initargs=(1,)) as pool:
+            return list(pool.map(work, items))
+    finally:
+        torch.set_num_threads(threads)  # The workers' setting is also the default for new threads.
+
+
 def device_of(network: nn.Module) -> torch.device:
     return next(network.parameters()).device
 
@@ -64,6 +81,26 @@ def read_tensors(path: Path) -> dict[str, Tensor]:
         return load_file(path)
     except (OSError, SafetensorError) as error:
         raise PollenError(f"{path}: missing or damaged ({error})") from None
+
+
+def save_arrays(arrays: Mapping[str, Floats | None], path: Path) -> None:
+    """As float32, without those that are ``None``."""
+    present = {
+        name: np.array(value, np.float32, order="C")
+        for name, value in arrays.items()
+        if value is not None
+    }
+    path.write_bytes(save({name: torch.from_numpy(value) for name, value in present.items()}))
+
+
+def read_arrays(path: Path, prefix: str = "") -> dict[str, Floats]:
+    """Those whose names start with ``prefix``, which is dropped."""
+    stored = read_tensors(path).items()
+    return {
+        name.removeprefix(prefix): value.numpy().copy()
+        for name, value in stored
+        if name.startswith(prefix)
+    }
 
 
 def load_weights(network: nn.Module, path: Path) -> None:

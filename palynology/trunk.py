@@ -51,8 +51,13 @@ class Trunk(nn.Module):
         )
 
     def forward(self, images: Tensor) -> list[Tensor]:
-        x = F.max_pool2d(F.relu(self.stem((images - self.mean) / self.std)), 3, 2, 1)
-        return [x := stage(x) for stage in self.stages]
+        return self.with_edges(images)[1:]
+
+    def with_edges(self, images: Tensor) -> list[Tensor]:
+        """The stem's map, at half the image's side, and then those of the stages."""
+        edges = F.relu(self.stem((images - self.mean) / self.std))
+        x = F.max_pool2d(edges, 3, 2, 1)
+        return [edges, *[x := stage(x) for stage in self.stages]]
 
     def frozen(self) -> "Trunk":
         """A copy for fixed features, with batch normalisation folded into the convolutions."""

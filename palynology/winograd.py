@@ -12,7 +12,8 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
-from torch.utils.weak import WeakIdKeyDictionary
+
+from palynology.frozen import once_if_frozen
 
 _POINTS = (0, 0.625, -0.625, 1.5, -1.5)  # With infinity. These lose the least to rounding.
 _FEWEST_CHANNELS = 64  # Below these, the transforms cost more than they save.
@@ -33,7 +34,6 @@ with torch.inference_mode(False):
             _evaluation(4).T.copy(),
         )
     )
-_frozen_kernels = WeakIdKeyDictionary()
 
 
 def conv3x3(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -64,21 +64,11 @@ class Conv3x3(nn.Conv2d):
         return conv3x3(x, self.weight, self.bias)
 
 
+@once_if_frozen
 def _kernel(weight: Tensor) -> Tensor:
-    """36 × inputs × outputs. A frozen weight is transformed again only when it has changed."""
-
-    def transform() -> Tensor:
-        taps = weight.permute(2, 3, 1, 0).flatten(0, 1)
-        return (_KERNEL @ taps.flatten(1)).view(36, *taps.shape[1:])
-
-    if not isinstance(weight, nn.Parameter) or weight.requires_grad or weight.is_inference():
-        _frozen_kernels.pop(weight, None)  # A fused optimiser may change it unnoticed.
-        return transform()
-    version, kernel = _frozen_kernels.get(weight, (None, None))
-    if version != weight._version:
-        with torch.inference_mode(False):
-            _frozen_kernels[weight] = _, kernel = weight._version, transform()
-    return kernel
+    """36 × inputs × outputs."""
+    taps = weight.permute(2, 3, 1, 0).flatten(0, 1)
+    return (_KERNEL @ taps.flatten(1)).view(36, *taps.shape[1:])
 
 
 def _convolve(x: Tensor, kernel: Tensor, bias: Tensor | None) -> Tensor:

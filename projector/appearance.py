@@ -13,32 +13,28 @@ from torch import Tensor
 from palynology.images import Pixels
 from palynology.tensors import device_of, to_tensor
 from palynology.trunk import Trunk
-from training.encoder import feature_distance
+from training.encoder import feature_distance, texture_of
+from training.layers import unit_rms
 
 
 @dataclass(frozen=True)
 class Appearance:
     colours: Tensor  # The image at half size.
-    texture: list[Tensor]  # The local strength of detail, at three scales.
+    texture: Tensor
     features: list[Tensor]
 
     @classmethod
     def of(cls, images: Tensor, trunk: Trunk) -> "Appearance":
-        level, texture = images.mean(1, keepdim=True), []
-        for _ in range(3):
-            detail = level - F.avg_pool2d(level, 3, 1, 1, count_include_pad=False)
-            texture.append((F.adaptive_avg_pool2d(detail.square(), 12) + 1e-5).sqrt())
-            level = F.avg_pool2d(level, 2)
-        return cls(F.avg_pool2d(images, 2), texture, trunk(images))
+        return cls(F.avg_pool2d(images, 2), texture_of(images), trunk.with_edges(images))
 
     def distance(self, other: "Appearance") -> Tensor:
         """One number an image."""
-        texture = torch.cat(self.texture, 1) - torch.cat(other.texture, 1)
-        pooled = ([F.avg_pool2d(stage, 2) for stage in side.features] for side in (self, other))
+        texture = self.texture - other.texture
+        pooled = ([F.avg_pool2d(stage, 2) for stage in side.features[1:]] for side in (self, other))
         return (
-            1.5 * _rms(self.colours - other.colours)
-            + 7 * _rms(texture)
-            + feature_distance(self.features, other.features)
+            _rms(self.colours - other.colours)
+            + 5 * _rms(texture)
+            + 2 * feature_distance(self.features, other.features)
             + 2 * feature_distance(*pooled)
         )
 
@@ -51,3 +47,9 @@ def mismatch(first: Pixels, second: Pixels, trunk: Trunk) -> float:
 
 def _rms(gap: Tensor) -> Tensor:
     return (gap.square().mean((1, 2, 3)) + 1e-7).sqrt()
+
+
+def signature(images: Tensor, trunk: Trunk) -> Tensor:
+    """A row for each image, such that rows differ about as much as the images seem to."""
+    maps = [F.avg_pool2d(images, 4), *(0.5 * unit_rms(stage) for stage in trunk(images))]
+    return torch.cat([part.flatten(1) / part[0].numel() ** 0.5 for part in maps], dim=1)

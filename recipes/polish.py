@@ -20,7 +20,7 @@ from torch import Tensor
 from palynology.budget import quiet
 from palynology.stack import Images
 from palynology.tensors import channels_last, to_tensor
-from studio.building import learn_vectors, save_parts
+from studio.building import finish, save_parts
 from studio.model import Model, generator_id
 from training.dataset import Frames, load_frames
 from training.generator import Generator
@@ -137,8 +137,8 @@ def main(options: argparse.Namespace) -> None:
     generator = polish(model, frames, options.steps, options.rate, options.variety)
     save_parts(options.output, {"generator": generator})
     card = replace(model.card, id=generator_id(options.output))
-    learn_vectors(options.output, card, options.samples, quiet)
     card.save(options.output)
+    finish(options.output, frames, options.samples, None, quiet)
 
 
 if __name__ == "__main__":

@@ -7,7 +7,9 @@ from .batches import generate as generate
 from .batches import identify_files as identify_files
 from .batches import measure_files as measure_files
 from .batches import project_files as project_files
+from .batches import vector_from_table as vector_from_table
 from .building import train as train
+from .charts import save_morphospace as save_morphospace
 from .datasets import prepare as prepare
 from .detection import detect as detect
 from .detection import retrain as retrain
@@ -15,6 +17,8 @@ from .figures import save_grid as save_grid
 from .figures import save_strip as save_strip
 from .importing import import_snapshot as import_snapshot
 from .latent import Latent as Latent
+from .latents import Latents as Latents
+from .morphospace import Morphospace as Morphospace
 from .results import Edit as Edit
 from .results import Naming as Naming
 from .results import Panel as Panel

@@ -1,34 +1,32 @@
 """The studio as Python sees it: one model, and what can be done to grains with it."""
 
-import math
+import os
 import warnings
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Sequence
 from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
 
-import numpy as np
-import torch
-
 from palynology import ruler
-from palynology.errors import PollenError
-from palynology.files import AnyPath
-from palynology.images import Floats, Picture, read_image
+from palynology.budget import Report, quiet, track
+from palynology.errors import PollenError, Skip, stop
+from palynology.files import AnyPath, find_images
+from palynology.images import Picture, read_image
 from palynology.outline import Outline
 from palynology.ruler import Traits
-from palynology.tensors import to_tensor
-from projector.appearance import mismatch
-from projector.fitting import STEPS, Projector, psnr
-from studio.latent import Latent, combine, read_latent
+from projector.fitting import STEPS
+from studio import editing, morphing, own_vectors, projecting
+from studio.editing import Hold, Target
+from studio.latent import Latent, read_latents
+from studio.latents import Latents
 from studio.model import Model
+from studio.morphospace import Morphospace, morphospace
 from studio.results import UNKNOWN, Edit, Naming, Panel, Projection
-from vectors import editing
-from vectors.directions import TRAITS, Spread, headroom, values_of
-from vectors.paths import blend_weights
-from vectors.targets import resolve
+from vectors.traits import TRAITS
 
 Grain = Latent | Picture | AnyPath  # A path names an image or a latent file; "seed:42" a sample.
-Target = str | float | None
+Grains = Iterable[Grain] | Grain  # A path may also name a folder, or a file of many latents.
+_Named = tuple[Latent | Picture, object]
 
 
 class Studio:
@@ -45,99 +43,147 @@ class Studio:
 
     @cached_property
     def vectors(self) -> dict[str, Latent]:
-        """Plain directions in w. One (+100%) spans from a median grain to an extreme one."""
-        return {
-            name: Latent(w, self.model)
-            for name, w in zip(TRAITS, self.model.directions.plain, strict=True)
-        }
+        """Directions in w: the plain ones, and those that were saved with the model."""
+        return editing.plain_vectors(self.model) | own_vectors.read_vectors(self.model)
+
+    def vector(self, name: str) -> Latent:
+        """One of :attr:`vectors`, or an error that lists them."""
+        if name not in self.vectors:
+            raise PollenError(f"no vector {name!r}; this model has {', '.join(self.vectors)}")
+        return self.vectors[name]
 
     def sample(self, seed: int = 0, taxon: str | None = None, truncation: float = 1) -> Latent:
         """A new grain. Without ``taxon``, the seed picks one by the training frequencies."""
-        return self.samples([seed], taxon, truncation)[0]
+        (latent,) = self.samples([seed], taxon, truncation)
+        return latent
 
     def samples(
         self, seeds: Sequence[int], taxon: str | None = None, truncation: float = 1
-    ) -> list[Latent]:
-        ws = self.model.sample(seeds, self.model.labels(seeds, taxon), truncation)
-        return [Latent(w, self.model, "sampled", self.model.card.framing.unit) for w in ws]
+    ) -> Latents:
+        labels = self.model.labels(seeds, taxon)
+        ws = list(self.model.sample(seeds, labels, truncation) if labels else ())
+        return Latents(Latent(w, self.model, "sampled", self.model.card.framing.unit) for w in ws)
 
     def render(self, grain: Grain) -> Picture:
         return self.grain(grain).picture
 
     def grain(self, grain: Grain) -> Latent:
         """Any way of naming a grain, as a latent of this model. Images are projected."""
-        known = self._open(grain)
-        if isinstance(known, Latent) and known.model.card.id == self.model.card.id:
-            return known
-        picture = known.picture if isinstance(known, Latent) else known
-        name = "this grain" if isinstance(grain, Latent | Picture) else grain
-        if isinstance(known, Latent) or _is_latent_file(grain):
-            warnings.warn(
-                f"{name} comes from another model ({picture.model_id}), "
-                "so its picture is projected anew",
-                stacklevel=2,
-            )
-        return self._project(picture, name)
+        (latent,) = self._adopt([self._open_one(grain)])
+        return latent
+
+    def batch(self, grains: Grains, report: Report = quiet) -> Latents:
+        """Many grains as latents. A folder gives its latent files, or else its images."""
+        given = [grains] if isinstance(grains, Latent | Picture | str | os.PathLike) else grains
+        listed = [one for grain in given for one in _contents(grain)]
+        latents, size = Latents(), projecting.batch_size(self.model)
+        for start in track(range(0, len(listed), size), "Projecting", report):
+            part = listed[start : start + size]
+            latents.extend(self._adopt([named for one in part for named in self._open(one)]))
+        return latents
 
     def project(self, image: Picture | AnyPath, um_per_px: float | None = None) -> Latent:
-        """The latent that best redraws the central grain of an image."""
-        if isinstance(image, Picture):
-            return self._project(image.calibrated(um_per_px), "this picture")
-        return self._project(read_image(image, um_per_px), image)
+        """The latent that best redraws the central grain of an image. A poor fit is warned of."""
+        (latent,) = self._adopt([_read(image, um_per_px)])
+        return latent
 
-    def _project(self, picture: Picture, name: AnyPath) -> Latent:
-        (projection,) = self.fit([picture])
-        if projection is None:
-            raise PollenError(f"{name}: no grain found")
-        return projection.latent
+    def preview(self, image: Picture | AnyPath, um_per_px: float | None = None) -> Latent:
+        """The encoder's guess alone: a first picture, to show while :meth:`project` works."""
+        (latent,) = self._adopt([_read(image, um_per_px)], steps=0)
+        return latent
 
     def fit(self, images: Sequence[Picture], steps: int = STEPS) -> list[Projection | None]:
         """Project a batch, with the quality of each fit. ``None`` means that no grain was found."""
-        framed = [self.model.card.framing.place(image) for image in images]
-        found = [placed for placed in framed if placed]
-        fits = iter(self._fit([frame for frame, _ in found], steps) if found else ())
-        results: list[Projection | None] = []
-        for placed in framed:
-            if placed is None:
-                results.append(None)
-                continue
-            frame, zoom = placed
-            latent = Latent(
-                next(fits), self.model, "reconstructed", frame.scale.unit, math.log(zoom)
-            )
-            pair = frame.pixels, latent.picture.pixels
-            results.append(
-                Projection(latent, frame, psnr(*pair), mismatch(*pair, self.model.trunk))
-            )
-        return results
-
-    def _fit(self, frames: list[Picture], steps: int) -> Floats:
-        model, pixels = self.model, np.stack([frame.pixels for frame in frames])
-        likely = model.likely_classes(pixels, 3)
-        projector = Projector(model.generator, model.encoder, model.trunk)
-        targets = to_tensor(pixels).to(model.device)
-        start = projector.guess(targets, torch.tensor(likely, device=model.device))
-        return (
-            projector.refine(targets, start, torch.tensor(model.directions.spread).to(start), steps)
-            .cpu()
-            .numpy()
-        )
+        return projecting.fit(self.model, images, steps)
 
     def measure(self, grain: Grain) -> Traits | None:
         """The ruler's reading, or ``None`` without a grain. Images are measured as they are."""
-        return ruler.measure(self._picture(grain))
+        known, _ = self._open_one(grain)
+        return known.traits if isinstance(known, Latent) else ruler.measure(known)
 
     def identify(self, grain: Grain) -> Naming:
-        picture = self._picture(grain)
-        return self._name(picture, ruler.find_outline(picture.pixels))
+        return self._name(*_outlined(self._open_one(grain)[0]))
 
     def describe(self, grain: Grain) -> Panel:
         """The picture with its traits and, if the model has a CNN, its name."""
-        picture = self._picture(grain)
-        outline = ruler.find_outline(picture.pixels)
+        picture, outline = _outlined(self._open_one(grain)[0])
         traits = ruler.traits_of(outline, picture.scale) if outline else None
         naming = self._name(picture, outline) if self.model.card.cnn_taxa else None
         return Panel(picture, traits, naming)
+
+    def edit(
+        self,
+        grain: Grain,
+        size: Target = None,
+        spike: Target = None,
+        round: Target = None,
+        hold: Hold = True,
+    ) -> Latent:
+        """Move a grain in w to the targets, holding the other traits. A miss is warned of."""
+        result = self.try_edit(grain, size, spike, round, hold)
+        for note in result.notes:
+            warnings.warn(note, stacklevel=2)
+        return result.latent
+
+    def try_edit(
+        self,
+        grain: Grain,
+        size: Target = None,
+        spike: Target = None,
+        round: Target = None,
+        hold: Hold = True,
+    ) -> Edit:
+        """:meth:`edit`, with what was requested beside what was measured."""
+        targets = dict(zip(TRAITS, (size, spike, round), strict=True))
+        return editing.edit(self.grain(grain), targets, hold)
+
+    def nudge(self, grain: Grain, size: float = 0, spike: float = 0, round: float = 0) -> Latent:
+        """Move each trait from −1 to 1 of the way to the edge of its range, in one step.
+
+        It is instant, and unlike :meth:`edit` it neither measures the result nor corrects it.
+        """
+        return editing.nudge(
+            self.grain(grain), dict(zip(TRAITS, (size, spike, round), strict=True))
+        )
+
+    def interpolate(self, *grains: Grain, steps: int = 9) -> Latents:
+        """A path with ``steps`` points from each grain to the next, which look evenly spaced."""
+        if len(grains) < 2 or not 2 <= steps <= 200:
+            raise PollenError("interpolation needs two grains or more, and 2 to 200 steps")
+        stops = self._adopt([self._open_one(grain) for grain in grains])
+        path = Latents(stops[:1])
+        for start, end in pairwise(stops):
+            path.extend([*morphing.between(start, end, steps), end])
+        return path
+
+    def vector_of(self, column: str) -> Latent:
+        """The direction of any number that the ruler measures, learned from samples."""
+        return own_vectors.from_column(self.model, column)
+
+    def vector_from(
+        self, grains: Grains, values: Sequence[float], report: Report = quiet
+    ) -> Latent:
+        """The direction in which your own values rise, given one for each grain."""
+        own_vectors.check_values(values)
+        return own_vectors.from_values(self.batch(grains, report), values)
+
+    def vector_between(self, first: Grains, second: Grains, report: Report = quiet) -> Latent:
+        """The step from the mean of some example grains to the mean of others."""
+        return own_vectors.between(self.batch(first, report), self.batch(second, report))
+
+    def save_vector(
+        self, name: str, vector: Latent, output: AnyPath | None = None, overwrite: bool = False
+    ) -> Path:
+        """Keep a vector in this model's folder, or in a copy of the model at ``output``."""
+        folder = own_vectors.save_vector(self.model, name, vector, output, overwrite)
+        self.vectors[name] = vector
+        return folder
+
+    def morphospace(
+        self, real: AnyPath | None = None, report: Report = quiet, skip: Skip = stop
+    ) -> Morphospace:
+        """The principal axes of w, with the training grains or those of the source ``real``."""
+        return morphospace(self.model, real, report, skip)
 
     def _name(self, picture: Picture, outline: Outline | None) -> Naming:
         cnn = self.model.cnn
@@ -146,87 +192,69 @@ class Studio:
         (chances,) = cnn.probabilities([self.model.card.framing.frame(picture, outline).pixels])
         return Naming(self.model.card.cnn_taxa[chances.argmax()], float(chances.max()))
 
-    def edit(
-        self, grain: Grain, size: Target = None, spike: Target = None, round: Target = None
-    ) -> Latent:
-        """Move a grain in w to the targets given, holding the traits that have none."""
-        return self.try_edit(grain, size, spike, round).latent
-
-    def try_edit(
-        self, grain: Grain, size: Target = None, spike: Target = None, round: Target = None
-    ) -> Edit:
-        """:meth:`edit`, with what was requested beside what was measured."""
-        latent = self.grain(grain)
-        before, real = _standing(latent)
-        asked = {
-            name: target
-            for name, target in zip(TRAITS, (size, spike, round), strict=True)
-            if target is not None
+    def _adopt(self, grains: Sequence[_Named], steps: int = STEPS) -> list[Latent]:
+        """Project those that are not latents of this model already."""
+        latents = {
+            index: known
+            for index, (known, _) in enumerate(grains)
+            if isinstance(known, Latent) and known.model.card.id == self.model.card.id
         }
-        requested = {
-            name: resolve(name, target, before[name], real[name].sd, latent.scale.unit)
-            for name, target in asked.items()
-        }
-        if not requested:
-            return Edit(latent, before, {}, before, {})
-        editor = editing.Editor(self.model.generator, self.model.directions, latent.scale, real)
-        w, measured = editor.reach(latent.w, before, requested)
-        reached = {
-            name: editor.miss(name, measured[name], value) <= 1 for name, value in requested.items()
-        }
-        return Edit(replace(latent, w=w, kind="edited"), before, requested, measured, reached)
+        rest = [index for index in range(len(grains)) if index not in latents]
+        fits = self.fit([_picture(grains[index][0]) for index in rest], steps)
+        for index, fit in zip(rest, fits, strict=True):
+            known, name = grains[index]
+            if fit is None:
+                raise PollenError(f"{name}: no grain found")
+            if isinstance(known, Latent) or _is_latent_file(str(name)):
+                origin = f"comes from another model ({_picture(known).model_id})"
+                warnings.warn(f"{name} {origin}, so its picture is projected anew", stacklevel=3)
+            if steps and fit.poor:
+                warnings.warn(f"{name} has a poor fit: {fit.fault}", stacklevel=3)
+            latents[index] = fit.latent
+        return [latents[index] for index in range(len(grains))]
 
-    def nudge(self, grain: Grain, size: float = 0, spike: float = 0, round: float = 0) -> Latent:
-        """Add −1 to 1 of each plain vector, or less where the real range ends sooner.
-
-        It is instant, and unlike :meth:`edit` it neither measures the result nor holds anything.
-        """
-        latent = self.grain(grain)
-        present, real = _standing(latent)
-        for name, amount in zip(TRAITS, (size, spike, round), strict=True):
-            if amount:
-                latent += (
-                    amount * headroom(name, real[name], present[name], amount) * self.vectors[name]
-                )
-        return latent
-
-    def interpolate(self, *grains: Grain, steps: int = 9) -> list[Latent]:
-        """A path with ``steps`` points from each grain to the next."""
-        if len(grains) < 2 or not 2 <= steps <= 200:
-            raise PollenError("interpolation needs two grains or more, and 2 to 200 steps")
-        stops = [self.grain(grain) for grain in grains]
-        path = []
-        for weights in blend_weights(len(stops), steps):
-            used = np.flatnonzero(weights > 1e-9)
-            path.append(
-                stops[used[0]]
-                if len(used) == 1
-                else combine([stops[index] for index in used], weights[used].tolist())
-            )
-        return path
-
-    def _open(self, grain: Grain) -> Latent | Picture:
-        if isinstance(grain, Latent | Picture):
-            return grain
+    def _open(self, grain: Grain) -> list[_Named]:
+        if isinstance(grain, Latent):
+            return [(grain, "this grain")]
         if isinstance(grain, str) and grain.startswith("seed:"):
             seed, _, taxon = grain.removeprefix("seed:").partition(":")
             if not seed.isdecimal():
                 raise PollenError(f"{grain}: write a sample as seed:42, or seed:42:TAXON")
-            return self.sample(int(seed), taxon or None)
-        return read_latent(Path(grain), self.model) if _is_latent_file(grain) else read_image(grain)
+            return [(self.sample(int(seed), taxon or None), grain)]
+        if not isinstance(grain, Picture) and _is_latent_file(grain):
+            return [(known, grain) for known in read_latents(Path(grain), self.model)]
+        return [_read(grain)]
 
-    def _picture(self, grain: Grain) -> Picture:
-        known = self._open(grain)
-        return known.picture if isinstance(known, Latent) else known
+    def _open_one(self, grain: Grain) -> _Named:
+        if isinstance(grain, list):
+            raise PollenError("this takes one grain, not a batch")
+        found = self._open(grain)
+        if len(found) != 1:
+            raise PollenError(f"{grain}: holds {len(found)} latents, but this takes one grain")
+        return found[0]
 
 
-def _is_latent_file(grain: Grain) -> bool:
-    return not isinstance(grain, Latent | Picture) and Path(grain).suffix.lower() == ".npz"
+def _read(image: Picture | AnyPath, um_per_px: float | None = None) -> _Named:
+    if isinstance(image, Picture):
+        return image.calibrated(um_per_px), "this picture"
+    return read_image(image, um_per_px), image
 
 
-def _standing(latent: Latent) -> tuple[dict[str, float], dict[str, Spread]]:
-    """A grain's traits, and those of the model's real grains in the same terms."""
-    if latent.traits is None:
-        raise PollenError("this latent draws no grain, so there is nothing to edit")
-    real = latent.model.card.traits
-    return values_of(latent.traits), real | {"size": real["size"].times(math.exp(latent.log_zoom))}
+def _contents(grain: Grain) -> Sequence[Grain]:
+    if isinstance(grain, Latent | Picture) or not Path(grain).is_dir():
+        return [grain]
+    return sorted(Path(grain).glob("[!.]*.npz")) or find_images(grain)
+
+
+def _picture(known: Latent | Picture) -> Picture:
+    return known.picture if isinstance(known, Latent) else known
+
+
+def _outlined(known: Latent | Picture) -> tuple[Picture, Outline | None]:
+    if isinstance(known, Latent):
+        return known.picture, known.outline
+    return known, ruler.find_outline(known.pixels)
+
+
+def _is_latent_file(path: AnyPath) -> bool:
+    return Path(path).suffix.lower() == ".npz"

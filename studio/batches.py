@@ -11,15 +11,26 @@ from palynology.collection import Specimen, with_pictures
 from palynology.errors import PollenError, Skip, stop
 from palynology.files import AnyPath, find_images, unique_stems
 from palynology.images import Picture
-from palynology.tables import Row, write_table
+from palynology.tables import Row, read_values, write_table
 from studio.api import Studio
-from studio.latent import pictures
+from studio.latent import Latent
 from studio.outputs import new_files, new_folder
-from studio.results import Naming
+from studio.projecting import batch_size
+from studio.results import Naming, Projection
 
 Images = Iterable[AnyPath] | AnyPath
-_BATCH = 4
 _DRAWN = 64
+_PROJECTED = (
+    "file",
+    "kind",
+    "model",
+    "source",
+    "fit",
+    "psnr_db",
+    "mismatch",
+    "diameter_error",
+    "fault",
+)
 
 
 def generate(
@@ -46,9 +57,8 @@ def generate(
             rows.append({"file": name, "kind": picture.kind, "model": picture.model_id, **about})
 
         for start in track(range(0, len(seeds), _DRAWN), "Generating", report) if seeds else ():
-            for index, picture in enumerate(
-                pictures(lab.samples(seeds[start : start + _DRAWN], taxon, truncation)), start
-            ):
+            samples = lab.samples(seeds[start : start + _DRAWN], taxon, truncation)
+            for index, picture in enumerate(samples.pictures, start):
                 name = lab.taxa[labels[index]] if lab.taxa else None
                 keep(
                     picture,
@@ -58,7 +68,9 @@ def generate(
                     truncation=truncation,
                 )
         for path, stem in unique_stems(map(Path, latents)).items():
-            keep(lab.render(path), f"{stem}.png", latent=str(path))
+            drawn = lab.batch(path).pictures
+            for number, picture in enumerate(drawn):
+                keep(picture, f"{stem}{f'.{number:04}' * (len(drawn) > 1)}.png", latent=str(path))
         write_table(
             folder / "manifest.csv",
             ("file", "kind", "seed", "taxon", "truncation", "model", "latent"),
@@ -81,7 +93,7 @@ def project_files(
     stems, rows = unique_stems(find_images(images)), list[Row]()
     with new_folder(output, overwrite, stems) as folder:
         unread = _pictures(stems, "Projecting", um_per_px, report, skip)
-        while batch := dict(islice(unread, _BATCH)):
+        while batch := dict(islice(unread, batch_size(lab.model))):
             for path, fit in zip(batch, lab.fit(list(batch.values())), strict=True):
                 row: dict[str, object] = {"source": str(path), "fit": "no grain found"}
                 if fit:
@@ -89,23 +101,42 @@ def project_files(
                     fit.latent.save(folder / f"{name}.npz")
                     fit.latent.picture.save(folder / f"{name}.png")
                     fit.target.save(folder / f"{name}.target.png")
-                    row |= {
-                        "file": f"{name}.png",
-                        "kind": fit.latent.kind,
-                        "model": lab.model.card.id,
-                    }
-                    row |= {
-                        "fit": "poor" if fit.poor else "good",
-                        "psnr_db": fit.psnr_db,
-                        "mismatch": fit.mismatch,
-                    }
+                    row |= {"file": f"{name}.png", **_quality(fit)}
                 rows.append(row)
-        write_table(
-            folder / "manifest.csv",
-            ("file", "kind", "model", "source", "fit", "psnr_db", "mismatch"),
-            rows,
-        )
+        write_table(folder / "manifest.csv", _PROJECTED, rows)
     return rows
+
+
+def _quality(fit: Projection) -> Row:
+    return {
+        "kind": fit.latent.kind,
+        "model": fit.latent.model.card.id,
+        "fit": "poor" if fit.poor else "good",
+        "psnr_db": fit.psnr_db,
+        "mismatch": fit.mismatch,
+        "diameter_error": fit.diameter_error,
+        "fault": fit.fault,
+    }
+
+
+def vector_from_table(
+    lab: Studio, table: AnyPath, column: str | None = None, report: Report = quiet
+) -> Latent:
+    """The direction in which a CSV's values rise. Its ``file`` column names images or latents."""
+    values = read_values(Path(table), column)
+    return lab.vector_from(
+        [_beside(Path(table), name) for name in values], list(values.values()), report
+    )
+
+
+def _beside(table: Path, name: str) -> Path:
+    """A table names files from its own folder or, as `measure` writes it, from the present one."""
+    name = name.replace("\\", "/")
+    found = {path.resolve() for path in (table.parent / name, Path(name)) if path.is_file()}
+    if len(found) != 1:
+        cause = "is both beside it and in the present folder" if found else "was not found"
+        raise PollenError(f"{table}: its file {name!r} {cause}")
+    return found.pop()
 
 
 def measure_files(

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from contextlib import nullcontext
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import numpy as np
@@ -15,22 +15,27 @@ from palynology.checkpoints import Checkpoint
 from palynology.classifier import train_classifier
 from palynology.errors import PollenError, Skip, stop
 from palynology.files import AnyPath
-from palynology.stack import digest_of
-from palynology.tensors import load_weights, save_weights, to_tensor, training_device
+from palynology.stack import digest_of, spaced
+from palynology.tensors import save_arrays, save_weights, to_tensor, training_device
 from palynology.trunk import Trunk
+from studio.atlas import save_atlas
 from studio.datasets import frames_of
 from studio.model import Card, Model, generator_id, weights_path
 from studio.outputs import new_folder
 from training import loop
 from training.dataset import Frames
-from training.generator import Architecture, Generator
+from training.generator import Architecture
 from training.trainer import Networks, Recipe, Trainer
 from training.transfer import with_classes, with_colours
 from training.workers import joined
-from vectors.directions import learn_directions, spreads_of
+from vectors.directions import learn_directions
+from vectors.guides import learn_guides
+from vectors.survey import survey
+from vectors.traits import spreads_of
 
 DEFAULT_MINUTES = 30
 _FEWEST_GRAINS = 8
+_GUIDES = 0.15  # Of the minutes.
 
 
 def train(
@@ -85,7 +90,9 @@ def train(
             repr((networks.average.shape, frames.labels, parent and base.card.id)).encode()
         )
         checkpoint = Checkpoint(folder / "checkpoint.safetensors", digest.digest())
-        share = replace(budget, seconds=(0.78 if frames.taxa else 0.93) * budget.seconds)
+        lessons = _lessons(budget)
+        part = (0.78 if frames.taxa else 0.93) - (_GUIDES if lessons else 0)
+        share = replace(budget, seconds=part * budget.seconds)
         seen = loop.run(trainer, shown.pixels, shown.labels, share, checkpoint, report, seed)
         if not workers.leads:
             return None
@@ -109,15 +116,14 @@ def train(
             networks.average.shape,
             frames.framing,
             shown.taxa,
-            spreads_of(*frames.traits.values()),
+            spreads_of(frames.traits),
             seen / 1000,
             " ".join(filter(None, [credit, parent.card.credit if parent else None])),
             list(frames.taxa),
         )
         samples = int(min(3000, max(48, min(budget.seconds, budget.images / 10))))
-        learn_vectors(folder, card, samples, report)
         card.save(folder)
-    return card
+        return finish(folder, frames, samples, lessons, report)
 
 
 def save_parts(folder: Path, parts: Mapping[str, nn.Module]) -> None:
@@ -130,12 +136,31 @@ def cnn_budget(frames: Frames, most: Budget) -> Budget:
     return replace(most, images=min(most.images, 150 * len(frames.labels)))
 
 
-def learn_vectors(folder: Path, card: Card, samples: int, report: Report) -> None:
-    """From the generator as it is stored, in half precision."""
-    generator = Generator(card.architecture)
-    load_weights(generator, weights_path(folder, "generator"))
-    directions, _ = learn_directions(generator, card.framing.scale, samples, report)
-    directions.save(weights_path(folder, "vectors"))
+def finish(
+    folder: Path, frames: Frames, samples: int, lessons: Budget | None, report: Report
+) -> Card:
+    """Add vectors, atlas and, given ``lessons``, guides: all from the generator as it is stored."""
+    model = Model(folder)
+    card, generator = model.card, model.generator
+    table = survey(generator, card.framing.scale, samples, report)
+    directions = learn_directions(generator, table)
+    taught = lessons and learn_guides(generator, model.trunk, directions.spread, lessons, report)
+    if taught:
+        save_parts(folder, {"generator": taught[0]})
+        card = replace(card, id=generator_id(folder), architecture=taught[0].shape)
+        card.save(folder)
+        directions = replace(directions, guides=taught[1])
+    save_arrays(asdict(directions), weights_path(folder, "vectors"))
+    save_atlas(Model(folder), table, frames, report)
+    return card
+
+
+def _lessons(budget: Budget) -> Budget | None:
+    """The guides' share of a run. In a short one they would learn too little to be of use."""
+    share = Budget(min(1200, _GUIDES * budget.seconds), min(24_000, 0.3 * budget.images))
+    if budget.seconds == math.inf:
+        share = replace(share, seconds=math.inf)  # Or the result would depend on the clock.
+    return share if share.seconds >= 200 and share.images >= 3000 else None
 
 
 def _budget(minutes: float | None, kimg: float | None) -> Budget:
@@ -175,23 +200,21 @@ def architecture_for(frames: Frames, width: int | None) -> Architecture:
 
 def _inherit(parent: Model, frames: Frames) -> Networks:
     """The parent's networks in new colours. Each taxon starts as the parent's most like it."""
-    old = Networks(replace(parent.card.architecture, plain_ground=True))
-    for part in ("generator", "encoder", "critic"):
+    old = Networks(replace(parent.card.architecture, plain_ground=True, spine_layer=False))
+    old.generator.load_state_dict(parent.generator.state_dict(), strict=False)
+    for part in ("encoder", "critic"):
         if part != "critic" or weights_path(parent.folder, part).exists():  # None if imported.
             parent.load(getattr(old, part), part).cpu()
     labels, likes = np.array(frames.labels), []
     for label in range(max(1, len(frames.taxa))):
-        examples = _spaced(np.flatnonzero(labels == label), 32 if frames.taxa else 256)
+        examples = np.flatnonzero(labels == label)
+        examples = examples[spaced(len(examples), 32 if frames.taxa else 256)]
         likes.append(parent.likely_classes(frames.pixels[examples], 1)[:, 0])
     ancestors = [np.bincount(like).argmax() for like in likes] if frames.taxa else likes[0]
-    rows = _spaced(np.arange(len(labels)), 64)
+    rows = spaced(len(labels), 64)
     return with_colours(
         with_classes(old, len(frames.taxa), list(map(int, ancestors))),
         to_tensor(frames.pixels[rows]),
         torch.tensor(labels[rows]),
         frames.grey,
     )
-
-
-def _spaced(rows: np.ndarray, most: int) -> np.ndarray:
-    return rows[:: -(-len(rows) // most)]

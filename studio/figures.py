@@ -9,50 +9,63 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from PIL import Image
 
+from palynology.budget import Report, quiet
 from palynology.errors import PollenError
 from palynology.files import AnyPath
 from studio.api import Grain, Studio
+from studio.grids import AMOUNTS, grid
 from studio.latent import Latent
-from studio.outputs import STILLS, check_suffix
+from studio.outputs import FIGURES, check_suffix
 from studio.results import Panel
-from vectors.directions import TRAITS
 
-_AMOUNTS = (-1, -0.5, 0, 0.5, 1)
 _LONGEST_ROW = 9
 
 
 def save_grid(
-    lab: Studio, grain: Grain, path: AnyPath, x: str = "size", y: str = "spike"
+    lab: Studio,
+    grain: Grain,
+    path: AnyPath,
+    x: str = "size",
+    y: str = "spike",
+    hold: bool = True,
+    report: Report = quiet,
 ) -> list[Panel]:
-    """The grain nudged by −100% to +100% along two traits. Returns the panels row by row."""
-    check_suffix(path, STILLS)
-    if x == y or not {x, y} <= set(TRAITS):
-        raise PollenError(f"a grid needs two different traits out of {', '.join(TRAITS)}")
-    centre = lab.grain(grain)
-    shown = [
-        lab.describe(lab.nudge(centre, **{x: across, y: up}))
-        for up in _AMOUNTS[::-1]
-        for across in _AMOUNTS
-    ]
-    figure, axes = _figure(shown, len(_AMOUNTS), _widest(shown))
-    for index, amount in enumerate(_AMOUNTS):
-        axes[index].set_title(f"{x} {amount:+.0%}", fontsize=10)
-        axes[(len(_AMOUNTS) - 1 - index) * len(_AMOUNTS)].set_ylabel(
-            f"{y} {amount:+.0%}", fontsize=10
-        )
+    """The grain from −100% to +100% along two traits or vectors. Returns the panels row by row."""
+    check_suffix(path, FIGURES)
+    shown = [lab.describe(cell) for cell in grid(lab, grain, x, y, hold, report)]
+    side = len(AMOUNTS)
+    if _is_gif(path):  # To and fro along the rows, so that each frame follows from the last.
+        rows = [shown[start : start + side] for start in range(0, len(shown), side)]
+        _animate([one for number, row in enumerate(rows) for one in row[:: (-1) ** number]], path)
+        return shown
+    figure, axes = _figure(shown, side, _widest(shown))
+    for index, amount in enumerate(AMOUNTS):
+        across, up = axes[index], axes[(side - 1 - index) * side]
+        across.set_title(f"{x} {amount:+.0%}", fontsize=10, parse_math=False)
+        up.set_ylabel(f"{y} {amount:+.0%}", fontsize=10, parse_math=False)
     figure.savefig(path, metadata={"Title": _origin(shown)})
     return shown
 
 
 def save_strip(lab: Studio, latents: Sequence[Latent], path: AnyPath) -> list[Panel]:
     """Latents side by side or, as a ``.gif``, one after another and back."""
-    check_suffix(path, (*STILLS, ".gif"))
+    check_suffix(path, FIGURES)
     shown = [lab.describe(latent) for latent in latents]
-    if Path(path).suffix.lower() != ".gif":
-        _figure(shown, min(len(shown), _LONGEST_ROW), _widest(shown))[0].savefig(
-            path, metadata={"Title": _origin(shown)}
-        )
-        return shown
+    if not shown:
+        raise PollenError("a strip needs a grain")
+    if _is_gif(path):
+        _animate(shown, path)
+    else:
+        figure, _ = _figure(shown, min(len(shown), _LONGEST_ROW), _widest(shown))
+        figure.savefig(path, metadata={"Title": _origin(shown)})
+    return shown
+
+
+def _is_gif(path: AnyPath) -> bool:
+    return Path(path).suffix.lower() == ".gif"
+
+
+def _animate(shown: Sequence[Panel], path: AnyPath) -> None:
     frames = []
     for panel in shown:
         canvas = FigureCanvasAgg(_figure([panel], 1, _widest(shown), inches=2.6)[0])
@@ -66,7 +79,6 @@ def save_strip(lab: Studio, latents: Sequence[Latent], path: AnyPath) -> list[Pa
         loop=0,
         comment=_origin(shown),
     )
-    return shown
 
 
 def _widest(shown: Sequence[Panel]) -> dict[str, float]:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
@@ -13,10 +13,16 @@ from palynology.classifier import train_classifier
 from palynology.errors import PollenError, Skip, stop
 from palynology.files import AnyPath
 from palynology.names import taxon_key
-from palynology.ruler import Traits
 from palynology.scale import Scale
-from palynology.tensors import best_device, channels_last, save_weights, training_device
+from palynology.tensors import (
+    best_device,
+    channels_last,
+    save_arrays,
+    save_weights,
+    training_device,
+)
 from palynology.trunk import Trunk
+from studio.atlas import save_atlas
 from studio.building import cnn_budget, save_parts
 from studio.datasets import frames_of
 from studio.model import Card, Model, generator_id, weights_path
@@ -25,7 +31,9 @@ from training import dataset
 from training.encoder import learn_encoder
 from training.framing import Framing
 from training.nvidia import read_snapshot
-from vectors.directions import learn_directions, spreads_of, values_of
+from vectors.directions import learn_directions
+from vectors.survey import survey
+from vectors.traits import spreads_of
 
 
 def import_snapshot(
@@ -60,18 +68,18 @@ def import_snapshot(
         save_weights(generator, weights_path(folder, "generator"), torch.float32)
         channels_last(generator).to(best_device())
         scale = law.scale if law else scale
-        directions, measured = learn_directions(generator, scale, samples, report)
+        table = survey(generator, scale, samples, report)
+        directions = learn_directions(generator, table)
         # NVIDIA truncates towards one mean for all classes; the same seed must give the same image.
         centres = np.broadcast_to(generator.mapping.w_avg.cpu().numpy(), directions.centres.shape)
-        replace(directions, centres=centres).save(weights_path(folder, "vectors"))
-        measured = measured or _plausible(shape.resolution, scale)
-        traits = spreads_of(*zip(*(values_of(one).values() for one in measured), strict=True))
+        save_arrays(asdict(directions) | {"centres": centres}, weights_path(folder, "vectors"))
+        traits = spreads_of(table if len(table["seed"]) else _plausible(shape.resolution, scale))
         size = traits["size"]
         framing = law or Framing(
             shape.resolution, scale.unit, size.low, size.high, size.high / scale.factor, 1
         )
 
-        trunk, known = Model().load(Trunk(), "trunk"), Counter[str]()
+        trunk, known, frames = Model().load(Trunk(), "trunk"), Counter[str](), None
         if real is not None:
             frames = frames_of(Path(real), framing, None, report, skip)
             if not frames.taxa:
@@ -88,6 +96,7 @@ def import_snapshot(
             generator_id(folder), shape, framing, counts, traits, 0, credit, list(known), bool(law)
         )
         card.save(folder)
+        save_atlas(Model(folder), table, frames, report)
     return card
 
 
@@ -108,10 +117,7 @@ def _law_of(real: AnyPath | None, resolution: int) -> Framing | None:
     return law if law.resolution == resolution else None
 
 
-def _plausible(resolution: int, scale: Scale) -> list[Traits]:
+def _plausible(resolution: int, scale: Scale) -> dict[str, list[float]]:
     """The range that frames and edits keep to, where the ruler finds a grain in no sample."""
     sizes = [share * resolution * scale.per_pixel(share * resolution) for share in (0.4, 0.8)]
-    return [
-        Traits(scale.unit, np.pi * size**2 / 4, size, roundness, spike, roundness)
-        for size, roundness, spike in zip(sizes, (0.7, 1.0), (0.0, 1.0), strict=True)
-    ]
+    return {"diameter": sizes, "spike": [0, 1], "round": [0.7, 1]}

@@ -4,9 +4,10 @@ import json
 import math
 import zipfile
 import zlib
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
+from numbers import Integral, Real
 from pathlib import Path
 
 import numpy as np
@@ -15,11 +16,13 @@ from palynology.documents import check_format
 from palynology.errors import PollenError
 from palynology.files import AnyPath
 from palynology.images import Floats, Kind, Picture
-from palynology.ruler import Traits, measure
+from palynology.outline import Outline
+from palynology.ruler import Traits, find_outline, traits_of
 from palynology.scale import Scale, Unit
 from studio.model import Model
 
-_FORMAT = 1
+_ONE, _MANY = 1, 2  # The formats of a file.
+_THIRDS = ("coarse", "middle", "fine")
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,21 +51,25 @@ class Latent:
         return pictures([self])[0]
 
     @cached_property
+    def outline(self) -> Outline | None:
+        return find_outline(self.picture.pixels)
+
+    @cached_property
     def traits(self) -> Traits | None:
-        return measure(self.picture)
+        return traits_of(self.outline, self.scale) if self.outline else None
 
     def __add__(self, other: "Latent | int") -> "Latent":
-        if not isinstance(other, Latent):
-            return self if other == 0 else NotImplemented  # sum() starts from zero.
+        if not isinstance(other, Latent):  # sum() starts from zero.
+            return self if isinstance(other, int) and other == 0 else NotImplemented
         return combine([self, other], [1, 1])
 
     __radd__ = __add__
 
     def __sub__(self, other: "Latent") -> "Latent":
-        return combine([self, other], [1, -1])
+        return combine([self, other], [1, -1]) if isinstance(other, Latent) else NotImplemented
 
     def __mul__(self, amount: float) -> "Latent":
-        return combine([self], [amount])
+        return combine([self], [amount]) if isinstance(amount, Real) else NotImplemented
 
     __rmul__ = __mul__
 
@@ -72,27 +79,33 @@ class Latent:
     def __neg__(self) -> "Latent":
         return self * -1
 
+    def mix(self, other: "Latent", layers: str | Iterable[int]) -> "Latent":
+        """This grain with some layers of another: by number, or "coarse", "middle" or "fine"."""
+        count, taken = len(self.w), np.zeros((len(self.w), 1), bool)
+        if isinstance(layers, str) and layers in _THIRDS:
+            layers = np.flatnonzero(np.arange(count) * 3 // count == _THIRDS.index(layers))
+        for layer in layers:
+            if not isinstance(layer, Integral) or not -count <= int(layer) < count:
+                names = ", ".join(_THIRDS)
+                raise PollenError(f"name layers as {names}, or by numbers from 0 to {count - 1}")
+            taken[int(layer)] = True
+        _check_one_model([self, other])
+        # The first layer has most say in the size, so the scale goes with it.
+        return replace(
+            other if taken[0] else self, w=np.where(taken, other.w, self.w), kind="edited"
+        )
+
     def _repr_png_(self) -> bytes | None:
         return self.picture._repr_png_()
 
     def save(self, path: AnyPath) -> None:
         """Write a ``.npz``. It holds the picture too, for the day when its model is gone."""
-        note = {
-            "format": _FORMAT,
-            "model": self.model.card.id,
-            "kind": self.kind,
-            "unit": self.unit,
-        }
-        about = json.dumps(note | {"log_zoom": self.log_zoom, "scale": asdict(self.scale)})
-        np.savez_compressed(path, w=self.w[None], picture=self.picture.pixels, about=about)
+        write_latents(path, [self])
 
 
 def combine(latents: Sequence[Latent], weights: Sequence[float]) -> Latent:
     """A weighted sum. Sizes in different units cannot mix, so such a sum takes the model's own."""
-    if len({latent.model.card.id for latent in latents}) > 1:
-        raise PollenError(
-            "these latents belong to different models; pass each through one Studio's `grain` first"
-        )
+    _check_one_model(latents)
     w = np.tensordot(weights, [latent.w for latent in latents], 1).astype(np.float32)
     if not np.isfinite(w).all():
         raise PollenError("this arithmetic gives a latent that is not finite")
@@ -101,6 +114,13 @@ def combine(latents: Sequence[Latent], weights: Sequence[float]) -> Latent:
         return Latent(w, model, unit=model.card.framing.unit)
     log_zoom = float(np.dot(weights, [latent.log_zoom for latent in latents]))
     return Latent(w, model, unit=next(iter(units), None), log_zoom=log_zoom)
+
+
+def _check_one_model(latents: Sequence[Latent]) -> None:
+    if len({latent.model.card.id for latent in latents}) > 1:
+        raise PollenError(
+            "these latents belong to different models; pass each through one Studio's `grain` first"
+        )
 
 
 def pictures(latents: Sequence[Latent]) -> list[Picture]:
@@ -113,21 +133,43 @@ def pictures(latents: Sequence[Latent]) -> list[Picture]:
     ]
 
 
-def read_latent(path: Path, model: Model) -> Latent | Picture:
-    """The latent in a file, or its stored picture if another model made it."""
+def write_latents(path: AnyPath, latents: Sequence[Latent]) -> None:
+    _check_one_model(latents)
+    notes: list[dict[str, object]] = [
+        {"kind": one.kind, "unit": one.unit, "log_zoom": one.log_zoom, "scale": asdict(one.scale)}
+        for one in latents
+    ]
+    if len(latents) == 1:
+        about, picture = notes[0] | {"format": _ONE}, latents[0].picture.pixels
+    else:
+        about = {"format": _MANY, "latents": notes}
+        picture = np.stack([drawn.pixels for drawn in pictures(latents)])
+    text = json.dumps(about | {"model": latents[0].model.card.id})
+    np.savez_compressed(path, w=np.stack([one.w for one in latents]), picture=picture, about=text)
+
+
+def read_latents(path: Path, model: Model) -> Sequence[Latent | Picture]:
+    """The latents in a file, or their stored pictures if another model made them."""
     try:
         with np.load(path) as stored:
             if stored.files == ["w"]:
-                return _bare_latent(path, stored["w"], model)
+                return [_bare_latent(path, stored["w"], model)]
             about = json.loads(str(stored["about"]))
-            check_format(path, about["format"], _FORMAT)
+            check_format(path, about["format"], _MANY)
+            notes, shape = about.get("latents", [about]), model.card.architecture
             if about["model"] != model.card.id:
-                return Picture(
-                    stored["picture"], Scale(**about["scale"]), about["kind"], about["model"]
-                )
-            shape = model.card.architecture
-            w = np.asarray_chkfinite(stored["w"], np.float32).reshape(shape.num_ws, shape.w_dim)
-            return Latent(w, model, about["kind"], about["unit"], about["log_zoom"])
+                drawn = stored["picture"] if "latents" in about else [stored["picture"]]
+                return [
+                    Picture(pixels, Scale(**note["scale"]), note["kind"], about["model"])
+                    for pixels, note in zip(drawn, notes, strict=True)
+                ]
+            ws = np.asarray_chkfinite(stored["w"], np.float32).reshape(
+                -1, shape.num_ws, shape.w_dim
+            )
+            return [
+                Latent(w, model, note["kind"], note["unit"], note["log_zoom"])
+                for w, note in zip(ws, notes, strict=True)
+            ]
     except FileNotFoundError:
         raise PollenError(f"{path}: no such file") from None
     except (ValueError, LookupError, TypeError, EOFError, zipfile.BadZipFile, zlib.error):

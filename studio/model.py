@@ -18,17 +18,22 @@ from palynology.errors import PollenError
 from palynology.files import AnyPath
 from palynology.images import Floats, Pixels
 from palynology.names import find_taxon
-from palynology.tensors import best_device, channels_last, load_weights, read_tensors
+from palynology.tensors import best_device, channels_last, load_weights, read_arrays
 from palynology.trunk import Trunk
+from projector.fitting import Projector
 from training.drawing import draw
 from training.encoder import Encoder
 from training.framing import Framing
 from training.generator import Architecture, Generator
-from vectors.directions import Directions, Spread
+from vectors.directions import Directions
+from vectors.morphospace import Axes
+from vectors.survey import Table, survey
+from vectors.traits import Spread
 
 BUNDLED = Path(__file__).parent / "bundled"
 MAX_SEED = 2**32 - 1
-_FORMAT = 2
+_FORMAT = 3
+_STAND_IN_SAMPLES = 300
 Network = TypeVar("Network", bound=nn.Module)
 
 
@@ -118,8 +123,32 @@ class Model:
 
     @cached_property
     def directions(self) -> Directions:
-        stored = read_tensors(weights_path(self.folder, "vectors"))
-        return Directions(**{name: tensor.numpy() for name, tensor in stored.items()})
+        return Directions(**read_arrays(weights_path(self.folder, "vectors")))
+
+    @cached_property
+    def survey(self) -> Table:
+        """Measured samples. A model without an atlas has some measured now."""
+        scale = self.card.framing.scale
+        return self._atlas("samples") or survey(self.generator, scale, _STAND_IN_SAMPLES)
+
+    @cached_property
+    def axes(self) -> Axes:
+        stored = self._atlas("axes")
+        return Axes(**stored) if stored else Axes.of(self.generator)
+
+    @cached_property
+    def real_grains(self) -> Table:
+        """Their traits, labels and places on the axes; empty if the model does not know them."""
+        return self._atlas("real")
+
+    def _atlas(self, section: str) -> Table:
+        path = weights_path(self.folder, "atlas")
+        return read_arrays(path, f"{self.card.id}.{section}.") if path.exists() else {}
+
+    @cached_property
+    def projector(self) -> Projector:
+        w_sd = float(np.linalg.norm(self.directions.spread, axis=0).mean())
+        return Projector(self.generator, self.encoder, self.trunk, w_sd)
 
     def labels(self, seeds: Sequence[int], taxon: str | None = None) -> list[int]:
         """The class of each seed: ``taxon``'s, or one drawn by the training frequencies."""

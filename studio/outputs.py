@@ -10,6 +10,7 @@ from palynology.errors import PollenError
 from palynology.files import AnyPath
 
 STILLS = (".png", ".svg", ".pdf")
+FIGURES = (*STILLS, ".gif")
 IN_PROGRESS = "in-progress"
 _MARKER = ".pollen-studio"
 _CHECKPOINTS = "checkpoint*.safetensors"

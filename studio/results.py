@@ -8,6 +8,7 @@ from studio.latent import Latent
 
 UNKNOWN = "unknown"
 _POOR_MISMATCH = 0.6  # About twice that of a typical textured grain.
+_POOR_DIAMETER, _POOR_ROUND = 0.08, 0.12
 
 
 @dataclass(frozen=True)
@@ -23,11 +24,31 @@ class Projection:
     latent: Latent
     target: Picture  # The framed original.
     psnr_db: float
-    mismatch: float  # Decides `poor`: a plain ground flatters PSNR, and fine ornament harms it.
+    mismatch: float  # Judges better: a plain ground flatters PSNR, and fine ornament harms it.
+    original: Traits
+    rebuilt: Traits | None
+
+    @property
+    def diameter_error(self) -> float | None:
+        """As a signed share of the original's."""
+        return self.rebuilt.diameter / self.original.diameter - 1 if self.rebuilt else None
+
+    @property
+    def fault(self) -> str | None:
+        """Why the fit is poor, in words; ``None`` if it is good."""
+        if self.rebuilt is None or self.mismatch > _POOR_MISMATCH:
+            return "it is not a grain, or one beyond what this model can draw"
+        if abs(self.diameter_error or 0) > _POOR_DIAMETER:
+            return "the rebuilt grain has another size"
+        if abs(self.rebuilt.round - self.original.round) > _POOR_ROUND:
+            return "the rebuilt grain has another shape"
+        if abs(self.rebuilt.spike - self.original.spike) > 0.3 + self.original.spike / 2:
+            return "the rebuilt grain has other spines"
+        return None
 
     @property
     def poor(self) -> bool:
-        return self.mismatch > _POOR_MISMATCH
+        return self.fault is not None
 
 
 @dataclass(frozen=True)
@@ -39,6 +60,9 @@ class Edit:
     requested: dict[str, float]
     measured: dict[str, float]
     reached: dict[str, bool]
+    notes: tuple[
+        str, ...
+    ] = ()  # A sentence for each target that was missed, or trait that slipped.
 
 
 @dataclass(frozen=True)

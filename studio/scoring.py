@@ -60,7 +60,7 @@ def score(
         spelling = one_spelling([*model.card.cnn_taxa, *model.taxa, *frames.taxa])
 
         def group(what: str, images: Stack, taxa: list[str], labels: list[int]) -> Group:
-            cache, known = user_cache_path("pollen-studio") / "features", model.card.cnn_taxa
+            cache, known = feature_cache(), model.card.cnn_taxa
             inception, tokens = (
                 eye.cached(images, cache, f"{what} through {eye.name}", report) for eye in eyes
             )
@@ -96,6 +96,10 @@ def score(
     return scores
 
 
+def feature_cache() -> Path:
+    return user_cache_path("pollen-studio") / "features"
+
+
 def _samples(model: Model, count: int, report: Report) -> Iterator[Pixels]:
     """Like the real grains, the pictures of an imported generator are framed first."""
     law = model.card.framing
@@ -103,7 +107,7 @@ def _samples(model: Model, count: int, report: Report) -> Iterator[Pixels]:
         seeds = range(start, min(count, start + 64))
         for pixels in model.draw(model.sample(seeds, model.labels(seeds))):
             placed = None if model.card.draws_frames else law.place(Picture(pixels, law.scale))
-            yield placed[0].pixels if placed else pixels
+            yield placed.pixels if placed else pixels
 
 
 def _memorisation(samples: Nearest, real: Nearest, held_out: bool) -> Memorisation:

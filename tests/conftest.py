@@ -13,6 +13,10 @@ from studio import Studio
 from studio.cli import main
 from tests import shapes
 
+if "PYTEST_XDIST_WORKER" in os.environ:  # Each worker has a core; so do the commands that it runs.
+    os.environ["OMP_NUM_THREADS"] = "1"
+    torch.set_num_threads(1)
+
 
 @pytest.fixture(scope="session")
 def lab():

@@ -41,8 +41,11 @@ class Group:
         """A linear classifier of these grains' taxa, which shares nothing with the generator."""
         if self.taxa is None or len(set(self.taxa)) < 2:
             return None
-        probe = make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000))
-        return probe.fit(self.dino, self.taxa)
+        return linear_probe().fit(self.dino, self.taxa)
+
+
+def linear_probe() -> Pipeline:
+    return make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000))
 
 
 @dataclass(frozen=True)

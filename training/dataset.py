@@ -15,14 +15,14 @@ from palynology.files import unique_stems
 from palynology.images import Pixels, contact_sheet, read_image
 from palynology.names import folder_names
 from palynology.outline import Outline
-from palynology.ruler import Traits, find_outline, traits_of
-from palynology.stack import Stack
+from palynology.ruler import NUMERIC, Traits, find_outline, traits_of
+from palynology.stack import Stack, spaced
 from palynology.tables import read_table, write_table
 from training.framing import RESOLUTIONS, Framing
 from training.sources import specimens_in, unpacked
 
 _COLUMNS = ("file", "taxon", "source", "box", "found", *(field.name for field in fields(Traits)))
-_TRAITS = ("diameter", "spike", "round")
+_TRAITS = ("diameter", "spike", "round")  # Every release has written these.
 _FORMAT = 1
 
 
@@ -32,7 +32,7 @@ class Frames:
     pixels: Stack
     taxa: dict[str, int]  # How many frames each taxon has; empty without labels.
     labels: list[int]  # Indices into `taxa`; zeros without labels.
-    traits: dict[str, list[float]]  # The table's diameter, spike and round, from the originals.
+    traits: dict[str, list[float]]  # The table's numeric columns, measured on the originals.
 
     @property
     def grey(self) -> bool:
@@ -82,17 +82,14 @@ def prepare(
         framing = _fit(found, like) if isinstance(like, int) else like
 
         outlines.seek(0)
-        files, shown, sheet = (
-            _file_names(list(found)),
-            set(list(found)[:: -(-len(found) // 192)]),
-            [],
-        )
-        for specimen, picture in with_pictures(list(found), "Framing", um_per_px, report):
+        files, shown, sheet = _file_names(list(found)), set(spaced(len(found), 192)), []
+        unread = with_pictures(list(found), "Framing", um_per_px, report)
+        for index, (specimen, picture) in enumerate(unread):
             frame = framing.frame(picture, Outline(np.load(outlines)))
             (target / files[specimen]).parent.mkdir(parents=True, exist_ok=True)
             frame.save(target / files[specimen])
             rows[specimen]["file"] = files[specimen]
-            sheet += [frame.pixels] * (specimen in shown)
+            sheet += [frame.pixels] * (index in shown)
     write_table(target / "grains.csv", _COLUMNS, rows.values())
     contact_sheet(sheet, 16).save(target / "contact-sheet.png")
     write_document(
@@ -137,13 +134,15 @@ def read_framing(folder: Path) -> Framing:
     )
 
 
-def _framed_specimens(folder: Path) -> dict[Specimen, list[float]]:
+def _framed_specimens(folder: Path) -> dict[Specimen, dict[str, float]]:
     """Each frame with its traits. Frames that the user has deleted, as bad ones, are left out."""
     table = folder / "grains.csv"
     try:
         rows = [row for row in read_table(table) if (folder / row["file"]).is_file()]
         listed = {
-            Specimen(folder / row["file"], row["taxon"]): [float(row[name]) for name in _TRAITS]
+            Specimen(folder / row["file"], row["taxon"]): {
+                name: float(row[name]) for name in NUMERIC if name in row or name in _TRAITS
+            }
             for row in rows
         }
     except (KeyError, ValueError):
@@ -168,8 +167,7 @@ def load_frames(folder: Path) -> Frames:
     pixels = Stack(side, (_read_frame(specimen.path, side) for specimen in specimens))
     counts = dict(sorted(Counter(specimen.taxon for specimen in specimens).items()))
     order = {taxon: index for index, taxon in enumerate(counts)}
-    traits = {
-        name: [values[index] for values in specimens.values()] for index, name in enumerate(_TRAITS)
-    }
+    rows = list(specimens.values())
+    traits = {name: [row[name] for row in rows] for name in rows[0]}
     labels = [order[specimen.taxon] for specimen in specimens]
     return Frames(framing, pixels, {} if set(counts) == {""} else counts, labels, traits)

@@ -75,3 +75,13 @@ def feature_distance(ours: list[Tensor], theirs: list[Tensor]) -> Tensor:
         for a, b in zip(ours, theirs, strict=True)
     ]
     return torch.stack([gap.mean((1, 2, 3)) for gap in gaps]).mean(0) / 2
+
+
+def texture_of(images: Tensor) -> Tensor:
+    """N × 3 × 12 × 12: the local strength of detail, at three scales."""
+    level, strengths = images.mean(1, keepdim=True), []
+    for _ in range(3):
+        detail = level - F.avg_pool2d(level, 3, 1, 1, count_include_pad=False)
+        strengths.append((F.adaptive_avg_pool2d(detail.square(), 12) + 1e-5).sqrt())
+        level = F.avg_pool2d(level, 2)
+    return torch.cat(strengths, 1)

@@ -52,14 +52,10 @@ class Framing:
         power = 1 / self.exponent
         return Scale(self.unit, self.largest / self.largest_px**power, power)
 
-    def place(self, picture: Picture) -> tuple[Picture, float] | None:
-        """The central grain's frame, and its true size over the size that the law would read."""
+    def place(self, picture: Picture) -> Picture | None:
+        """The frame of the picture's central grain, if it has one."""
         outline = find_outline(picture.pixels)
-        if outline is None:
-            return None
-        frame, diameter = self.frame(picture, outline), outline.body.diameter
-        in_frame = diameter * picture.scale.per_pixel(diameter) / frame.scale.factor
-        return frame, frame.scale.factor / self.scale.per_pixel(in_frame)
+        return None if outline is None else self.frame(picture, outline)
 
     def frame(self, picture: Picture, outline: Outline) -> Picture:
         """The grain, centred on a plain ground of its own background's colour.

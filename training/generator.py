@@ -14,9 +14,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from palynology.frozen import once_if_frozen
 from palynology.winograd import conv3x3
 from training.ground import plain_ground
 from training.layers import GAIN, Dense, leaky, unit_rms
+from training.spines import SpineLayer
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,7 @@ class Architecture:
     channel_max: int = 256
     clamp: float | None = None  # Bounds every activation; networks trained in float16 need it.
     plain_ground: bool = False  # For a generator of frames; see `training.ground`.
+    spine_layer: bool = False  # See `training.spines`.
 
     @property
     def sides(self) -> list[int]:
@@ -90,7 +93,7 @@ class StyledConv(nn.Module):
         """A factor for each input channel, and the factor that restores each output's variance."""
         with torch.autocast(w.device.type, enabled=False):
             style = self.affine(w)
-            norm = (style.square() @ self.weight.square().sum((2, 3)).T + 1e-8).rsqrt()
+            norm = (style.square() @ _energies(self.weight) + 1e-8).rsqrt()
         # A leaky ReLU commutes with its gain, so the gain goes on the small tensors.
         return style[..., None, None], (norm * GAIN)[..., None, None]
 
@@ -98,7 +101,9 @@ class StyledConv(nn.Module):
         def convolve(x: Tensor, weight: Tensor) -> Tensor:
             return conv3x3(x, weight) if x.shape[-1] == self.side else _conv_up(x, weight, blur)
 
-        if len(x) == 1 and self.weight.numel() < x.numel():
+        # Styled weights need a gradient of their own, which frozen ones would otherwise be spared.
+        spared = style.requires_grad and not self.weight.requires_grad
+        if len(x) == 1 and self.weight.numel() < x.numel() and not spared:
             x = convolve(x, self.weight * style * norm.transpose(0, 1))
         else:
             x = convolve(x * style.to(x.dtype), self.weight)
@@ -108,6 +113,12 @@ class StyledConv(nn.Module):
         x += (self.bias * GAIN).to(x.dtype)[:, None, None]
         x = F.leaky_relu_(x, 0.2)
         return x if self.clamp is None else x.clamp(-self.clamp, self.clamp)
+
+
+@once_if_frozen
+def _energies(weight: Tensor) -> Tensor:
+    """inputs × outputs."""
+    return weight.square().sum((2, 3)).T
 
 
 def _conv_up(x: Tensor, weight: Tensor, blur: Tensor) -> Tensor:
@@ -161,6 +172,10 @@ class Generator(nn.Module):
         self.to_colours = nn.ModuleList(
             ToColour(shape.channels(side), shape) for side in shape.sides
         )
+        half = shape.resolution // 2
+        self.spines = (
+            SpineLayer(shape.w_dim, shape.channels(half), half) if shape.spine_layer else None
+        )
         taps = torch.tensor([1.0, 3.0, 3.0, 1.0]) / 4
         self.register_buffer("blur", torch.outer(taps, taps)[None, None], persistent=False)
 
@@ -171,12 +186,15 @@ class Generator(nn.Module):
         colours = cast(list[ToColour], list(self.to_colours))
         styles = [conv.styles(w[layer]) for layer, conv in enumerate(convs)]
         mixers = [colour.mixers(w[2 * level + 1]) for level, colour in enumerate(colours)]
+        amounts = self.spines.amounts(ws) if self.spines else None
 
         def climb(x: Tensor, image: Tensor, levels: range, rows: slice) -> tuple[Tensor, Tensor]:
             for level in levels:
                 for layer in (2 * level - 1, 2 * level):
                     style, norm = styles[layer]
                     x = convs[layer](x, style[rows], norm[rows], self.blur)
+                if self.spines and amounts is not None and level == len(mixers) - 2:
+                    x = self.spines(x, amounts[rows]) if amounts[rows].any() else x
                 image = _double(image) + colours[level](x, mixers[level][rows])
             return x, image
 
@@ -190,6 +208,13 @@ class Generator(nn.Module):
             singles = enumerate(zip(x.split(1), image.split(1), strict=True))
             image = torch.cat([climb(*one, levels[3:], slice(n, n + 1))[1] for n, one in singles])
         return (plain_ground(image) if self.shape.plain_ground else image).expand(-1, 3, -1, -1)
+
+    def style_weights(self) -> list[Tensor]:
+        """For each row of a latent, the styles × w_dim matrix through which it is read."""
+        readers: list[list[nn.Module]] = [[conv] for conv in self.convs] + [[]]
+        for level, colour in enumerate(self.to_colours):
+            readers[2 * level + 1].append(colour)
+        return [torch.cat([one.get_parameter("affine.weight") for one in row]) for row in readers]
 
     def per_layer(self, w: Tensor) -> Tensor:
         """N × w_dim to the same latent for every layer."""

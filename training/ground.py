@@ -16,7 +16,7 @@ def plain_ground(images: Tensor) -> Tensor:
     """N × colours × side × side, with all that is not near the grain set to the ground's colour."""
     side = images.shape[-1]
     axis = (torch.arange(side, device=images.device) + 0.5) / side - 0.5
-    radius = torch.hypot(axis, axis[:, None])
+    radius = (axis.square() + axis.square()[:, None]).sqrt()
     ring = ((radius > 0.52) & (torch.maximum(axis.abs(), axis.abs()[:, None]) < 0.46)).float()
     ground = (images * (ring / ring.sum())).sum((2, 3), keepdim=True)
     relief = images - ground

@@ -109,7 +109,8 @@ def _architecture(network: Module) -> Architecture:
     )
 
 
-def _renamed(network: Module, shape: Architecture) -> Iterator[tuple[str, Tensor]]:
+def prefixes(shape: Architecture) -> dict[str, str]:
+    """How the names of their tensors begin, and how ours do."""
     places = {
         f"mapping.fc{depth}.": f"mapping.layers.{depth}." for depth in range(shape.mapping_layers)
     }
@@ -117,7 +118,11 @@ def _renamed(network: Module, shape: Architecture) -> Iterator[tuple[str, Tensor
         places[f"synthesis.b{side}.conv0."] = f"convs.{2 * level - 1}."
         places[f"synthesis.b{side}.conv1."] = f"convs.{2 * level}."
         places[f"synthesis.b{side}.torgb."] = f"to_colours.{level}."
-    places["synthesis.b4.const"] = "const"
+    return places | {"synthesis.b4.const": "const"}
+
+
+def _renamed(network: Module, shape: Architecture) -> Iterator[tuple[str, Tensor]]:
+    places = prefixes(shape)
     for name, tensor in _tensors(network):
         if not name.endswith("resample_filter"):
             old = next((place for place in places if name.startswith(place)), "")

@@ -1,31 +1,28 @@
-"""Edits that check their own work: move in w, measure what was drawn, and correct.
-
-Spines are a texture, which the learned vector adds to any grain. Size and roundness depend on how
-this grain lies, so their directions are gradients through the generator and the outliner.
-"""
+"""Edits that check their own work: move in w, measure what was drawn, and correct."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from palynology import ruler
-from palynology.images import Floats, Picture
+from palynology.images import Floats, Pixels
+from palynology.outline import Outline
 from palynology.scale import Scale
-from palynology.tensors import from_tensor
+from training.drawing import draw
 from training.generator import Generator
-from vectors.directions import TRAITS, Directions, Spread, shape_layers, values_of
+from vectors.directions import Directions, joint_slopes
+from vectors.steering import ByGradients, ByGuides, Reading, Steering, by_slopes
+from vectors.survey import Table, colours_of
+from vectors.traits import TRAITS, Spread, Values, values_of
 
-Values = dict[str, float]
-
-_SIZE_TOLERANCE = 0.03  # A share of the size.
-_SHAPE_TOLERANCE = 0.15  # In SDs of the real grains.
-_HOLDING = 0.3  # How much a held trait counts beside a requested one.
-_ROUNDS = 16
-_LONGEST_STEP = 0.35  # In SDs of w. Near a circle the slope is flat, and a full step runs wild.
-_SPIKE_STEP, _MOST_SPIKE = 0.3, 0.9  # In plain vectors.
+_SIZE_TOLERANCE = 0.02  # A share of the size.
+_SHAPE_TOLERANCE = 0.1  # In SDs of the real grains.
+_ROUNDS, _STALL = 14, 4  # For each way of steering: at most, and without getting nearer.
+_GOOD, _PATIENCE = 0.2, 0.05  # In tolerances: what ends an edit, and how much more each round.
+_COLOUR_DRIFT = np.repeat([20, 60], 3)  # In levels, of the ground and of the grain's middle.
+_ROOM = 0.495  # Of the side. A generator of frames draws nothing farther from the centre.
 
 
 @dataclass(frozen=True)
@@ -41,75 +38,82 @@ class Editor:
             return abs(math.log(measured / max(wanted, 1e-9))) / _SIZE_TOLERANCE
         return abs(measured - wanted) / (_SHAPE_TOLERANCE * max(self.real[trait].sd, 0.01))
 
-    @torch.enable_grad()
-    def reach(self, w: Floats, before: Values, requested: Values) -> tuple[Floats, Values]:
-        """The latent nearest to the targets that was found, and its traits."""
-        goal = before | {name: self._clip(name, value, before) for name, value in requested.items()}
-        weights = {name: 1 if name in requested else _HOLDING for name in TRAITS}
-        best, least = (w, before), math.inf
-        spike_vector, spike_total = self.directions.plain[TRAITS.index("spike")], 0.0
-        pace, last_gaps = np.ones(3), np.zeros(3)
-        for _ in range(_ROUNDS):
-            ws = torch.tensor(w[None]).to(self.generator.const).requires_grad_()
-            image = self.generator(ws)
-            traits = ruler.measure(Picture(from_tensor(image)[0], self.scale))
-            if traits is None:
-                w = (w + best[0]) / 2
-                continue
-            now = values_of(traits)
-            misses = {name: self.miss(name, now[name], goal[name]) for name in TRAITS}
-            if (cost := math.hypot(*(weights[name] * misses[name] for name in TRAITS))) < least:
-                best, least = (w, now), cost
-            if max(misses.values()) < 0.6:
-                break
+    def read(self, w: Floats) -> Reading | None:
+        (pixels,) = draw(self.generator, w[None])
+        outline = ruler.find_outline(pixels)
+        return self.reading(w, pixels, outline) if outline else None
 
-            gaps = np.array([goal[name] - now[name] for name in TRAITS])
-            gaps[0] = math.log(goal["size"] / now["size"]) / self.scale.power
-            pace = np.where(gaps * last_gaps < 0, pace * 0.6, np.minimum(1.5, pace * 1.15))
-            size, spike, roundness = (last_gaps := gaps) * pace
-            step = np.clip(spike / (self.real["spike"].high + 0.05), -_SPIKE_STEP, _SPIKE_STEP)
-            amount = np.clip(spike_total + step, -_MOST_SPIKE, _MOST_SPIKE) - spike_total
-            spike_total += amount
-            # Once the vector has done what it can, the gradient lengthens the spines it raised.
-            changes = (
-                [size, roundness]
-                if amount or misses["spike"] < 0.6
-                else [size, roundness, np.clip(spike, -0.3, 0.3)]
-            )
-            slopes = _slopes(image[0], ws, now["round"], len(changes))
-            wanted = changes - np.tensordot(slopes, amount * spike_vector, 2)
-            w = (w + amount * spike_vector + self._shortest_move(slopes, wanted)).astype(np.float32)
+    def reading(self, w: Floats, pixels: Pixels, outline: Outline) -> Reading:
+        reach = np.hypot(*(outline.points / len(pixels) - 0.5).T).max()
+        room = math.log(_ROOM / reach) if self.generator.shape.plain_ground else math.inf
+        values = values_of(ruler.traits_of(outline, self.scale))
+        return Reading(w, outline, values, colours_of(pixels), room)
+
+    def reach(self, start: Reading, goal: Values, together: Table | None = None) -> Reading:
+        """The nearest to ``goal`` that was found.
+
+        With a survey, the traits that are not in the goal go along as they do among its samples.
+        """
+        best = start
+        for steering in self._ways(list(goal), together):
+            best = self._follow(steering, best, goal, keep_colours=together is None)
+            if max(self._misses(best, goal)) <= 1:
+                break
         return best
 
-    def _clip(self, trait: str, value: float, before: Values) -> float:
-        """Targets stop at the edge of the real range, or at the grain's own value if beyond it."""
-        real, present = self.real[trait], before[trait]
-        return min(max(value, min(real.low, present)), max(real.high, present))
+    def aim(self, start: Reading, goal: Values, guides: Floats) -> Floats:
+        """One step along the guides towards ``goal``, unchecked."""
+        return (start.w + ByGuides(guides)(start, self._gaps(start, goal))).astype(np.float32)
 
-    def _shortest_move(self, slopes: Floats, wanted: Floats) -> Floats:
-        """The likeliest change of w that alters the traits by ``wanted``, to first order."""
-        layers, spread = shape_layers(self.generator), self.directions.spread
-        whitened = (slopes * layers @ spread).reshape(len(slopes), -1)
-        move = (
-            np.linalg.solve(whitened @ whitened.T + 1e-7 * np.eye(len(slopes)), wanted) @ whitened
-        )
-        length = np.linalg.norm(move) / math.sqrt(layers.sum())
-        return move.reshape(slopes.shape[1:]) @ spread * min(1, _LONGEST_STEP / (length + 1e-9))
+    def _ways(self, traits: list[str], together: Table | None) -> Iterator[Steering]:
+        if together is not None:
+            slopes = joint_slopes(self.generator, together, traits)
+            slopes[np.equal(traits, "size")] *= self.scale.power
+            yield by_slopes(slopes, traits, self.directions.spread)
+        guides, most_spike = self.directions.guides, self.real["spike"].high
+        if guides is None:
+            yield ByGradients(self.generator, self.directions, most_spike, traits)
+            return
+        yield ByGuides(guides)
+        # Guides fade far from where they start, and gradients go on. Spines stay with the guides.
+        spines, is_spike = ByGuides(guides), np.equal(TRAITS, "spike")
+        form = ByGradients(self.generator, self.directions, most_spike, traits)
+        yield lambda now, changes: spines(now, changes * is_spike) + form(now, changes * ~is_spike)
 
+    def _follow(
+        self, steering: Steering, start: Reading, goal: Values, keep_colours: bool
+    ) -> Reading:
+        def read(w: Floats) -> Reading | None:
+            """A picture whose colours have run is no longer the same grain."""
+            found = self.read(w)
+            ran = found and (np.abs(found.colours - start.colours) > _COLOUR_DRIFT).any()
+            return None if ran and keep_colours else found
 
-def _slopes(image: Tensor, ws: Tensor, roundness: float, count: int) -> Floats:
-    """Gradients of the first ``count`` of: log diameter in the frame, roundness, and spike.
+        best = now = start
+        pace, costs = np.ones(len(TRAITS)), list[float]()
+        last_gaps: Floats = np.zeros(len(TRAITS))
+        for done in range(_ROUNDS):
+            costs.append(self._cost(best, goal))
+            stalled = done > _STALL and costs[-1] > 0.93 * costs[-1 - _STALL]
+            if stalled or max(self._misses(best, goal)) < _GOOD + _PATIENCE * done:
+                break
+            gaps = self._gaps(now, goal)
+            pace = np.where(gaps * last_gaps < 0, pace * 0.6, np.minimum(2, pace * 1.15))
+            last_gaps, step = gaps, steering(now, gaps * pace).astype(np.float32)
+            now = read(now.w + step) or read(now.w + step / 3) or best
+            best = min(best, now, key=lambda reading: self._cost(reading, goal))
+        return best
 
-    The mask's moment of inertia stands for roundness, since spines barely change it, and the
-    length of its rim for spike.
-    """
-    mask = ruler.soft_mask(image)
-    places = torch.cartesian_prod(*(torch.arange(float(side)) for side in mask.shape))
-    area = mask.sum() + 1
-    offsets = places - mask.flatten() @ places / area
-    compactness = area**2 / (2 * math.pi * (mask.flatten() @ offsets.square().sum(1) + 1))
-    exchange = min(2.2, max(0.75, (1 - roundness) / max(1e-3, 1 - compactness.item())))
-    rim = (mask.diff(dim=0)[:, 1:].square() + mask.diff(dim=1)[1:].square() + 1e-4).sqrt().sum()
-    proxies = (area.log() / 2, exchange * compactness, rim / (1.5 * area.detach().sqrt()))
-    slopes = [torch.autograd.grad(proxy, ws, retain_graph=True)[0] for proxy in proxies[:count]]
-    return torch.cat(slopes).cpu().numpy()
+    def _gaps(self, now: Reading, goal: Values) -> Floats:
+        wanted = now.values | goal
+        gaps = {trait: wanted[trait] - now.values[trait] for trait in TRAITS}
+        gaps["size"] = math.log(wanted["size"] / now.values["size"]) / self.scale.power
+        gaps["size"] = min(gaps["size"], max(0, now.room))
+        return np.array(list(gaps.values()))
+
+    def _misses(self, reading: Reading, goal: Values) -> list[float]:
+        return [self.miss(trait, reading.values[trait], goal[trait]) for trait in goal]
+
+    def _cost(self, reading: Reading, goal: Values) -> float:
+        """It grows slowly, so that a target far out of reach does not buy the held traits."""
+        return sum((1 + miss**2) ** 0.35 for miss in self._misses(reading, goal))

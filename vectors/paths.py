@@ -1,11 +1,22 @@
-"""Paths through w."""
+"""Paths through w whose steps look evenly spaced."""
+
+from collections.abc import Callable
 
 import numpy as np
 
 from palynology.images import Floats
 
+_PROBES = 17
 
-def blend_weights(stops: int, steps: int) -> Floats:
-    """Weights, one row a point, of a path through ``stops`` latents with ``steps`` points a leg."""
-    places = np.linspace(0, stops - 1, (stops - 1) * (steps - 1) + 1)
-    return (1 - np.abs(places[:, None] - np.arange(stops))).clip(0)
+
+def even_places(look: Callable[[Floats], Floats], steps: int) -> Floats:
+    """``steps`` places from 0 to 1, between which the grain's look changes equally.
+
+    ``look`` gives a row for each place. Even steps in w linger at the ends and rush the middle.
+    """
+    if steps < 3:
+        return np.linspace(0, 1, steps)
+    probes = np.linspace(0, 1, _PROBES)
+    gaps = np.linalg.norm(np.diff(look(probes), axis=0), axis=1) + 1e-9
+    along = np.append(0, gaps.cumsum()) / gaps.sum()
+    return np.interp(np.linspace(0, 1, steps), along, probes)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import gradio as gr
 
-from studio import Panel, Picture, PollenError, Projection, Studio, read_image
+from studio import Latent, Panel, Picture, PollenError, Projection, Studio, read_image
 
 CSS = """
 .gradio-container { width: 100%; max-width: 1180px !important; margin: auto; }
@@ -48,8 +48,7 @@ def panel_card(panel: Panel, widest: float | None = None) -> str:
     )
 
 
-def fit_cards(fit: Projection) -> str:
-    verdict = f"{'poor' if fit.poor else 'good'} fit, {fit.psnr_db:.0f} dB"
+def _fit_cards(fit: Projection, verdict: str) -> str:
     pair = card(fit.target, ["Your grain"]) + card(fit.latent.picture, ["Rebuilt", verdict])
     return f"<div class='cards'>{pair}</div>"
 
@@ -68,9 +67,14 @@ def plain_errors(path: str = "") -> Iterator[None]:
         raise gr.Error(escape(message), print_exception=False) from None
 
 
-def project_upload(lab: Studio, path: str) -> Projection:
+def project_upload(lab: Studio, path: str) -> Iterator[tuple[Latent, str]]:
+    """The latent and its cards: a first guess at once, and then the refined fit."""
     with plain_errors(path):
-        (fit,) = lab.fit([read_image(path)])
-        if fit is None:
+        picture = read_image(path)
+        (guess,) = lab.fit([picture], steps=0)
+        if guess is None:
             raise PollenError(f"{path}: no grain found; crop the image around one grain")
-    return fit
+    yield guess.latent, _fit_cards(guess, "refining…")
+    for fit in filter(None, lab.fit([picture])):
+        verdict = f"poor fit: {fit.fault}" if fit.poor else f"good fit, {fit.psnr_db:.0f} dB"
+        yield fit.latent, _fit_cards(fit, verdict)

@@ -1,11 +1,12 @@
 """One grain and the three sliders."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import gradio as gr
 
 from studio import Latent, Studio
-from studio.app.cards import fit_cards, panel_card, plain_errors, project_upload, upload
+from studio.app.cards import panel_card, plain_errors, project_upload, upload
 
 _SLIDERS = ("Size", "Spike", "Roundness")
 _TRUNCATION = 0.8
@@ -51,9 +52,9 @@ def build(lab: Studio, page: gr.Blocks) -> None:
     def sample(name: str | None, number: int) -> list[object]:
         return [number + 1, *start(lab.sample(number, name, _TRUNCATION))]
 
-    def rebuild(path: str) -> list[object]:
-        projection = project_upload(lab, path)
-        return start(projection.latent, fit_cards(projection))
+    def rebuild(path: str) -> Iterator[list[object]]:
+        for latent, cards in project_upload(lab, path):
+            yield start(latent, cards)
 
     outputs = [grain, picture, fit, *sliders]
     gr.on(

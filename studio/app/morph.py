@@ -1,15 +1,17 @@
 """Two grains and the path between them."""
 
+from collections.abc import Iterator
+
 import gradio as gr
 
-from studio import Latent, Studio
-from studio.app.cards import fit_cards, panel_card, project_upload, upload
+from studio import Latent, Latents, Studio
+from studio.app.cards import panel_card, project_upload, upload
 
 _STEPS = 9
 
 
 def build(lab: Studio, page: gr.Blocks) -> None:
-    ends = [gr.State(), gr.State()]
+    ends, route = [gr.State(), gr.State()], gr.State()
     with gr.Row():
         with gr.Column():
             first, first_card = upload("First micrograph"), gr.HTML(elem_id="first")
@@ -20,13 +22,12 @@ def build(lab: Studio, page: gr.Blocks) -> None:
             second, second_card = upload("Second micrograph"), gr.HTML(elem_id="second")
     strip = gr.HTML(elem_id="strip")
 
-    def blend(start: Latent | None, end: Latent | None, percent: float | None) -> str:
-        if start is None or end is None:
-            return ""
-        return panel_card(lab.describe(lab.interpolate(start, end, steps=101)[round(percent or 0)]))
+    def blend(path: Latents | None, percent: float | None) -> str:
+        return panel_card(lab.describe(path[round(percent or 0)])) if path else ""
 
-    def lay_out(start: Latent, end: Latent, percent: float) -> tuple[str, str]:
-        panels = [lab.describe(step) for step in lab.interpolate(start, end, steps=_STEPS)]
+    def lay_out(start: Latent, end: Latent, percent: float) -> tuple[Latents, str, str]:
+        path = lab.interpolate(start, end, steps=101)
+        panels = [lab.describe(path[round(100 * step / (_STEPS - 1))]) for step in range(_STEPS)]
         same_unit = start.scale.unit == end.scale.unit
         widest = max(panel.span for panel in panels) if same_unit else None
         note = (
@@ -35,9 +36,8 @@ def build(lab: Studio, page: gr.Blocks) -> None:
             else "Only one grain is calibrated, so sizes cannot be compared."
         )
         cards = "".join(panel_card(panel, widest) for panel in panels)
-        return blend(
-            start, end, percent
-        ), f"<div class='cards'>{cards}</div><p class='note'>{note}</p>"
+        steps = f"<div class='cards'>{cards}</div><p class='note'>{note}</p>"
+        return path, blend(path, percent), steps
 
     def open_samples() -> list[object]:
         samples = lab.samples([1, 2], truncation=0.8)
@@ -49,9 +49,8 @@ def build(lab: Studio, page: gr.Blocks) -> None:
             ),
         ]
 
-    def rebuild(path: str) -> tuple[Latent, str]:
-        projection = project_upload(lab, path)
-        return projection.latent, fit_cards(projection)
+    def rebuild(path: str) -> Iterator[tuple[Latent, str]]:
+        yield from project_upload(lab, path)
 
     changes = [
         page.load(open_samples, None, [*ends, first_card, second_card], show_progress="hidden")
@@ -62,13 +61,13 @@ def build(lab: Studio, page: gr.Blocks) -> None:
         change.success(
             lay_out,
             [*ends, position],
-            [between, strip],
+            [route, between, strip],
             show_progress="hidden",
             concurrency_id="morph",
         )
     position.change(
         blend,
-        [*ends, position],
+        [route, position],
         between,
         show_progress="hidden",
         trigger_mode="always_last",

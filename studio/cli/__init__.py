@@ -6,7 +6,7 @@ import warnings
 import typer
 
 from palynology.errors import PollenError
-from studio.cli import grains, models, slides
+from studio.cli import edits, grains, models, slides
 from studio.cli.console import complain
 
 app = typer.Typer(
@@ -24,9 +24,11 @@ for command in (
     models.info,
     grains.generate,
     grains.project,
-    grains.edit,
-    grains.grid,
-    grains.interpolate,
+    edits.edit,
+    edits.grid,
+    edits.interpolate,
+    edits.vector,
+    edits.morphospace,
     grains.measure,
     grains.identify,
     models.score,

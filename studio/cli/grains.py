@@ -1,18 +1,15 @@
 """Commands about single grains."""
 
 import re
-from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 import typer
 
 import studio
 from palynology.errors import PollenError
 from studio.cli.console import (
-    File,
     Folder,
-    GrainName,
     Images,
     Json,
     ModelName,
@@ -22,15 +19,7 @@ from studio.cli.console import (
     show,
     watching,
 )
-from studio.outputs import STILLS, check_suffix, new_files
 
-if TYPE_CHECKING:
-    from studio import Panel
-
-Target = Annotated[str | None, typer.Option(help="+25%, -1sd, or an absolute value such as 35um.")]
-Trait = Annotated[
-    Literal["size", "spike", "round"], typer.Option(help="The trait along this axis.")
-]
 _MOST_SEEDS = 1_000_000
 
 
@@ -125,88 +114,11 @@ def project(
         show(
             rows
             if as_json
-            else [{key: row.get(key) for key in ("source", "fit", "psnr_db")} for row in rows],
+            else [
+                {key: row.get(key) for key in ("source", "fit", "psnr_db", "fault")} for row in rows
+            ],
             as_json,
         )
-
-
-def edit(
-    grain: GrainName,
-    output: File,
-    size: Target = None,
-    spike: Target = None,
-    round: Target = None,
-    model: ModelName = "bundled",
-    overwrite: Overwrite = False,
-    as_json: Json = False,
-) -> None:
-    """Make a grain larger, spinier or rounder. Writes a PNG and, beside it, its latent."""
-    check_suffix(output, [".png"])
-    with new_files([output, output.with_suffix(".npz")], overwrite, [grain]) as (picture, latent):
-        result = studio.Studio.load(model).try_edit(grain, size, spike, round)
-        result.latent.picture.save(picture)
-        result.latent.save(latent)
-    unit, lines = result.latent.scale.unit, []
-    for name, measured in result.measured.items():
-        asked = f"requested {result.requested[name]:.4g}" if name in result.requested else "held"
-        missed = (
-            "" if result.reached.get(name, True) else " (the nearest that the model could draw)"
-        )
-        lines.append(
-            f"{name}{f' ({unit})' * (name == 'size')}: was {result.before[name]:.4g}, "
-            f"{asked}, measured {measured:.4g}{missed}"
-        )
-    facts = {key: getattr(result, key) for key in ("before", "requested", "measured", "reached")}
-    show({"file": str(output), "unit": unit, **facts}, as_json, "\n".join(lines))
-
-
-def grid(
-    grain: GrainName,
-    output: File,
-    x: Trait = "size",
-    y: Trait = "spike",
-    model: ModelName = "bundled",
-    overwrite: Overwrite = False,
-    as_json: Json = False,
-) -> None:
-    """Draw a 5 × 5 figure of a grain along two trait vectors (.png, .svg or .pdf)."""
-    check_suffix(output, STILLS)
-    with new_files([output], overwrite, [grain]) as (draft,):
-        panels = studio.save_grid(studio.Studio.load(model), grain, draft, x, y)
-    show(_facts(panels), as_json, f"Wrote {output}")
-
-
-def interpolate(
-    grains: Annotated[
-        list[str], typer.Argument(help="Two or more of: a latent .npz, an image, seed:42.")
-    ],
-    output: File,
-    steps: Annotated[
-        int | None, typer.Option(help="Pictures from one grain to the next: 9, or 24 in a GIF.")
-    ] = None,
-    model: ModelName = "bundled",
-    overwrite: Overwrite = False,
-    as_json: Json = False,
-) -> None:
-    """Morph grains into each other, naming each step (.png, .gif, .svg or .pdf)."""
-    check_suffix(output, (*STILLS, ".gif"))
-    if steps is None:
-        steps = 24 if output.suffix.lower() == ".gif" else 9
-    with new_files([output], overwrite, grains) as (draft,):
-        lab = studio.Studio.load(model)
-        panels = studio.save_strip(lab, lab.interpolate(*grains, steps=steps), draft)
-    show(_facts(panels), as_json, "\n".join(": ".join(panel.caption) for panel in panels))
-
-
-def _facts(panels: "list[Panel]") -> list[dict[str, object]]:
-    return [
-        {
-            "kind": panel.picture.kind,
-            **(asdict(panel.naming) if panel.naming else {}),
-            **(asdict(panel.traits) if panel.traits else {}),
-        }
-        for panel in panels
-    ]
 
 
 def measure(

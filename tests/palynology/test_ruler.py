@@ -4,7 +4,7 @@ from scipy.stats import mannwhitneyu
 
 from benchmarks.quality import SPINY
 from palynology.images import Picture, read_image
-from palynology.ruler import find_outline, measure
+from palynology.ruler import find_outline, measure, size_class
 from tests.shapes import draw, ellipse, paint, placed, polygon, spiny
 
 SHAPES = {
@@ -50,6 +50,45 @@ def test_spike_grows_with_height_and_with_number():
         for shape in (ellipse(), spiny(12, 0.05), spiny(12, 0.12), spiny(24, 0.12))
     )
     assert smooth < 0.02 < low < high < many
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_length_and_width_are_the_axes_of_an_ellipse(seed):
+    stretch, turn = np.random.default_rng(seed).uniform((1, 0), (2.5, 7))
+    traits = measure(draw(ellipse(stretch), 140, turn).calibrated(0.25))
+    known = (35 * stretch**0.5, 35 / stretch**0.5, stretch, 1)
+    found = (traits.length, traits.width, traits.elongation, traits.solidity)
+    assert found == pytest.approx(known, rel=0.02)
+    assert (traits.spine_count, traits.spine_height_um) == (0, "not resolvable")
+
+
+@pytest.mark.parametrize("count", [8, 13, 24])
+def test_spines_are_counted_and_left_out_of_the_length(count):
+    traits = measure(draw(spiny(count, 0.1), 200, 0.4).calibrated(0.2))
+    assert (traits.spine_count, traits.size_class) == (count, "medium")
+    assert traits.spine_height_um == pytest.approx(4, rel=0.2)
+    assert traits.length == pytest.approx(40, rel=0.03)
+    assert 0.72 < traits.solidity < 0.88
+
+
+def test_spine_height_needs_two_pixels_and_a_scale():
+    low = draw(spiny(10, 0.035, 1), 44)
+    assert measure(low.calibrated(1)).spine_height_um == "not resolvable"
+    plain = measure(draw(spiny()))
+    assert (plain.spine_height_um, plain.size_class) == (None, None)
+
+
+def test_size_classes_start_at_their_lower_bounds():
+    names = ["very small", "small", "medium", "large", "very large", "gigantic"]
+    assert [size_class(length) for length in (9.9, 10, 25, 50, 100, 200)] == names
+
+
+def test_spines_do_not_make_an_oval_rounder():
+    stretch = [1.8**0.5, 1.8**-0.5]
+    smooth, echinate = (
+        measure(draw(shape * stretch, 160)) for shape in (ellipse(), spiny(20, 0.06))
+    )
+    assert echinate.round == pytest.approx(smooth.round, abs=0.012)
 
 
 def test_neighbours_and_debris_are_left_out():

@@ -1,4 +1,3 @@
-import json
 import re
 import shutil
 from collections import Counter
@@ -21,6 +20,9 @@ def test_the_examples_of_the_scripting_guide_run(lab, tmp_path, monkeypatch):
     guide = (Path(__file__).parents[2] / "docs" / "python.md").read_text("utf-8")
     monkeypatch.chdir(tmp_path)
     lab.render("seed:3").save("grain.png")
+    for state, taxon in (("dry", "poaceae_sp"), ("hydrated", "zea_mays")):
+        Path(state).mkdir()
+        lab.samples(range(3), taxon).save(f"{state}/grains.npz")
     exec("\n".join(re.findall(r"```python\n(.*?)```", guide, re.DOTALL)), {})
     assert read_image("between.png").kind == "edited"
 
@@ -40,11 +42,6 @@ def test_seeds_follow_the_training_frequencies(lab):
     )
 
 
-def test_latent_arithmetic(lab):
-    a, b = lab.samples([1, 2])
-    np.testing.assert_allclose((sum([a, b]) / 2 - np.float32(0.5) * b).w, (-a * -0.5).w, atol=1e-5)
-
-
 def test_a_saved_latent_and_its_png_redraw_and_measure_alike(lab, tmp_path):
     grain = lab.sample(4) + 0.3 * lab.vectors["size"]
     grain.save(tmp_path / "a.npz")
@@ -53,23 +50,12 @@ def test_a_saved_latent_and_its_png_redraw_and_measure_alike(lab, tmp_path):
     assert lab.measure(tmp_path / "a.png") == lab.measure(tmp_path / "a.npz") == lab.measure(grain)
 
 
-def test_another_models_latent_is_projected_from_its_picture(lab, tmp_path):
-    grain = lab.sample(4)
-    grain.save(tmp_path / "a.npz")
-    stored = dict(np.load(tmp_path / "a.npz"))
-    about = json.loads(str(stored["about"])) | {"model": "other"}
-    np.savez(tmp_path / "a.npz", **stored | {"about": json.dumps(about), "w": np.zeros((1, 3, 3))})
-    with pytest.warns(UserWarning, match="projected anew"):
-        again = lab.grain(tmp_path / "a.npz")
-    assert lab.measure(again).diameter == pytest.approx(lab.measure(grain).diameter, rel=0.08)
-
-
 @pytest.mark.parametrize(
     ("name", "damage", "cause"),
     [
         (
             "model.json",
-            lambda raw: raw.replace(b'"format": 2', b'"format": 99'),
+            lambda raw: raw.replace(b'"format": 3', b'"format": 99'),
             "newer Pollen Studio",
         ),
         ("model.json", lambda raw: raw[:50], "damaged"),

@@ -71,7 +71,7 @@ def test_two_uploads_morph_into_each_other(page, lab, tmp_path):
     for end, taxon in (("First", "cosmos_caudatus"), ("Second", "cissus_spinosa")):
         lab.sample(1, taxon).picture.save(tmp_path / f"{end}.png")
         upload(page, f"{end} micrograph", tmp_path / f"{end}.png")
-        expect(page.locator(f"#{end.lower()}")).to_contain_text("Rebuilt")
+        expect(page.locator(f"#{end.lower()}")).to_contain_text("good fit")
     cards = page.locator("#strip .card")
     expect(cards).to_have_count(9)
     expect(cards.first).to_contain_text("cosmos caudatus")

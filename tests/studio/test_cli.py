@@ -86,10 +86,17 @@ def test_figure_formats(run, suffix, start):
     assert Path(f"a.{suffix}").read_bytes().startswith(start)
 
 
-def test_the_grid_grows_to_the_right(run):
-    panels = run("grid", "seed:2", "--x", "size", "--y", "round", "-o", "a.png", "--json")
+def test_the_grid_grows_to_the_right_and_holds_the_size_upwards(run):
+    panels = run(
+        "grid", "seed:2:ricinus_communis", "--x", "size", "--y", "round", "-o", "a.png", "--json"
+    )
     assert len(panels) == 25
-    assert panels[11]["diameter"] < panels[12]["diameter"] < panels[13]["diameter"]
+    sizes, roundness = (
+        np.reshape([one[key] for one in panels], (5, 5)) for key in ("diameter", "round")
+    )
+    assert (np.diff(np.median(sizes, axis=0)) > 0).all()
+    assert np.median(np.abs(sizes / sizes[2] - 1)) < 0.02
+    assert (roundness[0] > roundness[-1]).all()
     assert "Generated" in Image.open("a.png").info["Title"]
 
 
@@ -145,7 +152,7 @@ def test_an_interrupted_unlabelled_run_resumes(run, collection, tmp_path):
         shutil.copy(path, source / f"s{path.name}")
 
     def interrupt(stage, done):
-        if stage == "Learning the vectors":
+        if stage == "Measuring samples":
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):

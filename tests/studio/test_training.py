@@ -1,18 +1,14 @@
 import json
-import shutil
 import subprocess
 import sys
 import time
-from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 import pytest
 from PIL import Image
 
 from palynology import checkpoints
 from studio import Studio, prepare, train
-from studio.model import BUNDLED
 
 TOY = ("--width", "8", "--batch", "4")
 EAGER = "import palynology.checkpoints as c; c.EVERY_S = 0; from studio.cli import main; main()"
@@ -41,7 +37,7 @@ def test_a_killed_run_ends_in_the_same_model_as_an_unbroken_one(run, frames, mon
         ["logs", "samples", "model.json"]
         + [
             f"{part}.safetensors"
-            for part in ("generator", "encoder", "critic", "trunk", "cnn", "vectors")
+            for part in ("generator", "encoder", "critic", "trunk", "cnn", "vectors", "atlas")
         ]
     )
 
@@ -83,18 +79,3 @@ def test_a_grey_unbalanced_collection_trains_without_its_labels(run, collection)
     pixels = lab.render("seed:1").pixels
     assert (pixels == pixels[..., :1]).all() and pixels.std() > 5
     assert lab.identify(collection / "smooth/1.png").taxon in card["cnn_taxa"]
-
-
-def test_a_model_in_format_1_opens_whole(lab, tmp_path):
-    shutil.copytree(BUNDLED, tmp_path / "old")
-    card = json.loads((BUNDLED / "model.json").read_text("utf-8"))
-    kept = ("id", "architecture", "framing", "taxa", "traits", "kimg", "credit")
-    del card["architecture"]["plain_ground"]
-    old = {"format": 1} | {name: card[name] for name in kept}
-    (tmp_path / "old/model.json").write_text(json.dumps(old))
-    opened = Studio.load(tmp_path / "old")
-    shape = replace(lab.model.card.architecture, plain_ground=False)
-    assert opened.model.card == replace(lab.model.card, architecture=shape)
-    assert opened.identify("seed:3:zea_mays").taxon == "zea_mays"
-    ours, theirs = (one.render("seed:3").pixels[48:80, 48:80] for one in (opened, lab))
-    np.testing.assert_allclose(ours.astype(int), theirs, atol=1)

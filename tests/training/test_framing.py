@@ -26,20 +26,20 @@ def test_frames_keep_size_and_shape_whole(seed):
     rng = np.random.default_rng(seed)
     shape = [ellipse(rng.uniform(1, 2.4)), spiny()][seed % 2]
     original = draw(shape, np.geomspace(45, 700, 8)[seed], rng.uniform(0, 7), room=1.03)
-    frame, zoom = WIDE.place(original)
+    frame = WIDE.place(original)
     before, after, outline = measure(original), measure(frame), find_outline(frame.pixels)
     assert after.diameter == pytest.approx(before.diameter, rel=0.015)
     assert after.round == pytest.approx(before.round, abs=0.02)
     assert 27 < outline.reach < 64
-    assert measure(Picture(frame.pixels, WIDE.scale)).diameter * zoom == pytest.approx(
-        before.diameter, rel=0.05
-    )
+    if WIDE.smallest < before.diameter < WIDE.largest and outline.reach < 60:
+        by_law = measure(Picture(frame.pixels, WIDE.scale))
+        assert by_law.diameter == pytest.approx(before.diameter, rel=0.05)
 
 
 def test_the_edge_of_a_crop_leaves_no_seam():
     pixels = draw(ellipse(), 100, room=1.25, noise=3).pixels
     pixels[0] = 255
-    frame, _ = WIDE.place(Picture(pixels))
+    frame = WIDE.place(Picture(pixels))
     away = np.hypot(*np.mgrid[-63.5:64, -63.5:64]) > find_outline(frame.pixels).reach + 9
     assert np.ptp(frame.pixels[away], axis=0).max() == 0
     assert frame.ground == pytest.approx(BRIGHT, abs=2)

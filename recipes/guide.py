@@ -1,0 +1,26 @@
+"""Give a finished model its guides and spine layer, as a long run of `train` does at its end.
+
+python -m recipes.guide MODEL FRAMES OUTPUT [--minutes 25]
+
+FRAMES is the model's collection, prepared `--like MODEL`.
+"""
+
+import argparse
+import shutil
+from pathlib import Path
+
+from palynology.budget import Budget, quiet
+from studio.building import finish
+from studio.model import Model
+from training.dataset import load_frames
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    for name in ("model", "frames", "output"):
+        parser.add_argument(name, type=Path)
+    parser.add_argument("--minutes", type=float, default=25)
+    parser.add_argument("--samples", type=int, default=2190, help="for the vectors")
+    options = parser.parse_args()
+    shutil.copytree(Model(options.model).folder, options.output)
+    frames, lessons = load_frames(options.frames), Budget(options.minutes * 60)
+    finish(options.output, frames, options.samples, lessons, quiet)

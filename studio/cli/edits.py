@@ -1,0 +1,174 @@
+"""Commands that move grains in w, and that learn the directions."""
+
+import re
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+import studio
+from palynology.errors import PollenError
+from studio.cli.console import File, GrainName, Json, ModelName, Overwrite, show, watching
+from studio.outputs import FIGURES, STILLS, check_suffix, new_files
+
+if TYPE_CHECKING:
+    from studio import Latent, Panel, Studio
+
+Target = Annotated[str | None, typer.Option(help="+25%, -1sd, or an absolute value such as 35um.")]
+Trait = Annotated[str, typer.Option(help="size, spike, round, or one of the model's own vectors.")]
+
+
+def edit(
+    grain: GrainName,
+    output: File,
+    size: Target = None,
+    spike: Target = None,
+    round: Target = None,
+    hold: Annotated[bool, typer.Option(help="Keep the other traits as they are.")] = True,
+    add: Annotated[
+        list[str] | None, typer.Option(help="First add a vector as it is: hydration=+50%.")
+    ] = None,
+    model: ModelName = "bundled",
+    overwrite: Overwrite = False,
+    as_json: Json = False,
+) -> None:
+    """Make a grain larger, spinier or rounder. Writes a PNG and, beside it, its latent."""
+    check_suffix(output, [".png"])
+    with new_files([output, output.with_suffix(".npz")], overwrite, [grain]) as (picture, latent):
+        lab = studio.Studio.load(model)
+        moves = [_move(lab, text) for text in add or ()]
+        result = lab.try_edit(sum(moves, lab.grain(grain)), size, spike, round, hold)
+        result.latent.picture.save(picture)
+        result.latent.save(latent)
+    unit, lines = result.latent.scale.unit, []
+    for name, measured in result.measured.items():
+        asked = "held" if hold else "free"
+        if name in result.requested:
+            asked = f"requested {result.requested[name]:.4g}"
+        lines.append(
+            f"{name}{f' ({unit})' * (name == 'size')}: was {result.before[name]:.4g}, "
+            f"{asked}, measured {measured:.4g}"
+        )
+    facts = {key: value for key, value in vars(result).items() if key != "latent"}
+    show({"file": str(output), "unit": unit, **facts}, as_json, "\n".join([*lines, *result.notes]))
+
+
+def _move(lab: "Studio", text: str) -> "Latent":
+    match = re.fullmatch(
+        r"(.+?)\s*=\s*([+-]?(?:\d{1,4}\.?\d*|\.\d+))\s*%", text.replace("−", "-").strip()
+    )
+    if not match:
+        raise PollenError(f"--add {text!r}: write a vector and a share of it, as in spike=+50%")
+    return float(match[2]) / 100 * lab.vector(match[1])
+
+
+def grid(
+    grain: GrainName,
+    output: File,
+    x: Trait = "size",
+    y: Trait = "spike",
+    hold: Annotated[
+        bool, typer.Option(help="Measured edits, or with --no-hold the plain vectors.")
+    ] = True,
+    model: ModelName = "bundled",
+    overwrite: Overwrite = False,
+    as_json: Json = False,
+) -> None:
+    """Draw a 5 × 5 figure of a grain along two traits (.png, .svg, .pdf or .gif)."""
+    check_suffix(output, FIGURES)
+    with watching() as watch, new_files([output], overwrite, [grain]) as (draft,):
+        panels = studio.save_grid(studio.Studio.load(model), grain, draft, x, y, hold, watch.report)
+    show(_facts(panels), as_json, f"Wrote {output}")
+
+
+def interpolate(
+    grains: Annotated[
+        list[str], typer.Argument(help="Two or more of: a latent .npz, an image, seed:42.")
+    ],
+    output: File,
+    steps: Annotated[
+        int | None, typer.Option(help="Pictures from one grain to the next: 9, or 24 in a GIF.")
+    ] = None,
+    model: ModelName = "bundled",
+    overwrite: Overwrite = False,
+    as_json: Json = False,
+) -> None:
+    """Morph grains into each other, naming each step (.png, .gif, .svg or .pdf)."""
+    check_suffix(output, FIGURES)
+    if steps is None:
+        steps = 24 if output.suffix.lower() == ".gif" else 9
+    with new_files([output], overwrite, grains) as (draft,):
+        lab = studio.Studio.load(model)
+        panels = studio.save_strip(lab, lab.interpolate(*grains, steps=steps), draft)
+    show(_facts(panels), as_json, "\n".join(": ".join(panel.caption) for panel in panels))
+
+
+def _facts(panels: "list[Panel]") -> list[dict[str, object]]:
+    return [
+        {
+            "kind": panel.picture.kind,
+            **(asdict(panel.naming) if panel.naming else {}),
+            **(asdict(panel.traits) if panel.traits else {}),
+        }
+        for panel in panels
+    ]
+
+
+def vector(
+    name: Annotated[str, typer.Argument(help="What to call it.")],
+    column: Annotated[
+        str | None, typer.Option(help="A column that `measure` writes, or one of --table.")
+    ] = None,
+    table: Annotated[Path | None, typer.Option(help="A CSV of `file` and your values.")] = None,
+    first: Annotated[
+        list[str] | None, typer.Option("--from", help="Example grains or folders, such as dry.")
+    ] = None,
+    second: Annotated[
+        list[str] | None, typer.Option("--to", help="The other examples, such as hydrated.")
+    ] = None,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="Save it in a copy of the model here.")
+    ] = None,
+    model: ModelName = "bundled",
+    overwrite: Overwrite = False,
+    as_json: Json = False,
+) -> None:
+    """Learn a vector of your own, and save it with the model."""
+    if bool(first) != bool(second) or bool(first) == bool(table or column):
+        raise PollenError("give --column, or --table, or both --from and --to")
+    from studio.own_vectors import check_saving  # noqa: PLC0415
+
+    with watching() as watch:
+        lab = studio.Studio.load(model)
+        check_saving(lab.model, name, output, overwrite)
+        if first and second:
+            learned = lab.vector_between(first, second, watch.report)
+        elif table:
+            learned = studio.vector_from_table(lab, table, column, watch.report)
+        else:
+            learned = lab.vector_of(column or "")
+        folder = lab.save_vector(name, learned, output, overwrite)
+    show({"vector": name, "model": str(folder)}, as_json, f"Saved the vector {name} in {folder}")
+
+
+def morphospace(
+    output: File,
+    grains: Annotated[list[str] | None, typer.Argument(help="Grains or folders to mark.")] = None,
+    real: Annotated[
+        Path | None, typer.Option(help="A collection to show instead of the training grains.")
+    ] = None,
+    model: ModelName = "bundled",
+    overwrite: Overwrite = False,
+    as_json: Json = False,
+) -> None:
+    """Chart the principal axes of w, the real grains on them, and how traits go together."""
+    check_suffix(output, STILLS)
+    with watching() as watch:
+        with new_files([output], overwrite, grains or ()) as (draft,):
+            lab = studio.Studio.load(model)
+            space = lab.morphospace(real, watch.report, watch.skip)
+            marked = lab.batch(grains or (), watch.report)
+            studio.save_morphospace(space, draft, marked)
+        places = [space.place(latent).tolist() for latent in marked]
+        show(space.summary() | {"marked": places}, as_json, f"Wrote {output}")

@@ -1,0 +1,75 @@
+"""Many latents at once."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from palynology.errors import PollenError
+from palynology.files import AnyPath
+from palynology.images import Floats, Picture, contact_sheet
+from studio.latent import Latent, combine, pictures, write_latents
+
+_MOST_SHOWN = 64
+
+
+class Latents(list[Latent]):
+    """A list of latents. Arithmetic with one latent or a number applies to each of them."""
+
+    __array_ufunc__ = None  # So that a NumPy number times a batch is a batch.
+
+    @property
+    def w(self) -> Floats:
+        """N × num_ws × w_dim."""
+        return np.stack([latent.w for latent in self._some()])
+
+    @property
+    def pictures(self) -> list[Picture]:
+        return pictures(self) if self else []
+
+    def mean(self) -> Latent:
+        return combine(self._some(), [1 / len(self)] * len(self))
+
+    def save(self, path: AnyPath) -> None:
+        """Write one ``.npz``, which `Studio.batch` reads."""
+        write_latents(path, self._some())
+
+    def __getitem__(self, index: Any) -> Any:
+        chosen = super().__getitem__(index)
+        return Latents(chosen) if isinstance(index, slice) else chosen
+
+    def __add__(self, other: Any) -> Any:
+        """Another list is joined on, as ever."""
+        return self.__radd__(other) if isinstance(other, Latent) else Latents([*self, *other])
+
+    def __radd__(self, other: Latent | Iterable[Latent]) -> "Latents":
+        if isinstance(other, Latent):
+            return Latents(latent + other for latent in self)
+        return Latents([*other, *self])
+
+    def __sub__(self, other: Latent) -> "Latents":
+        return Latents(latent - other for latent in self)
+
+    def __rsub__(self, other: Latent) -> "Latents":
+        return Latents(other - latent for latent in self)
+
+    def __mul__(self, amount: Any) -> "Latents":
+        return Latents(latent * amount for latent in self)
+
+    def __truediv__(self, amount: float) -> "Latents":
+        return self * (1 / amount)
+
+    def __neg__(self) -> "Latents":
+        return self * -1
+
+    __iadd__ = __add__
+    __rmul__ = __imul__ = __mul__
+
+    def _repr_png_(self) -> bytes | None:
+        tiles = [picture.pixels for picture in self[:_MOST_SHOWN].pictures]
+        return contact_sheet(tiles, 8)._repr_png_() if tiles else None
+
+    def _some(self) -> "Latents":
+        if not self:
+            raise PollenError("this batch holds no latents")
+        return self

@@ -1,0 +1,183 @@
+"""Guides: directions in w that do one thing to any grain (after Jahanian et al. 2020).
+
+Each is learned by asking that a step along it redraw a sample as reshaped by that much. The
+generator's weights stay as they are, so its samples do too; it only gains a spine layer.
+"""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from palynology import ruler
+from palynology.budget import Budget, Report, quiet
+from palynology.images import Floats
+from palynology.scale import Scale
+from palynology.tensors import channels_last, from_tensor, to_tensor
+from palynology.trunk import Trunk
+from training.encoder import feature_distance, texture_of
+from training.generator import Generator
+from training.spines import SpineLayer
+from vectors.lessons import Lessons, radii_of
+from vectors.survey import sample_w
+
+# A typical amount of each shape guide: log diameter, then a and b of 2 to 5 lobes.
+_USUAL = (0.13, 0.16, 0.16, 0.06, 0.06, 0.02, 0.02, 0.01, 0.01)
+_BATCH = 4
+_TRIGGER = 20.0  # Long, so that no chance difference between layers wakes the spine layer.
+
+
+@dataclass(frozen=True)
+class _Pupils:
+    """Samples, with what the ruler finds in them."""
+
+    ws: Tensor
+    pixels: Tensor
+    radii: Tensor
+    spike: Tensor
+
+    def pick(self, weights: Tensor, count: int) -> tuple[Tensor, ...]:
+        rows = torch.multinomial(weights, count, replacement=True)
+        return self.ws[rows], to_tensor(self.pixels[rows]), self.radii[rows], self.spike[rows]
+
+
+def learn_guides(
+    generator: Generator, trunk: Trunk, spread: Floats, budget: Budget, report: Report = quiet
+) -> tuple[Generator, Floats] | None:
+    """A copy of the generator with a spine layer, and the guides; ``None`` if it draws no grains.
+
+    The guides add a unit of spike, take one away, and then add a unit of each shape.
+    """
+    torch.manual_seed(0)
+    device = generator.const.device
+    lessons, root = Lessons(generator.shape.resolution, device), torch.tensor(spread).to(device)
+
+    def share(part: float) -> Iterable[float]:
+        return Budget(part * budget.seconds, part * budget.images).steps(_BATCH)
+
+    if (pupils := _gather(generator, root, share(0.1), report)) is None:
+        return None
+    shapes = _learn_shapes(generator, trunk, root, pupils, lessons, share(0.45), report)
+    spiny = Generator(replace(generator.shape, spine_layer=True))
+    spiny.load_state_dict(spiny.state_dict() | generator.state_dict())
+    channels_last(spiny).to(device).eval().requires_grad_(False)
+    grow = _learn_spines(spiny, pupils, lessons, share(0.45), report)
+    return spiny.requires_grad_(False), torch.cat([grow[None], shapes]).cpu().numpy()
+
+
+@torch.no_grad()
+def _gather(
+    generator: Generator, spread: Tensor, schedule: Iterable[float], report: Report
+) -> _Pupils | None:
+    """Their layers are jostled, as those of projected grains are, and the colours most of all."""
+    found, jostle = [], torch.full((generator.shape.num_ws, 1), 0.35, device=spread.device)
+    jostle[-3:] = 0.9
+    for step, done in enumerate(schedule):
+        report("Sampling for the guides", done)
+        w = torch.tensor(sample_w(generator, range(step * _BATCH, (step + 1) * _BATCH)))
+        ws = generator.per_layer(w.to(spread))
+        ws = ws + torch.randn_like(ws) @ spread * jostle * torch.rand_like(ws[:, :1, :1])
+        for one, pixels in zip(ws, from_tensor(generator(ws)), strict=True):
+            if outline := ruler.find_outline(pixels):
+                radii = radii_of(outline, len(pixels)).astype(np.float32)
+                spike = ruler.traits_of(outline, Scale()).spike
+                found.append([one, *map(torch.tensor, (pixels, radii, spike))])
+        if len(found) >= 2000:
+            break
+    columns = [torch.stack(column).to(spread.device) for column in zip(*found, strict=True)]
+    return _Pupils(*columns) if found else None
+
+
+def _learn_shapes(
+    generator: Generator,
+    trunk: Trunk,
+    spread: Tensor,
+    pupils: _Pupils,
+    lessons: Lessons,
+    schedule: Iterable[float],
+    report: Report,
+) -> Tensor:
+    """The first grain of each batch is a spiny one that loses spines; the others change shape."""
+    usual = spread.new_tensor([1, *_USUAL])
+    whitened = spread.new_zeros(len(usual), *pupils.ws.shape[1:], requires_grad=True)
+
+    def loss() -> Tensor:
+        spiny_w, spiny, radii, spike = pupils.pick(pupils.spike**2 + 1e-4, 1)
+        lost = torch.rand_like(spike).sqrt()
+        shaved, band = lessons.shaved(spiny, radii, 1 - lost)
+        ws, images, radii, _ = pupils.pick(torch.ones_like(pupils.spike), _BATCH - 1)
+        shapes = torch.randn(len(ws), len(_USUAL), device=ws.device).clamp(-2, 2) * usual[1:]
+        shapes *= torch.rand_like(shapes[:, ::2]).repeat_interleave(2, 1)[:, 1:] < 0.6
+        shapes[:, 0] -= 0.6 * (radii.mean(1) / pupils.radii.mean()).log()
+        reach = radii.amax(1).log() + shapes[:, 0] + shapes[:, 1:].view(-1, 4, 2).norm(dim=2).sum(1)
+        shapes[:, 0] -= 0.7 * reach.clamp(min=0)  # To stay in the frame.
+        wanted = torch.cat([shaved, lessons.reshaped(images, shapes)])
+        amounts = torch.block_diag((lost * spike)[None], shapes) / usual
+        drawn = generator(torch.cat([spiny_w, ws]) + torch.tensordot(amounts, whitened @ spread, 1))
+        gaps, contrast = drawn - wanted, _contrast(wanted)
+        # Ornament cannot follow exactly, so only its kind and strength are compared.
+        texture = (texture_of(drawn) - texture_of(wanted)).abs() / contrast
+        kinds = ([F.avg_pool2d(stage, 2) for stage in trunk(side)] for side in (drawn, wanted))
+        rim = (gaps[:1].abs() * band / contrast[:1]).mean()
+        colours = F.avg_pool2d(gaps, 4).abs() / contrast
+        stain = gaps.mean((2, 3), keepdim=True).abs() / contrast
+        unlike = feature_distance(*kinds).mean()
+        return (colours + stain).mean() + 2 * texture.mean() + 1.5 * unlike + rim
+
+    _descend([whitened], loss, 0.012, schedule, "Learning the shape guides", report)
+    return (whitened @ spread / usual[:, None, None]).detach()
+
+
+def _learn_spines(
+    generator: Generator,
+    pupils: _Pupils,
+    lessons: Lessons,
+    schedule: Iterable[float],
+    report: Report,
+) -> Tensor:
+    """Teach the spine layer, and return the guide that wakes it."""
+    layer = generator.spines
+    assert isinstance(layer, SpineLayer)
+    # The direction that the styles of the last two rows heed the least.
+    unheeded = torch.linalg.svd(torch.cat(generator.style_weights()[-2:])).Vh[-1]
+    layer.trigger.copy_(_TRIGGER * unheeded)
+    layer.spokes.copy_(lessons.spokes())
+    grow = F.pad(layer.trigger[None], (0, 0, generator.shape.num_ws - 1, 0))
+
+    def loss() -> Tensor:
+        ws, images, radii, spike = pupils.pick(torch.ones_like(pupils.spike), _BATCH)
+        ws = ws + (0.2 + 2.3 * torch.rand_like(spike))[:, None, None] * grow
+        wanted, band = lessons.spiny(images, radii, layer.amounts(ws))
+        gaps = (generator(ws) - wanted) / _contrast(images)
+        return (gaps.abs() + band * (6 * gaps.square() + gaps.abs())).mean()
+
+    weights = list[Tensor](layer.requires_grad_().parameters())
+    _descend(weights, loss, 0.05, schedule, "Learning to grow spines", report)
+    return grow
+
+
+def _descend(
+    weights: list[Tensor],
+    loss: Callable[[], Tensor],
+    rate: float,
+    schedule: Iterable[float],
+    stage: str,
+    report: Report,
+) -> None:
+    adam = torch.optim.Adam(weights, betas=(0.85, 0.99))
+    for step, done in enumerate(schedule, 1):
+        report(stage, done)
+        adam.param_groups[0]["lr"] = rate * min(step / 20, 1, 1.3 * (1 - done) + 0.02)
+        adam.zero_grad()
+        loss().backward()
+        torch.nn.utils.clip_grad_norm_(weights, 1)
+        adam.step()
+    report(stage, 1)
+
+
+def _contrast(images: Tensor) -> Tensor:
+    """Errors are weighed against it, or faint grains would count for nothing."""
+    return images.std((2, 3)).mean(1).view(-1, 1, 1, 1) + 0.06
