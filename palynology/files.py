@@ -1,7 +1,7 @@
 """Finding a user's image files, and naming what is made from them."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Set
 from pathlib import Path
 
 from palynology.errors import PollenError
@@ -10,26 +10,26 @@ AnyPath = str | os.PathLike[str]
 SUFFIXES = {".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp"}
 
 
-def find_images(paths: Iterable[AnyPath] | AnyPath) -> list[Path]:
+def find_images(paths: Iterable[AnyPath] | AnyPath, suffixes: Set[str] = SUFFIXES) -> list[Path]:
     """The files named, and every image under the folders named, each once and in order."""
     found: list[Path] = []
     for path in map(Path, [paths] if isinstance(paths, str | os.PathLike) else paths):
         if not path.exists():
             raise PollenError(f"{path}: no such file or folder")
-        inside = sorted(_images_under(path)) if path.is_dir() else [path]
+        inside = sorted(_images_under(path, suffixes)) if path.is_dir() else [path]
         if not inside:
             raise PollenError(f"{path}: no images in this folder")
         found += inside
     return list(dict.fromkeys(found))
 
 
-def _images_under(folder: Path) -> Iterable[Path]:
+def _images_under(folder: Path, suffixes: Set[str]) -> Iterable[Path]:
     for path in folder.iterdir():
         if path.name.startswith((".", "__MACOSX")):
             continue
         if path.is_dir():
-            yield from _images_under(path)
-        elif path.suffix.lower() in SUFFIXES:
+            yield from _images_under(path, suffixes)
+        elif path.suffix.lower() in suffixes:
             yield path
 
 

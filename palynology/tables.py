@@ -12,7 +12,7 @@ from palynology.errors import PollenError
 Row = Mapping[str, object]
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
 _BLANKS = ("", "na", "n/a", "#n/a", "nan", "not resolvable")
-_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
+_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
 
 
 def write_table(path: Path, columns: Sequence[str], rows: Iterable[Row]) -> None:
@@ -33,40 +33,48 @@ def read_table(path: Path) -> list[dict[str, str]]:
 def read_values(path: Path, column: str | None = None) -> dict[str, float]:
     """A user's table, as a spreadsheet saved it: a number for each ``file``, unless it is blank.
 
-    Without ``column``, there must be just one beside ``file``.
+    Without ``column``, just one of the others may hold numbers.
     """
+    separator, names, rows = _read_sheet(path)
+    others = [name for name in names if name not in ("file", "")]
+    wanted = [name for name in others if name == (column or name).casefold()]
+    if column is None and len(wanted) > 1:
+        wanted = [name for name in wanted if any(_NUMBER.fullmatch(row[name]) for row in rows)]
+    if len(wanted) != 1:
+        raise PollenError(f"{path}: choose one column out of {', '.join(others)}")
+    cells = [(row["file"].removeprefix("'"), row[wanted[0]].replace("−", "-")) for row in rows]
+    # Beside commas that part cells, or points in other numbers, a comma may mark thousands.
+    decimal_commas = separator != "," and not any("." in cell for _, cell in cells)
+    values: dict[str, float] = {}
+    for file, cell in cells:
+        if cell.casefold() in _BLANKS:
+            continue
+        plain = _NUMBER.fullmatch(cell) and (decimal_commas or "," not in cell)
+        if not plain or not math.isfinite(value := float(cell.replace(",", "."))):
+            raise PollenError(f"{path}: {cell!r} for {file!r} is not a plain number")
+        if values.setdefault(file, value) != value:
+            raise PollenError(f"{path}: gives {file} two different values")
+    return values
+
+
+def _read_sheet(path: Path) -> tuple[str, list[str], list[dict[str, str]]]:
+    """The separator, the names in the row that has ``file``, and the rows below it."""
     try:
         text = path.read_bytes().decode("utf-8-sig")
-        separator = max(",;\t", key=text.lstrip().partition("\n")[0].count)
-        lines = list(csv.reader(io.StringIO(text, newline=""), delimiter=separator))
+        ways = {mark: list(csv.reader(io.StringIO(text, ""), delimiter=mark)) for mark in ",;\t"}
     except FileNotFoundError:
         raise PollenError(f"{path}: no such file") from None
     except (UnicodeDecodeError, csv.Error):
         raise PollenError(f"{path}: not a table in UTF-8; save it as CSV UTF-8") from None
-    rows = [[cell.strip() for cell in line] for line in lines if "".join(line).strip()] or [[]]
-    names = [name.casefold() for name in rows[0]]
-    others = [name for name in names if name not in ("file", "")]
-    if "file" not in names or not others:
-        raise PollenError(f"{path}: its first row must name a `file` column and one of values")
-    wanted = others if column is None else [name for name in others if name == column.casefold()]
-    if len(wanted) != 1:
-        raise PollenError(f"{path}: choose one column out of {', '.join(others)}")
-
-    values: dict[str, float] = {}
-    for row in rows[1:]:
-        cells = dict(zip(names, row, strict=False))
-        file, cell = cells.get("file", "").removeprefix("'"), cells.get(wanted[0], "")
-        if any(row[len(names) :]):
-            raise PollenError(f"{path}: the row of {file} has more cells than the first row")
-        if cell.casefold() in _BLANKS:
-            continue
-        # Where commas part the cells, one inside a number may as well mark thousands.
-        number = (cell if separator == "," else cell.replace(",", ".")).replace("−", "-")
-        if not _NUMBER.fullmatch(number) or not math.isfinite(value := float(number)):
-            raise PollenError(f"{path}: {cell!r} for {file} is not a plain number")
-        if values.setdefault(file, value) != value:
-            raise PollenError(f"{path}: gives {file} two different values")
-    return values
+    for separator, lines in ways.items():
+        for start, line in enumerate(lines, 1):
+            names = [cell.strip().casefold() for cell in line]
+            if "file" in names and set(names) - {"file", ""}:
+                rows = [[cell.strip() for cell in row] + [""] * len(names) for row in lines[start:]]
+                if long := [row for row in rows if any(row[len(names) :])]:
+                    raise PollenError(f"{path}: the row of {long[0][0]} has more cells than names")
+                return separator, names, [dict(zip(names, row, strict=False)) for row in rows]
+    raise PollenError(f"{path}: a row must name a `file` column and one of values")
 
 
 def _cell(value: object) -> str:

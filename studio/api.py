@@ -10,7 +10,7 @@ from pathlib import Path
 from palynology import ruler
 from palynology.budget import Report, quiet, track
 from palynology.errors import PollenError, Skip, stop
-from palynology.files import AnyPath, find_images
+from palynology.files import SUFFIXES, AnyPath, find_images
 from palynology.images import Picture, read_image
 from palynology.outline import Outline
 from palynology.ruler import Traits
@@ -73,7 +73,7 @@ class Studio:
         return latent
 
     def batch(self, grains: Grains, report: Report = quiet) -> Latents:
-        """Many grains as latents. A folder gives its latent files, or else its images."""
+        """Many grains as latents. In a folder, a latent file stands for its own pictures."""
         given = [grains] if isinstance(grains, Latent | Picture | str | os.PathLike) else grains
         listed = [one for grain in given for one in _contents(grain)]
         latents, size = Latents(), projecting.batch_size(self.model)
@@ -243,7 +243,10 @@ def _read(image: Picture | AnyPath, um_per_px: float | None = None) -> _Named:
 def _contents(grain: Grain) -> Sequence[Grain]:
     if isinstance(grain, Latent | Picture) or not Path(grain).is_dir():
         return [grain]
-    return sorted(Path(grain).glob("[!.]*.npz")) or find_images(grain)
+    files = find_images(grain, SUFFIXES | {".npz"})
+    latents = filter(_is_latent_file, files)
+    beside = {path.with_suffix(end) for path in latents for end in (".png", ".target.png")}
+    return [path for path in files if path not in beside]
 
 
 def _picture(known: Latent | Picture) -> Picture:

@@ -53,6 +53,8 @@ def generate(
     with new_folder(output, overwrite, latents) as folder:
 
         def keep(picture: Picture, name: str, **about: object) -> None:
+            if (folder / name).exists():
+                raise PollenError(f"two latents would both be drawn as {name}; rename a file")
             picture.save(folder / name)
             rows.append({"file": name, "kind": picture.kind, "model": picture.model_id, **about})
 

@@ -12,6 +12,7 @@ from PIL import Image
 from palynology.budget import Report, quiet
 from palynology.errors import PollenError
 from palynology.files import AnyPath
+from palynology.tensors import on_each_core
 from studio.api import Grain, Studio
 from studio.grids import AMOUNTS, grid
 from studio.latent import Latent
@@ -32,7 +33,7 @@ def save_grid(
 ) -> list[Panel]:
     """The grain from −100% to +100% along two traits or vectors. Returns the panels row by row."""
     check_suffix(path, FIGURES)
-    shown = [lab.describe(cell) for cell in grid(lab, grain, x, y, hold, report)]
+    shown = on_each_core(lab.describe, grid(lab, grain, x, y, hold, report), lab.model.device)
     side = len(AMOUNTS)
     if _is_gif(path):  # To and fro along the rows, so that each frame follows from the last.
         rows = [shown[start : start + side] for start in range(0, len(shown), side)]
@@ -41,8 +42,9 @@ def save_grid(
     figure, axes = _figure(shown, side, _widest(shown))
     for index, amount in enumerate(AMOUNTS):
         across, up = axes[index], axes[(side - 1 - index) * side]
-        across.set_title(f"{x} {amount:+.0%}", fontsize=10, parse_math=False)
-        up.set_ylabel(f"{y} {amount:+.0%}", fontsize=10, parse_math=False)
+        share = f"{amount:+.0%}".replace("-", "−") if amount else "0%"
+        across.set_title(f"{x} {share}", fontsize=10, parse_math=False)
+        up.set_ylabel(f"{y} {share}", fontsize=10, parse_math=False)
     figure.savefig(path, metadata={"Title": _origin(shown)})
     return shown
 

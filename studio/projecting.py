@@ -44,7 +44,8 @@ def _fit_together(model: Model, steps: int, pictures: Sequence[Picture]) -> list
     if found:
         pixels = np.stack([frame.pixels for frame, _ in found.values()])
         frames = to_tensor(pixels).to(model.device)
-        likely = torch.tensor(model.likely_classes(pixels, _CANDIDATES), device=model.device)
+        classes = model.likely_classes(pixels, _CANDIDATES if steps else 1)
+        likely = torch.tensor(classes, device=model.device)
         ws = model.projector.refine(frames, model.projector.guess(frames, likely), steps)
         for (index, (frame, traits)), w in zip(found.items(), ws.cpu().numpy(), strict=True):
             projection = _judge(model, w, frame, traits)

@@ -46,10 +46,8 @@ def edit(
         asked = "held" if hold else "free"
         if name in result.requested:
             asked = f"requested {result.requested[name]:.4g}"
-        lines.append(
-            f"{name}{f' ({unit})' * (name == 'size')}: was {result.before[name]:.4g}, "
-            f"{asked}, measured {measured:.4g}"
-        )
+        story = f"was {result.before[name]:.4g}, {asked}, " if result.requested else ""
+        lines.append(f"{name}{f' ({unit})' * (name == 'size')}: {story}measured {measured:.4g}")
     facts = {key: value for key, value in vars(result).items() if key != "latent"}
     show({"file": str(output), "unit": unit, **facts}, as_json, "\n".join([*lines, *result.notes]))
 

@@ -41,6 +41,14 @@ def test_a_batch_is_saved_and_loaded_whole(lab, run):
     assert "holds 2 latents" in run("edit", "both.npz", "-o", "a.png", status=1)
 
 
+def test_a_folder_gives_each_grain_once(lab, tmp_path):
+    a, b = lab.samples([1, 2])
+    a.save(tmp_path / "a.1.npz")
+    for name, grain in (("a.1.png", a), ("a.1.target.png", a), ("b.png", b)):
+        grain.picture.save(tmp_path / name)
+    assert [one.kind for one in lab.batch(tmp_path)] == ["sampled", "reconstructed"]
+
+
 def test_another_models_batch_is_projected_from_its_pictures(lab, tmp_path):
     batch = lab.samples([4, 5])
     batch.save(tmp_path / "a.npz")

@@ -20,7 +20,7 @@ def test_a_measured_column_gives_its_direction(lab):
 
 
 def test_a_table_of_values_recovers_a_known_direction(lab, tmp_path):
-    lines = ["File;Swelling"]
+    lines = ["Soaked for an hour", "File;Swelling;Remarks"]
     for number, amount in enumerate([-0.4, -0.2, 0, 0.2, 0.4]):
         (lab.sample(1) + amount * lab.vectors["size"]).save(tmp_path / f"{number}.npz")
         lines.append(f"{number}.npz;{10 + amount}".replace("10.", "10,").replace("9.", "9,"))
@@ -36,6 +36,7 @@ def test_a_table_of_values_recovers_a_known_direction(lab, tmp_path):
         (b"file,a,b\nx,1,2", "choose one column out of a, b"),
         (b"file,a\nx,1,5", "more cells"),
         (b'file,a\nx,"1,500"', "not a plain number"),
+        (b"file;a\nx;1.500\ny;2,5", "not a plain number"),
         (b"file,a\nx,1e999", "not a plain number"),
         (b"file,a\nx,1\nx,2", "two different values"),
         ("file,a\né,1".encode("cp1252"), "save it as CSV UTF-8"),
