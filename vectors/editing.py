@@ -75,7 +75,7 @@ class Editor:
             yield ByGradients(self.generator, self.directions, most_spike, traits)
             return
         yield ByGuides(guides)
-        # Guides fade far from where they start, and gradients go on. Spines stay with the guides.
+        # Far from the start the guides fade, so gradients take over the form.
         spines, is_spike = ByGuides(guides), np.equal(TRAITS, "spike")
         form = ByGradients(self.generator, self.directions, most_spike, traits)
         yield lambda now, changes: spines(now, changes * is_spike) + form(now, changes * ~is_spike)

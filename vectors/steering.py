@@ -24,10 +24,8 @@ _COSTS = (np.arange(2, _MOST_LOBES + 1) ** 2 - 1) / 2  # Of roundness, for a lob
 _LONGEST_STEP = 0.35  # In SDs of w. Near a circle the slope is flat, and a full step runs wild.
 _SPIKE_STEP, _MOST_SPIKE = 0.3, 0.9  # In plain vectors.
 _LOBE_STEP, _TRIANGULAR, _MOST_STRETCH = 0.25, 0.065, 0.5  # In log radius.
-_FIRST_SPINES = 0.2
-_MOST_GUIDED = np.array(
-    [3, 2, 0.65, *[0.5] * 2, *[0.18] * 2, *[0.1] * 4]
-)  # About all they learned.
+_FIRST_SPINES = 0.2  # Less of the guide than this grows none that the ruler counts.
+_MOST_GUIDED = np.array([3, 2, 0.65, 0.5, 0.5, 0.18, 0.18, *[0.1] * 4])  # About all they learned.
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +43,7 @@ Steering = Callable[[Reading, Floats], Floats]
 
 
 class ByGuides:
-    """Along the guides of `vectors.guides`. Spines that an edit grew are the first to go."""
+    """Along the guides of `vectors.guides`."""
 
     def __init__(self, guides: Floats) -> None:
         self._guides, self._total = guides, np.zeros(len(guides))
@@ -54,24 +52,29 @@ class ByGuides:
 
     def __call__(self, now: Reading, changes: Floats) -> Floats:
         size, spike, roundness = changes
+        lobes = self._lobes(now, size, roundness)
+        parts = np.column_stack([lobes.real, lobes.imag]).ravel()
+        amounts = np.array([*self._grow_and_shave(now, spike), size, *parts])
+        amounts = np.clip(self._total + amounts, -_MOST_GUIDED, _MOST_GUIDED) - self._total
+        self._total += amounts
+        return np.tensordot(amounts, self._guides, 1)
+
+    def _lobes(self, now: Reading, size: float, roundness: float) -> np.ndarray:
+        """One way serves for the whole edit, or correcting to and fro would reshape the grain."""
         lobes = now.outline.body.lobes(_MOST_LOBES)
-        # One way serves for the whole edit, or correcting to and fro would reshape the grain.
         if self._way is None and roundness <= 0:
             self._way = _lean(lobes, max(-roundness, 0.002), max(0, now.room - size))
         elif self._way is None:
             self._flatten, self._way = True, lobes
-        lobes = _along(lobes, lobes if self._flatten else self._way, roundness)
-        trigger = self._guides[GROW, -1]
+        return _along(lobes, lobes if self._flatten else self._way, roundness)
+
+    def _grow_and_shave(self, now: Reading, spike: float) -> tuple[float, float]:
+        """Each undoes the other first, so spines that an edit grew are the first to go."""
+        trigger, shaved = self._guides[GROW, -1], self._total[SHAVE]
         grown = self._total[GROW] = (now.w[-1] - now.w[-2]) @ trigger / (trigger @ trigger)
-        shaved = self._total[SHAVE]
         shave = -min(spike, shaved) if spike > 0 else max(0, -spike - max(0, grown))
         grow = spike + shave
-        if grow > 0.02:  # Spines too low for the ruler to count are passed over.
-            grow += max(0, _FIRST_SPINES - grown)
-        amounts = np.array([grow, shave, size, *np.column_stack([lobes.real, lobes.imag]).ravel()])
-        amounts = np.clip(self._total + amounts, -_MOST_GUIDED, _MOST_GUIDED) - self._total
-        self._total += amounts
-        return np.tensordot(amounts, self._guides, 1)
+        return grow + (max(0, _FIRST_SPINES - grown) if grow > 0.02 else 0), shave
 
 
 def _lean(lobes: np.ndarray, loss: float, room: float) -> np.ndarray:
