@@ -27,6 +27,7 @@ from vectors.survey import sample_w
 # A typical amount of each shape guide: log diameter, then a and b of 2 to 5 lobes.
 _USUAL = (0.13, 0.16, 0.16, 0.06, 0.06, 0.02, 0.02, 0.01, 0.01)
 _BATCH = 4
+_GPU_BATCH = 32  # A step takes a GPU as long with these as with four, and counts as four.
 _TRIGGER = 20.0  # Long, so that no chance difference between layers wakes the spine layer.
 
 
@@ -39,7 +40,9 @@ class _Pupils:
     radii: Tensor
     spike: Tensor
 
-    def pick(self, weights: Tensor, count: int) -> tuple[Tensor, ...]:
+    def pick(self, weights: Tensor, share: float = 1) -> tuple[Tensor, ...]:
+        """A share of a batch."""
+        count = round(share * (_BATCH if weights.is_cpu else _GPU_BATCH))
         rows = torch.multinomial(weights, count, replacement=True)
         return self.ws[rows], to_tensor(self.pixels[rows]), self.radii[rows], self.spike[rows]
 
@@ -100,28 +103,28 @@ def _learn_shapes(
     schedule: Iterable[float],
     report: Report,
 ) -> Tensor:
-    """The first grain of each batch is a spiny one that loses spines; the others change shape."""
+    """A quarter of each batch are spiny grains that lose spines; the others change shape."""
     usual = spread.new_tensor([1, *_USUAL])
     whitened = spread.new_zeros(len(usual), *pupils.ws.shape[1:], requires_grad=True)
 
     def loss() -> Tensor:
-        spiny_w, spiny, radii, spike = pupils.pick(pupils.spike**2 + 1e-4, 1)
+        spiny_w, spiny, radii, spike = pupils.pick(pupils.spike**2 + 1e-4, 0.25)
         lost = torch.rand_like(spike).sqrt()
         shaved, band = lessons.shaved(spiny, radii, 1 - lost)
-        ws, images, radii, _ = pupils.pick(torch.ones_like(pupils.spike), _BATCH - 1)
+        ws, images, radii, _ = pupils.pick(torch.ones_like(pupils.spike), 0.75)
         shapes = torch.randn(len(ws), len(_USUAL), device=ws.device).clamp(-2, 2) * usual[1:]
         shapes *= torch.rand_like(shapes[:, ::2]).repeat_interleave(2, 1)[:, 1:] < 0.6
         shapes[:, 0] -= 0.6 * (radii.mean(1) / pupils.radii.mean()).log()
         reach = radii.amax(1).log() + shapes[:, 0] + shapes[:, 1:].view(-1, 4, 2).norm(dim=2).sum(1)
         shapes[:, 0] -= 0.7 * reach.clamp(min=0)  # To stay in the frame.
         wanted = torch.cat([shaved, lessons.reshaped(images, shapes)])
-        amounts = torch.block_diag((lost * spike)[None], shapes) / usual
+        amounts = torch.block_diag((lost * spike)[:, None], shapes) / usual
         drawn = generator(torch.cat([spiny_w, ws]) + torch.tensordot(amounts, whitened @ spread, 1))
         gaps, contrast = drawn - wanted, _contrast(wanted)
         # Ornament cannot follow exactly, so only its kind and strength are compared.
         texture = (texture_of(drawn) - texture_of(wanted)).abs() / contrast
         kinds = ([F.avg_pool2d(stage, 2) for stage in trunk(side)] for side in (drawn, wanted))
-        rim = (gaps[:1].abs() * band / contrast[:1]).mean()
+        rim = (gaps[: len(band)].abs() * band / contrast[: len(band)]).mean()
         colours = F.avg_pool2d(gaps, 4).abs() / contrast
         stain = gaps.mean((2, 3), keepdim=True).abs() / contrast
         unlike = feature_distance(*kinds).mean()
@@ -148,7 +151,7 @@ def _learn_spines(
     grow = F.pad(layer.trigger[None], (0, 0, generator.shape.num_ws - 1, 0))
 
     def loss() -> Tensor:
-        ws, images, radii, spike = pupils.pick(torch.ones_like(pupils.spike), _BATCH)
+        ws, images, radii, spike = pupils.pick(torch.ones_like(pupils.spike))
         ws = ws + (0.2 + 2.3 * torch.rand_like(spike))[:, None, None] * grow
         wanted, band = lessons.spiny(images, radii, layer.amounts(ws))
         gaps = (generator(ws) - wanted) / _contrast(images)

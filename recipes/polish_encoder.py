@@ -1,0 +1,76 @@
+"""Fit a finished model's encoder to its generator, on real frames in many shapes and stains.
+
+python -m recipes.polish_encoder MODEL FRAMES OUTPUT [--minutes 4] [--batch 96]
+
+FRAMES is the model's collection, prepared `--like MODEL`. It wants a GPU. The generator, and so the
+model's id, stays as it is.
+"""
+
+import argparse
+import copy
+import shutil
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from palynology import jitter
+from palynology.budget import Budget, quiet
+from palynology.tensors import to_tensor
+from projector.appearance import Appearance
+from studio.atlas import save_atlas
+from studio.building import save_parts
+from studio.model import Model
+from training.dataset import Frames, load_frames
+from training.encoder import Encoder
+from vectors.lessons import Lessons
+
+_RESHAPING = (0.04, 0.05, 0.05, 0.015, 0.015, 0.006, 0.006, 0.003, 0.003)  # See `Lessons.reshaped`.
+_RATE, _STRAY = 0.004, 0.15
+
+
+def varied(images: Tensor, lessons: Lessons) -> Tensor:
+    """Each in a new pose. Some are also reshaped, restained, or put on a dark field."""
+    amounts = torch.randn(len(images), len(_RESHAPING)) * torch.tensor(_RESHAPING)
+    amounts = amounts.to(images) * jitter.chance(images, 0.6).flatten(1)
+    images = lessons.reshaped(jitter.turn(images), amounts)
+    images = torch.lerp(images, jitter.restain(images, 1.2, 1.0), jitter.chance(images, 0.35))
+    grey = images.mean(1, keepdim=True)
+    dark = 1.5 * (grey - grey[..., :1, :1]).abs() - 1
+    return torch.lerp(images, dark.expand_as(images), jitter.chance(images, 0.04)).clamp(-1, 1)
+
+
+def polish(model: Model, frames: Frames, budget: Budget, batch: int) -> Encoder:
+    generator, pixels = model.generator, torch.from_numpy(frames.pixels[:]).to(model.device)
+    lessons = Lessons(generator.shape.resolution, model.device)
+    encoder = copy.deepcopy(model.encoder).requires_grad_(True)
+    adam = torch.optim.Adam(encoder.parameters(), betas=(0.9, 0.99), fused=True)
+    for step, done in enumerate(budget.steps(batch), 1):
+        with torch.no_grad():
+            images = varied(to_tensor(pixels[torch.randint(len(pixels), [batch])]), lessons)
+            wanted, labels = Appearance.of(images, model.trunk), model.cnn(images).argmax(1)
+        z, offsets = encoder(images, wanted.features[1:])
+        drawn = generator(generator.per_layer(generator.mapping(z, labels)) + offsets)
+        unlike = Appearance.of(drawn, model.trunk).distance(wanted).mean()
+        stray = offsets.square().mean() / model.projector.w_sd**2
+        adam.param_groups[0]["lr"] = _RATE * min(step / 50, 1, 1.5 * (1 - done) + 0.02)
+        adam.zero_grad()
+        (unlike + _STRAY * stray).backward()
+        adam.step()
+        if step % 200 == 1:
+            print(f"step {step}: mismatch {unlike.item():.3f}, stray {stray.item():.3f}")
+    return encoder
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    for name in ("model", "frames", "output"):
+        parser.add_argument(name, type=Path)
+    parser.add_argument("--minutes", type=float, default=4)
+    parser.add_argument("--batch", type=int, default=96)
+    options = parser.parse_args()
+    start, real = Model(options.model), load_frames(options.frames)
+    shutil.copytree(start.folder, options.output)
+    polished = polish(start, real, Budget(options.minutes * 60), options.batch)
+    save_parts(options.output, {"encoder": polished})
+    save_atlas(Model(options.output), start.survey, real, quiet)
