@@ -29,7 +29,7 @@ from training.trainer import Networks, Recipe, Trainer
 from training.transfer import with_classes, with_colours
 from training.workers import joined
 from vectors.directions import learn_directions
-from vectors.guides import learn_guides
+from vectors.guides import Taught, learn_guides
 from vectors.survey import survey
 from vectors.traits import spreads_of
 
@@ -90,7 +90,8 @@ def train(
             repr((networks.average.shape, frames.labels, parent and base.card.id)).encode()
         )
         checkpoint = Checkpoint(folder / "checkpoint.safetensors", digest.digest())
-        lessons = _lessons(budget)
+        inherited = _taught(parent)
+        lessons = _lessons(budget, afresh=inherited is None)
         part = (0.78 if frames.taxa else 0.93) - (_GUIDES if lessons else 0)
         share = replace(budget, seconds=part * budget.seconds)
         seen = loop.run(trainer, shown.pixels, shown.labels, share, checkpoint, report, seed)
@@ -123,7 +124,7 @@ def train(
         )
         samples = int(min(3000, max(48, min(budget.seconds, budget.images / 10))))
         card.save(folder)
-        return finish(folder, frames, samples, lessons, report)
+        return finish(folder, frames, samples, lessons, report, inherited)
 
 
 def save_parts(folder: Path, parts: Mapping[str, nn.Module]) -> None:
@@ -137,14 +138,21 @@ def cnn_budget(frames: Frames, most: Budget) -> Budget:
 
 
 def finish(
-    folder: Path, frames: Frames, samples: int, lessons: Budget | None, report: Report
+    folder: Path,
+    frames: Frames,
+    samples: int,
+    lessons: Budget | None,
+    report: Report,
+    inherited: Taught | None = None,
 ) -> Card:
     """Add vectors, atlas and, given ``lessons``, guides: all from the generator as it is stored."""
     model = Model(folder)
     card, generator = model.card, model.generator
     table = survey(generator, card.framing.scale, samples, report)
     directions = learn_directions(generator, table)
-    taught = lessons and learn_guides(generator, model.trunk, directions.spread, lessons, report)
+    taught = lessons and learn_guides(
+        generator, model.trunk, directions.spread, lessons, report, inherited
+    )
     if taught:
         save_parts(folder, {"generator": taught[0]})
         card = replace(card, id=generator_id(folder), architecture=taught[0].shape)
@@ -155,12 +163,18 @@ def finish(
     return card
 
 
-def _lessons(budget: Budget) -> Budget | None:
-    """The guides' share of a run. In a short one they would learn too little to be of use."""
+def _taught(parent: Model | None) -> Taught | None:
+    if parent is None or parent.directions.guides is None:
+        return None
+    return parent.generator, parent.directions.guides
+
+
+def _lessons(budget: Budget, afresh: bool) -> Budget | None:
+    """The guides' share of a run. In a short one, new ones would learn too little."""
     share = Budget(min(1200, _GUIDES * budget.seconds), min(24_000, 0.3 * budget.images))
     if budget.seconds == math.inf:
         share = replace(share, seconds=math.inf)  # Or the result would depend on the clock.
-    return share if share.seconds >= 200 and share.images >= 3000 else None
+    return None if afresh and (share.seconds < 200 or share.images < 3000) else share
 
 
 def _budget(minutes: float | None, kimg: float | None) -> Budget:

@@ -29,6 +29,7 @@ _USUAL = (0.13, 0.16, 0.16, 0.06, 0.06, 0.02, 0.02, 0.01, 0.01)
 _BATCH = 4
 _GPU_BATCH = 32  # A step takes a GPU as long with these as with four, and counts as four.
 _TRIGGER = 20.0  # Long, so that no chance difference between layers wakes the spine layer.
+Taught = tuple[Generator, Floats]  # A generator with a spine layer, and its guides.
 
 
 @dataclass(frozen=True)
@@ -48,11 +49,17 @@ class _Pupils:
 
 
 def learn_guides(
-    generator: Generator, trunk: Trunk, spread: Floats, budget: Budget, report: Report = quiet
-) -> tuple[Generator, Floats] | None:
+    generator: Generator,
+    trunk: Trunk,
+    spread: Floats,
+    budget: Budget,
+    report: Report = quiet,
+    inherited: Taught | None = None,
+) -> Taught | None:
     """A copy of the generator with a spine layer, and the guides; ``None`` if it draws no grains.
 
-    The guides add a unit of spike, take one away, and then add a unit of each shape.
+    The guides add a unit of spike, take one away, and then add a unit of each shape. Those
+    ``inherited`` from the model that this one was trained from need little more learning.
     """
     torch.manual_seed(0)
     device = generator.const.device
@@ -63,9 +70,13 @@ def learn_guides(
 
     if (pupils := _gather(generator, root, share(0.1), report)) is None:
         return None
-    shapes = _learn_shapes(generator, trunk, root, pupils, lessons, share(0.45), report)
     spiny = Generator(replace(generator.shape, spine_layer=True))
     spiny.load_state_dict(spiny.state_dict() | generator.state_dict())
+    shapes = root.new_zeros(1 + len(_USUAL), generator.shape.num_ws, len(root))
+    if inherited and inherited[0].spines and spiny.spines:
+        spiny.spines.load_state_dict(inherited[0].spines.state_dict())
+        shapes = root.new_tensor(inherited[1][1:])
+    shapes = _learn_shapes(generator, trunk, root, shapes, pupils, lessons, share(0.45), report)
     channels_last(spiny).to(device).eval().requires_grad_(False)
     grow = _learn_spines(spiny, pupils, lessons, share(0.45), report)
     return spiny.requires_grad_(False), torch.cat([grow[None], shapes]).cpu().numpy()
@@ -98,6 +109,7 @@ def _learn_shapes(
     generator: Generator,
     trunk: Trunk,
     spread: Tensor,
+    start: Tensor,
     pupils: _Pupils,
     lessons: Lessons,
     schedule: Iterable[float],
@@ -105,7 +117,7 @@ def _learn_shapes(
 ) -> Tensor:
     """A quarter of each batch are spiny grains that lose spines; the others change shape."""
     usual = spread.new_tensor([1, *_USUAL])
-    whitened = spread.new_zeros(len(usual), *pupils.ws.shape[1:], requires_grad=True)
+    whitened = (start * usual[:, None, None] @ spread.inverse()).requires_grad_()
 
     def loss() -> Tensor:
         spiny_w, spiny, radii, spike = pupils.pick(pupils.spike**2 + 1e-4, 0.25)
