@@ -108,7 +108,9 @@ def morphs(lab: Studio, grains: Latents) -> None:
         found += [step.traits is not None for step in path]
         for steps in (path, straight):
             rows = lpips(
-                torch.tensor(np.stack([one.pixels for one in steps.pictures])).permute(0, 3, 1, 2)
+                torch.tensor(np.stack([one.pixels for one in steps.pictures]))
+                .permute(0, 3, 1, 2)
+                .float()
             )
             gaps = rows.diff(dim=0).norm(dim=1)
             spreads.append(float(gaps.std() / gaps.mean()))

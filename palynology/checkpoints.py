@@ -1,6 +1,7 @@
 """A training run's state in one file, which is replaced whole or not at all."""
 
 import os
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -54,6 +55,10 @@ def restore(state: State, network: nn.Module, adam: torch.optim.Optimizer) -> No
 class Checkpoint:
     path: Path
     identity: bytes  # A digest of what the run learns from. Another run's file is never resumed.
+    every_s: float | None = None
+
+    def due(self, saved_at: float) -> bool:
+        return time.monotonic() - saved_at > (self.every_s or EVERY_S)
 
     def read(self) -> State | None:
         if not self.path.exists():

@@ -85,7 +85,7 @@ def train_classifier(
         loss.backward()
         optimiser.step()
         report("Training the taxon CNN", done)
-        if checkpoint and time.monotonic() - saved_at > checkpoints.EVERY_S:
+        if checkpoint and checkpoint.due(saved_at):
             saved_at = time.monotonic()
             progress = {"progress": torch.tensor([step, int(spent + saved_at - start)])}
             checkpoint.write(checkpoints.learning_state(network, optimiser) | progress)

@@ -9,9 +9,9 @@ from torchvision.ops import box_iou
 
 from palynology import yolo
 from palynology.annotations import Mark
+from palynology.finding import Detection
 from palynology.images import Floats
 from palynology.names import taxon_key
-from palynology.pipeline import Detection
 
 Pairs = Sequence[tuple[Sequence[Detection], Sequence[Mark]]]  # One a field, the surest first.
 

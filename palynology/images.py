@@ -65,10 +65,12 @@ class Picture:
         return Image.fromarray(self.pixels)._repr_png_()
 
 
-def read_image(path: AnyPath, um_per_px: float | None = None) -> Picture:
+def read_image(
+    path: AnyPath, um_per_px: float | None = None, most_pixels: int = MAX_PIXELS
+) -> Picture:
     """Read an image as 8-bit RGB. ``um_per_px`` overrides the scale that the file states."""
     with _reading(path):
-        picture = (_read_tiff if _is_tiff(path) else _read_photo)(Path(path))
+        picture = (_read_tiff if _is_tiff(path) else _read_photo)(Path(path), most_pixels)
     return picture.calibrated(um_per_px)
 
 
@@ -76,7 +78,7 @@ def image_size(path: Path) -> tuple[int, int]:
     """The width and height that :func:`read_image` would give, from the header where that tells."""
     with _reading(path):
         if _is_tiff(path):
-            height, width, _ = _read_tiff(path).pixels.shape
+            height, width, _ = _read_tiff(path, MAX_PIXELS).pixels.shape
             return width, height
         with Image.open(path) as image:
             sideways = image.getexif().get(ExifTags.Base.Orientation, 1) > 4
@@ -103,21 +105,22 @@ def _reading(path: AnyPath) -> Iterator[None]:
         raise PollenError(f"{path}: not a readable image ({error})") from None
 
 
-def check_size(path: Path, width: int, height: int) -> None:
+def check_size(path: Path, width: int, height: int, most: int) -> None:
     """Refuse an image from its header, before any memory is spent on it."""
-    if width * height > MAX_PIXELS:
-        raise PollenError(f"{path}: {width} × {height} px is over the limit of 150 megapixels")
+    if width * height > most:
+        limit = f"{most / 1e6:g} megapixels"
+        raise PollenError(f"{path}: {width} × {height} px is over the limit of {limit}")
 
 
-def _read_tiff(path: Path) -> Picture:
+def _read_tiff(path: Path, most_pixels: int) -> Picture:
     from palynology.tiff import read_tiff  # noqa: PLC0415 (few inputs need its libraries)
 
-    return read_tiff(path)
+    return read_tiff(path, most_pixels)
 
 
-def _read_photo(path: Path) -> Picture:
+def _read_photo(path: Path, most_pixels: int) -> Picture:
     with Image.open(path) as image:
-        check_size(path, *image.size)
+        check_size(path, *image.size, most_pixels)
         pixels = upright_rgb(image)
         if METADATA_KEY not in image.info:
             return Picture(pixels)

@@ -17,6 +17,7 @@ from palynology import yolo
 from palynology.classifier import TaxonCNN
 from palynology.documents import read_document, write_document
 from palynology.errors import PollenError
+from palynology.finding import Detection
 from palynology.images import Box, Pixels, to_pixels
 from palynology.tensors import best_device, load_weights, to_tensor
 from palynology.windows import Window
@@ -26,15 +27,6 @@ DETECTOR, CLASSIFIER = "detector.safetensors", "classifier.safetensors"
 _FORMAT = 1
 _NMS_IOU = 0.65
 _BOX_GROWTH = 1.12
-
-
-@dataclass(frozen=True)
-class Detection:
-    """A grain, in the pixels of the original image. ``confidence`` is that it is a grain."""
-
-    box: Box
-    confidence: float
-    taxon: str
 
 
 @dataclass(frozen=True)

@@ -103,7 +103,13 @@ def _circularity(outline: Outline) -> float:
 
 
 def find_outline(pixels: Pixels, box: Box | None = None) -> Outline | None:
-    """Outline the central grain of an image, or of a box in it.
+    """Outline the central grain of an image, or of a box in it."""
+    seen = sight(pixels, box)
+    return seen[0] if seen else None
+
+
+def sight(pixels: Pixels, box: Box | None = None) -> tuple[Outline, float] | None:
+    """The outline, and the mean probability inside it.
 
     The network looks again until the grain fills its view, so that it sees every grain at the
     same magnification, however large the grain or the image.
@@ -121,7 +127,7 @@ def find_outline(pixels: Pixels, box: Box | None = None) -> Outline | None:
         window = closer
     if certainty < _SURE or outline.diameter < _SMALLEST_GRAIN_PX or _is_eyepiece(pixels, outline):
         return None
-    return outline
+    return outline, certainty
 
 
 def _is_eyepiece(pixels: Pixels, outline: Outline) -> bool:

@@ -25,6 +25,10 @@ class Scale:
         if not 0 < self.factor < math.inf:
             raise PollenError(f"a pixel size must be a positive number, not {self.factor}")
 
+    def span(self, diameter: float, side_px: int) -> float:
+        """The true width of an image whose grain is truly ``diameter`` across."""
+        return side_px * self.per_pixel((diameter / self.factor) ** (1 / self.power))
+
     def per_pixel(self, diameter_px: float) -> float:
         """Units per pixel in an image whose grain is ``diameter_px`` across."""
         return float(self.factor * diameter_px ** (self.power - 1))

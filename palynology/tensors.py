@@ -83,10 +83,10 @@ def read_tensors(path: Path) -> dict[str, Tensor]:
         raise PollenError(f"{path}: missing or damaged ({error})") from None
 
 
-def save_arrays(arrays: Mapping[str, Floats | None], path: Path) -> None:
-    """As float32, without those that are ``None``."""
-    present = {
-        name: np.array(value, np.float32, order="C")
+def save_arrays(arrays: Mapping[str, Floats | None], path: Path, dtype: type = np.float32) -> None:
+    """Without those that are ``None``."""
+    present: dict[str, Floats] = {
+        name: np.array(value, dtype, order="C")
         for name, value in arrays.items()
         if value is not None
     }

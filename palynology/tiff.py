@@ -18,11 +18,11 @@ _COARSEST_UM = 40  # Coarser pixels are a dpi tag in disguise: 600 dpi makes 42 
 _LEVELS_AS_STORED = (tifffile.PHOTOMETRIC.MINISBLACK, tifffile.PHOTOMETRIC.RGB)
 
 
-def read_tiff(path: Path) -> Picture:
+def read_tiff(path: Path, most_pixels: int) -> Picture:
     """The sharpest plane of the first series."""
     with tifffile.TiffFile(path) as tiff:
         series, page = tiff.series[0], tiff.pages.first
-        check_size(path, page.imagewidth, page.imagelength)
+        check_size(path, page.imagewidth, page.imagelength, most_pixels)
         if page.photometric in _LEVELS_AS_STORED and (page.bitspersample > 8 or len(series) > 1):
             pixels = _sharpest_plane(to_eight_bits(series.asarray()), series.axes)
         else:

@@ -6,6 +6,7 @@ FRAMES is the model's collection, prepared `--like MODEL`.
 """
 
 import argparse
+import math
 import shutil
 from pathlib import Path
 
@@ -23,4 +24,4 @@ if __name__ == "__main__":
     options = parser.parse_args()
     shutil.copytree(Model(options.model).folder, options.output)
     frames, lessons = load_frames(options.frames), Budget(options.minutes * 60)
-    finish(options.output, frames, options.samples, lessons, quiet)
+    finish(options.output, frames, options.samples, lessons, quiet, steps=math.inf)

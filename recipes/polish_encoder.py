@@ -26,7 +26,7 @@ from training.encoder import Encoder
 from vectors.lessons import Lessons
 
 _RESHAPING = (0.04, 0.05, 0.05, 0.015, 0.015, 0.006, 0.006, 0.003, 0.003)  # See `Lessons.reshaped`.
-_RATE, _STRAY = 0.004, 0.15
+_RATE, _STRAY = 0.003, 0.15
 
 
 def varied(images: Tensor, lessons: Lessons) -> Tensor:

@@ -3,17 +3,22 @@
 import os
 import warnings
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
+
+import numpy as np
 
 from palynology import ruler
 from palynology.budget import Report, quiet, track
 from palynology.errors import PollenError, Skip, stop
 from palynology.files import SUFFIXES, AnyPath, find_images
 from palynology.images import Picture, read_image
+from palynology.names import find_taxon
 from palynology.outline import Outline
 from palynology.ruler import Traits
+from palynology.tensors import on_each_core
 from projector.fitting import STEPS
 from studio import editing, morphing, own_vectors, projecting
 from studio.editing import Hold, Target
@@ -21,8 +26,10 @@ from studio.latent import Latent, read_latents
 from studio.latents import Latents
 from studio.model import Model
 from studio.morphospace import Morphospace, morphospace
-from studio.results import UNKNOWN, Edit, Naming, Panel, Projection
-from vectors.traits import TRAITS
+from studio.naming import names_of
+from studio.references import Reference, References
+from studio.results import Edit, Naming, Panel, Projection
+from vectors.traits import COLUMNS, TRAITS
 
 Grain = Latent | Picture | AnyPath  # A path names an image or a latent file; "seed:42" a sample.
 Grains = Iterable[Grain] | Grain  # A path may also name a folder, or a file of many latents.
@@ -102,14 +109,44 @@ class Studio:
         return known.traits if isinstance(known, Latent) else ruler.measure(known)
 
     def identify(self, grain: Grain) -> Naming:
-        return self._name(*_outlined(self._open_one(grain)[0]))
+        return names_of(self.model, *_outlined(self._open_one(grain)[0]))[0]
 
     def describe(self, grain: Grain) -> Panel:
         """The picture with its traits and, if the model has a CNN, its name."""
         picture, outline = _outlined(self._open_one(grain)[0])
         traits = ruler.traits_of(outline, picture.scale) if outline else None
-        naming = self._name(picture, outline) if self.model.card.cnn_taxa else None
-        return Panel(picture, traits, naming)
+        names = names_of(self.model, picture, outline) if self.model.card.cnn_taxa else ()
+        return Panel(picture, traits, names)
+
+    def describe_all(self, grains: Sequence[Grain]) -> list[Panel]:
+        return on_each_core(self.describe, grains, self.model.device)
+
+    @property
+    def references(self) -> list[Reference]:
+        """Reconstructions of a few real grains of each taxon."""
+        return list(self._references.grains)
+
+    def nearest(self, grain: Grain, count: int = 5) -> list[Reference]:
+        """The reference grains that look most like this one."""
+        picture, outline = _outlined(self._open_one(grain)[0])
+        if outline is None:
+            return []
+        frame = self.model.card.framing.frame(picture, outline)
+        return self._references.nearest(frame.pixels, count)
+
+    def real_ranges(self, taxon: str) -> dict[str, tuple[float, float]]:
+        """Each trait's 5th and 95th percentile in a taxon's real grains, if the model has them."""
+        real, label = self.model.real_grains, find_taxon(taxon, self.model.card.cnn_taxa)
+        if not real or not (rows := real["label"] == label).any():
+            return {}
+        ranges = {name: np.percentile(real[COLUMNS[name]][rows], [5, 95]) for name in TRAITS}
+        return {name: (float(low), float(high)) for name, (low, high) in ranges.items()}
+
+    def edges(self, grain: Grain) -> dict[str, tuple[float, float]]:
+        """The values of each trait for which :meth:`nudge` aims at −1 and at 1."""
+        latent = self.grain(grain)
+        low, high = (editing.towards_edges(latent, dict.fromkeys(TRAITS, end)) for end in (-1, 1))
+        return {name: (low[name], high[name]) for name in TRAITS}
 
     def edit(
         self,
@@ -185,12 +222,9 @@ class Studio:
         """The principal axes of w, with the training grains or those of the source ``real``."""
         return morphospace(self.model, real, report, skip)
 
-    def _name(self, picture: Picture, outline: Outline | None) -> Naming:
-        cnn = self.model.cnn
-        if outline is None:
-            return Naming(UNKNOWN)
-        (chances,) = cnn.probabilities([self.model.card.framing.frame(picture, outline).pixels])
-        return Naming(self.model.card.cnn_taxa[chances.argmax()], float(chances.max()))
+    @cached_property
+    def _references(self) -> References:
+        return References.read(self.model)
 
     def _adopt(self, grains: Sequence[_Named], steps: int = STEPS) -> list[Latent]:
         """Project those that are not latents of this model already."""
@@ -210,7 +244,7 @@ class Studio:
                 warnings.warn(f"{name} {origin}, so its picture is projected anew", stacklevel=3)
             if steps and fit.poor:
                 warnings.warn(f"{name} has a poor fit: {fit.fault}", stacklevel=3)
-            latents[index] = fit.latent
+            latents[index] = replace(fit.latent, name=getattr(known, "name", ""))
         return [latents[index] for index in range(len(grains))]
 
     def _open(self, grain: Grain) -> list[_Named]:

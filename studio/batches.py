@@ -5,6 +5,7 @@ from dataclasses import asdict, fields
 from itertools import islice
 from pathlib import Path
 
+import studio
 from palynology import ruler
 from palynology.budget import Report, quiet, track
 from palynology.collection import Specimen, with_pictures
@@ -12,6 +13,7 @@ from palynology.errors import PollenError, Skip, stop
 from palynology.files import AnyPath, find_images, unique_stems
 from palynology.images import Picture
 from palynology.tables import Row, read_values, write_table
+from palynology.tables import read_table as read_table  # noqa: PLC0414 (part of the API)
 from studio.api import Studio
 from studio.latent import Latent
 from studio.outputs import new_files, new_folder
@@ -87,11 +89,15 @@ def project_files(
     output: AnyPath,
     *,
     um_per_px: float | None = None,
+    figure: str | None = None,
     overwrite: bool = False,
     report: Report = quiet,
     skip: Skip = stop,
 ) -> list[Row]:
-    """A latent, a reconstruction and the framed original for each image, and ``manifest.csv``."""
+    """A latent, a reconstruction and the framed original for each image, and ``manifest.csv``.
+
+    With ``figure``, which is png, svg or pdf, each fit is also drawn in ``figures``.
+    """
     stems, rows = unique_stems(find_images(images)), list[Row]()
     with new_folder(output, overwrite, stems) as folder:
         unread = _pictures(stems, "Projecting", um_per_px, report, skip)
@@ -103,6 +109,9 @@ def project_files(
                     fit.latent.save(folder / f"{name}.npz")
                     fit.latent.picture.save(folder / f"{name}.png")
                     fit.target.save(folder / f"{name}.target.png")
+                    if figure:
+                        (folder / "figures").mkdir(exist_ok=True)
+                        studio.save_fit(lab, fit, folder / "figures" / f"{name}.{figure}")
                     row |= {"file": f"{name}.png", **_quality(fit)}
                 rows.append(row)
         write_table(folder / "manifest.csv", _PROJECTED, rows)
@@ -187,6 +196,11 @@ def identify_files(
     return _tabulate(
         paths, unread, lambda picture: asdict(lab.identify(picture)), columns, output, overwrite
     )
+
+
+def save_table(rows: Sequence[Row], path: AnyPath) -> None:
+    """Rows as a CSV that spreadsheets open correctly."""
+    write_table(Path(path), list(dict.fromkeys(name for row in rows for name in row)), rows)
 
 
 def _pictures(

@@ -22,6 +22,7 @@ from studio.atlas import save_atlas
 from studio.datasets import frames_of
 from studio.model import Card, Model, generator_id, weights_path
 from studio.outputs import new_folder
+from studio.references import save_references
 from training import loop
 from training.dataset import Frames
 from training.generator import Architecture
@@ -53,6 +54,7 @@ def train(
     um_per_px: float | None = None,
     seed: int = 0,
     credit: str = "",
+    checkpoint_s: float | None = None,
     overwrite: bool = False,
     report: Report = quiet,
     skip: Skip = stop,
@@ -89,7 +91,7 @@ def train(
         digest.update(
             repr((networks.average.shape, frames.labels, parent and base.card.id)).encode()
         )
-        checkpoint = Checkpoint(folder / "checkpoint.safetensors", digest.digest())
+        checkpoint = Checkpoint(folder / "checkpoint.safetensors", digest.digest(), checkpoint_s)
         inherited = _taught(parent)
         lessons = _lessons(budget, afresh=inherited is None)
         part = (0.78 if frames.taxa else 0.93) - (_GUIDES if lessons else 0)
@@ -144,8 +146,12 @@ def finish(
     lessons: Budget | None,
     report: Report,
     inherited: Taught | None = None,
+    steps: float | None = None,
 ) -> Card:
-    """Add vectors, atlas and, given ``lessons``, guides: all from the generator as it is stored."""
+    """Add vectors, atlas, references and, given ``lessons``, guides, to the generator as stored.
+
+    ``steps`` of projection are shared among the references.
+    """
     model = Model(folder)
     card, generator = model.card, model.generator
     table = survey(generator, card.framing.scale, samples, report)
@@ -159,7 +165,9 @@ def finish(
         card.save(folder)
         directions = replace(directions, guides=taught[1])
     save_arrays(asdict(directions), weights_path(folder, "vectors"))
-    save_atlas(Model(folder), table, frames, report)
+    model = Model(folder)
+    save_atlas(model, table, frames, report)
+    save_references(model, frames, samples / 2 if steps is None else steps, report)
     return card
 
 

@@ -12,6 +12,7 @@ from studio.outputs import new_folder
 from training import dataset
 from training.dataset import Frames
 from training.framing import Framing
+from training.sources import specimens_in, unpacked, unwrapped
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,17 @@ def prepare(
             Path(source), folder, framing or resolution or 128, um_per_px, report, skip
         )
     return Prepared(found[True], found[False])
+
+
+def taxon_folders(folder: AnyPath) -> Path:
+    """``folder``, or the only folder in it if that is the one that holds the taxa."""
+    return unwrapped(Path(folder))
+
+
+def list_collection(source: AnyPath) -> list[str]:
+    """The taxon of each grain that a source lists, blank without labels. No image is read."""
+    with unpacked(Path(source)) as folder:
+        return [specimen.taxon for specimen in specimens_in(folder)]
 
 
 def frames_of(

@@ -1,14 +1,12 @@
-"""Retraining the detection pipeline, and running it on photographs."""
+"""Retraining the detection pipeline."""
 
 import hashlib
 import warnings
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageDraw
 
 from palynology import pipeline as parts
 from palynology.annotations import Field, read_fields
@@ -17,13 +15,12 @@ from palynology.classifier import train_classifier
 from palynology.collection import Specimen, with_pictures
 from palynology.detector_training import train_detector
 from palynology.documents import write_document
-from palynology.errors import PollenError, Skip, stop
+from palynology.errors import PollenError
 from palynology.evaluation import Pairs, best_threshold, evaluate
-from palynology.files import AnyPath, find_images, unique_stems
-from palynology.images import CORNERS, Pixels, read_image
+from palynology.files import AnyPath
+from palynology.images import Pixels, read_image
 from palynology.names import one_spelling
-from palynology.pipeline import Detection, Pipeline, Settings
-from palynology.tables import write_table
+from palynology.pipeline import Pipeline, Settings
 from palynology.tensors import save_weights
 from studio.model import Model
 from studio.outputs import new_folder
@@ -155,58 +152,3 @@ def _results(trained: Pipeline, fields: list[Field], report: Report) -> Pairs:
         )
         for field in track(fields, "Evaluating", report)
     ]
-
-
-def detect(
-    images: Sequence[AnyPath] | AnyPath,
-    pipeline: AnyPath,
-    output: AnyPath,
-    *,
-    overwrite: bool = False,
-    report: Report = quiet,
-    skip: Skip = stop,
-) -> dict[str, int]:
-    """Write ``detections.csv``, ``counts.csv`` and overlays, and return the count of each taxon."""
-    stems, trained = unique_stems(find_images(images)), Pipeline(Path(pipeline))
-    rows, counts, totals = [], [], Counter[str]()
-    with new_folder(output, overwrite, stems) as folder:
-        (folder / "overlays").mkdir()
-        for specimen, picture in with_pictures(
-            [Specimen(path) for path in stems], "Detecting", None, report, skip
-        ):
-            found, file = trained.detect(picture.pixels), str(specimen.path)
-            rows += [
-                {"file": file, **dict(zip(CORNERS, grain.box, strict=True)), **asdict(grain)}
-                for grain in found
-            ]
-            here = Counter(grain.taxon for grain in found)
-            counts += [
-                {"file": file, "taxon": taxon, "count": count}
-                for taxon, count in sorted(here.items()) or [("", 0)]
-            ]
-            totals += here
-            _overlay(picture.pixels, found).save(
-                folder / "overlays" / f"{stems[specimen.path]}.jpg", quality=88
-            )
-        write_table(folder / "detections.csv", ("file", *CORNERS, "confidence", "taxon"), rows)
-        write_table(folder / "counts.csv", ("file", "taxon", "count"), counts)
-    return dict(totals.most_common())
-
-
-def _overlay(pixels: Pixels, found: Sequence[Detection]) -> Image.Image:
-    image = Image.fromarray(pixels)
-    pen, line = ImageDraw.Draw(image), max(1, round(max(image.size) / 800))
-    for grain in found:
-        pen.rectangle(grain.box, outline="#00e676", width=line)
-    for grain in found:
-        label = f"{grain.taxon} {grain.confidence:.2f}"
-        pen.text(
-            grain.box[:2],
-            label,
-            "white",
-            anchor="lb",
-            font_size=8 * line + 2,
-            stroke_width=line,
-            stroke_fill="black",
-        )
-    return image

@@ -1,6 +1,7 @@
 """The 5 × 5 grid and the interpolation strip, labelled and at true relative size."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,12 +13,11 @@ from PIL import Image
 from palynology.budget import Report, quiet
 from palynology.errors import PollenError
 from palynology.files import AnyPath
-from palynology.tensors import on_each_core
 from studio.api import Grain, Studio
 from studio.grids import AMOUNTS, grid
 from studio.latent import Latent
-from studio.outputs import FIGURES, check_suffix
-from studio.results import Panel
+from studio.outputs import FIGURES, STILLS, check_suffix
+from studio.results import Panel, Projection
 
 _LONGEST_ROW = 9
 
@@ -33,7 +33,13 @@ def save_grid(
 ) -> list[Panel]:
     """The grain from −100% to +100% along two traits or vectors. Returns the panels row by row."""
     check_suffix(path, FIGURES)
-    shown = on_each_core(lab.describe, grid(lab, grain, x, y, hold, report), lab.model.device)
+    return save_cells(lab, grid(lab, grain, x, y, hold, report), path, x, y)
+
+
+def save_cells(lab: Studio, cells: Sequence[Latent], path: AnyPath, x: str, y: str) -> list[Panel]:
+    """The figure of a grid that is made already."""
+    check_suffix(path, FIGURES)
+    shown = lab.describe_all(cells)
     side = len(AMOUNTS)
     if _is_gif(path):  # To and fro along the rows, so that each frame follows from the last.
         rows = [shown[start : start + side] for start in range(0, len(shown), side)]
@@ -52,7 +58,7 @@ def save_grid(
 def save_strip(lab: Studio, latents: Sequence[Latent], path: AnyPath) -> list[Panel]:
     """Latents side by side or, as a ``.gif``, one after another and back."""
     check_suffix(path, FIGURES)
-    shown = [lab.describe(latent) for latent in latents]
+    shown = lab.describe_all(latents)
     if not shown:
         raise PollenError("a strip needs a grain")
     if _is_gif(path):
@@ -61,6 +67,21 @@ def save_strip(lab: Studio, latents: Sequence[Latent], path: AnyPath) -> list[Pa
         figure, _ = _figure(shown, min(len(shown), _LONGEST_ROW), _widest(shown))
         figure.savefig(path, metadata={"Title": _origin(shown)})
     return shown
+
+
+def save_fit(lab: Studio, fit: Projection, path: AnyPath) -> None:
+    """The framed original, its reconstruction, and their difference."""
+    check_suffix(path, STILLS)
+    shown = [replace(lab.describe(fit.target), traits=fit.original), lab.describe(fit.latent)]
+    figure, axes = _figure([*shown, shown[1]], 3, _widest(shown))
+    axes[2].clear()
+    axes[2].imshow(fit.difference, interpolation="lanczos")
+    axes[2].set(xticks=[], yticks=[])
+    verdict = "poor fit" if fit.poor else "good fit"
+    axes[2].set_xlabel(f"{verdict}, {fit.psnr_db:.1f} dB", fontsize=6.5, labelpad=2)
+    for one, title in zip(axes, ("Original", "Reconstruction", "Difference"), strict=True):
+        one.set_title(title, fontsize=10)
+    figure.savefig(path, metadata={"Title": _origin(shown[1:])})
 
 
 def _is_gif(path: AnyPath) -> bool:
@@ -93,8 +114,8 @@ def _widest(shown: Sequence[Panel]) -> dict[str, float]:
 
 
 def _origin(shown: Sequence[Panel]) -> str:
-    kinds = ", ".join(sorted({panel.picture.kind for panel in shown}))
-    return f"Generated ({kinds}) by model {shown[0].picture.model_id}"
+    kinds = ", ".join(sorted({panel.picture.kind for panel in shown} - {"real"}))
+    return f"Generated ({kinds}) by model {shown[-1].picture.model_id}"
 
 
 def _figure(

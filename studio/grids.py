@@ -1,6 +1,6 @@
 """The 25 grains of the latent-space paper's grid."""
 
-from palynology.budget import Report, track
+from palynology.budget import Report, quiet, track
 from palynology.errors import PollenError
 from palynology.tensors import on_each_core
 from studio.api import Grain, Studio
@@ -11,7 +11,9 @@ from vectors.traits import TRAITS
 AMOUNTS = (-1, -0.5, 0, 0.5, 1)
 
 
-def grid(lab: Studio, grain: Grain, x: str, y: str, hold: bool, report: Report) -> list[Latent]:
+def grid(
+    lab: Studio, grain: Grain, x: str, y: str, hold: bool = True, report: Report = quiet
+) -> list[Latent]:
     """Row by row, from the top."""
     if x == y:
         raise PollenError(f"a grid needs two different traits out of {', '.join(lab.vectors)}")
@@ -28,7 +30,7 @@ def grid(lab: Studio, grain: Grain, x: str, y: str, hold: bool, report: Report) 
         return edit(start, towards_edges(start, traits), hold=True).latent
 
     cells: list[Latent] = []
-    for ups in track([AMOUNTS[:2:-1], AMOUNTS[2::-1]], "Editing", report):
+    for ups in track([AMOUNTS[:2:-1], AMOUNTS[2:0:-1], AMOUNTS[:1]], "Editing", report):
         places = [{x: across, y: up} for up in ups for across in AMOUNTS]
         moves = [{name: amount for name, amount in place.items() if amount} for place in places]
         cells += on_each_core(cell, moves, lab.model.device)

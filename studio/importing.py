@@ -27,6 +27,7 @@ from studio.building import cnn_budget, save_parts
 from studio.datasets import frames_of
 from studio.model import Card, Model, generator_id, weights_path
 from studio.outputs import new_folder
+from studio.references import save_references
 from training import dataset
 from training.encoder import learn_encoder
 from training.framing import Framing
@@ -96,7 +97,10 @@ def import_snapshot(
             generator_id(folder), shape, framing, counts, traits, 0, credit, list(known), bool(law)
         )
         card.save(folder)
-        save_atlas(Model(folder), table, frames, report)
+        model = Model(folder)
+        save_atlas(model, table, frames, report)
+        if frames:
+            save_references(model, frames, samples / 2, report)
     return card
 
 

@@ -38,6 +38,7 @@ class Latent:
     kind: Kind = "edited"
     unit: Unit | None = None  # None for a direction, which suits a grain in any unit.
     log_zoom: float = 0.0
+    name: str = ""  # Yours to give. It is saved, and edits keep it.
 
     __array_ufunc__ = None  # So that a NumPy number times a latent is a latent.
 
@@ -103,6 +104,13 @@ class Latent:
         write_latents(path, [self])
 
 
+@dataclass(frozen=True, eq=False)
+class StoredPicture(Picture):
+    """What is left of a latent whose model is another."""
+
+    name: str = ""
+
+
 def combine(latents: Sequence[Latent], weights: Sequence[float]) -> Latent:
     """A weighted sum. Sizes in different units cannot mix, so such a sum takes the model's own."""
     _check_one_model(latents)
@@ -136,7 +144,8 @@ def pictures(latents: Sequence[Latent]) -> list[Picture]:
 def write_latents(path: AnyPath, latents: Sequence[Latent]) -> None:
     _check_one_model(latents)
     notes: list[dict[str, object]] = [
-        {"kind": one.kind, "unit": one.unit, "log_zoom": one.log_zoom, "scale": asdict(one.scale)}
+        {"kind": one.kind, "unit": one.unit, "log_zoom": one.log_zoom, "name": one.name}
+        | {"scale": asdict(one.scale)}
         for one in latents
     ]
     if len(latents) == 1:
@@ -148,7 +157,7 @@ def write_latents(path: AnyPath, latents: Sequence[Latent]) -> None:
     np.savez_compressed(path, w=np.stack([one.w for one in latents]), picture=picture, about=text)
 
 
-def read_latents(path: Path, model: Model) -> Sequence[Latent | Picture]:
+def read_latents(path: Path, model: Model) -> Sequence[Latent | StoredPicture]:
     """The latents in a file, or their stored pictures if another model made them."""
     try:
         with np.load(path) as stored:
@@ -157,18 +166,21 @@ def read_latents(path: Path, model: Model) -> Sequence[Latent | Picture]:
             about = json.loads(str(stored["about"]))
             check_format(path, about["format"], _MANY)
             notes, shape = about.get("latents", [about]), model.card.architecture
+            names = [str(note.get("name", "")) for note in notes]
             if about["model"] != model.card.id:
                 drawn = stored["picture"] if "latents" in about else [stored["picture"]]
                 return [
-                    Picture(pixels, Scale(**note["scale"]), note["kind"], about["model"])
-                    for pixels, note in zip(drawn, notes, strict=True)
+                    StoredPicture(
+                        pixels, Scale(**note["scale"]), note["kind"], about["model"], name
+                    )
+                    for pixels, note, name in zip(drawn, notes, names, strict=True)
                 ]
             ws = np.asarray_chkfinite(stored["w"], np.float32).reshape(
                 -1, shape.num_ws, shape.w_dim
             )
             return [
-                Latent(w, model, note["kind"], note["unit"], note["log_zoom"])
-                for w, note in zip(ws, notes, strict=True)
+                Latent(w, model, note["kind"], note["unit"], note["log_zoom"], name)
+                for w, note, name in zip(ws, notes, names, strict=True)
             ]
     except FileNotFoundError:
         raise PollenError(f"{path}: no such file") from None

@@ -84,6 +84,10 @@ class Model:
         self.card = read_document(self.folder / "model.json", _FORMAT, Card.parse)
         self.taxa, self.device = list(self.card.taxa), best_device()
 
+    @property
+    def is_bundled(self) -> bool:
+        return self.folder == BUNDLED
+
     def load(self, network: Network, part: str) -> Network:
         load_weights(network, weights_path(self.folder, part))
         return network.to(self.device)

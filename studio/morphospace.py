@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -71,6 +71,18 @@ class Morphospace:
             raise PollenError(f"a place is up to {len(axes.steps)} numbers, one for each axis")
         w = (axes.mean + np.array(place) @ axes.steps[: len(place)]).astype(np.float32)
         return Latent(np.tile(w, (card.architecture.num_ws, 1)), self.model, unit=card.framing.unit)
+
+    def grain_near(self, *place: float) -> Latent:
+        """The sample nearest to a place on the first axes, moved onto it.
+
+        Unlike :meth:`grain_at`, which is a blend of all taxa, it looks like one of them.
+        """
+        wanted, model = self.grain_at(*place), self.model
+        places = self.generated.places[:, : len(place)]
+        row = np.linalg.norm(places - place, axis=1).argmin()
+        (w,) = sample_w(model.generator, model.survey["seed"][[row]])
+        w = w + (place - places[row]) @ model.axes.steps[: len(place)]
+        return replace(wanted, w=np.broadcast_to(w, wanted.w.shape).astype(np.float32))
 
 
 def morphospace(

@@ -1,14 +1,17 @@
 """What the studio's calls return."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
-from palynology.images import Picture
+import numpy as np
+
+from palynology.images import Picture, Pixels, to_pixels
 from palynology.ruler import Traits
 from studio.latent import Latent
 
 UNKNOWN = "unknown"
 _POOR_MISMATCH = 0.6  # About twice that of a typical textured grain.
 _POOR_DIAMETER, _POOR_ROUND = 0.08, 0.12
+_SURE = 0.6
 
 
 @dataclass(frozen=True)
@@ -17,6 +20,11 @@ class Naming:
 
     taxon: str
     confidence: float | None = None
+
+    @property
+    def sure(self) -> bool:
+        """Most grains of taxa that the CNN never saw fall short of this."""
+        return (self.confidence or 0) >= _SURE
 
 
 @dataclass(frozen=True)
@@ -32,6 +40,12 @@ class Projection:
     def diameter_error(self) -> float | None:
         """As a signed share of the original's."""
         return self.rebuilt.diameter / self.original.diameter - 1 if self.rebuilt else None
+
+    @property
+    def difference(self) -> Pixels:
+        """White where the two pictures agree, and black where they differ by 64 levels or more."""
+        gaps = np.abs(self.target.pixels.astype(float) - self.latent.picture.pixels).mean(2)
+        return to_pixels(255 - 4 * gaps[..., None].repeat(3, axis=2))
 
     @property
     def fault(self) -> str | None:
@@ -71,17 +85,27 @@ class Panel:
 
     picture: Picture
     traits: Traits | None
-    naming: Naming | None
+    names: tuple[Naming, ...]  # The likeliest few; none if the model has no CNN.
+
+    @property
+    def naming(self) -> Naming | None:
+        return self.names[0] if self.names else None
+
+    @property
+    def facts(self) -> dict[str, object]:
+        """As a row of a table."""
+        return {
+            "kind": self.picture.kind,
+            **(asdict(self.naming) if self.naming else {}),
+            **(asdict(self.traits) if self.traits else {}),
+        }
 
     @property
     def span(self) -> float:
         """The picture's side in true units; zero if it shows no grain to tell the scale by."""
         if self.traits is None:
             return 0
-        scale = self.picture.scale
-        return len(self.picture.pixels) * scale.per_pixel(
-            (self.traits.diameter / scale.factor) ** (1 / scale.power)
-        )
+        return self.picture.scale.span(self.traits.diameter, len(self.picture.pixels))
 
     @property
     def caption(self) -> list[str]:

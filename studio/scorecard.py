@@ -2,11 +2,13 @@
 
 import base64
 import io
+import json
 from dataclasses import dataclass
 from pathlib import Path
 
 import jinja2
 
+from palynology.errors import PollenError
 from palynology.images import Pixels, contact_sheet
 from training.comparison import Figure
 
@@ -95,6 +97,20 @@ class Scores:
             memorisation,
             per_taxon,
         )
+
+    @classmethod
+    def read(cls, path: Path) -> "Scores":
+        """From the ``scores.json`` that `score` wrote."""
+        try:
+            stored = json.loads(path.read_bytes())
+            parts = {
+                "figures": [Figure(**figure) for figure in stored["figures"]],
+                "memorisation": Memorisation(**stored["memorisation"]),
+                "per_taxon": [TaxonScore(**row) for row in stored["per_taxon"]],
+            }
+            return cls(**stored | parts)
+        except (OSError, ValueError, LookupError, TypeError):
+            raise PollenError(f"{path}: not the scores that `score` writes") from None
 
     @property
     def table(self) -> list[list[str]]:

@@ -74,11 +74,11 @@ class Framing:
         window = Window(x, y, self.resolution / zoom, self.resolution)
         scale = Scale(picture.scale.unit, per_pixel / zoom)
         return Picture(
-            to_pixels(_isolate(picture, outline, window)), scale, picture.kind, picture.model_id
+            to_pixels(isolate(picture, outline, window)), scale, picture.kind, picture.model_id
         )
 
 
-def _isolate(picture: Picture, outline: Outline, window: Window) -> np.ndarray:
+def isolate(picture: Picture, outline: Outline, window: Window) -> np.ndarray:
     """Keep the grain and its halo. All else fades along the outline, so that no square shows."""
     levels, depth = window.cut(picture.pixels), window.depth(picture.pixels) / window.step
     away = distance_outside(window.from_image(outline.points), window.size)

@@ -71,8 +71,12 @@ def run(
             _check(trainer)  # It waits for the device, so the clock times work and not a queue.
             if monitor:
                 monitor.note(trainer.curves() | {"schedule/pace": pace})
-        report("Training the generator", done)
-        if time.monotonic() - saved_at > checkpoints.EVERY_S:
+        try:
+            report("Training the generator", done)
+        except KeyboardInterrupt:  # Between steps, so nothing need be lost.
+            keep()
+            raise
+        if checkpoint.due(saved_at):
             keep()
             saved, saved_at = trainer.steps, time.monotonic()
     keep()

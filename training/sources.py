@@ -28,9 +28,18 @@ def unpacked(source: Path) -> Iterator[Path]:
         folder.mkdir()
         _extract(source, folder)
         try:
-            yield folder
+            yield unwrapped(folder)
         except PollenError as error:
             raise PollenError(str(error).replace(str(folder), str(source))) from None
+
+
+def unwrapped(folder: Path) -> Path:
+    """People zip or upload the folder that holds their taxa; that folder is no taxon."""
+    entries = [path for path in folder.iterdir() if not path.name.startswith((".", "__MACOSX"))]
+    wrapped = len(entries) == 1 and entries[0].is_dir()
+    if wrapped and any(path.is_dir() or path.suffix == ".json" for path in entries[0].iterdir()):
+        return entries[0]
+    return folder
 
 
 def _extract(source: Path, folder: Path) -> None:

@@ -33,6 +33,10 @@ Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 PixelSize = Annotated[
     float | None, typer.Option("--um-per-px", help="The images' pixel size in µm.")
 ]
+Pipeline = Annotated[
+    Path | None,
+    typer.Option(help="A folder that `retrain` wrote. Without it, the ruler and CNN count."),
+]
 Seed = Annotated[int, typer.Option(min=0, max=2**31 - 1, help="Seeds the randomness.")]
 
 _LOG_EVERY_S = 20

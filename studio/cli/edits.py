@@ -1,7 +1,6 @@
 """Commands that move grains in w, and that learn the directions."""
 
 import re
-from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -13,7 +12,7 @@ from studio.cli.console import File, GrainName, Json, ModelName, Overwrite, show
 from studio.outputs import FIGURES, STILLS, check_suffix, new_files
 
 if TYPE_CHECKING:
-    from studio import Latent, Panel, Studio
+    from studio import Latent, Studio
 
 Target = Annotated[str | None, typer.Option(help="+25%, -1sd, or an absolute value such as 35um.")]
 Trait = Annotated[str, typer.Option(help="size, spike, round, or one of the model's own vectors.")]
@@ -77,7 +76,7 @@ def grid(
     check_suffix(output, FIGURES)
     with watching() as watch, new_files([output], overwrite, [grain]) as (draft,):
         panels = studio.save_grid(studio.Studio.load(model), grain, draft, x, y, hold, watch.report)
-    show(_facts(panels), as_json, f"Wrote {output}")
+    show([panel.facts for panel in panels], as_json, f"Wrote {output}")
 
 
 def interpolate(
@@ -99,18 +98,11 @@ def interpolate(
     with new_files([output], overwrite, grains) as (draft,):
         lab = studio.Studio.load(model)
         panels = studio.save_strip(lab, lab.interpolate(*grains, steps=steps), draft)
-    show(_facts(panels), as_json, "\n".join(": ".join(panel.caption) for panel in panels))
-
-
-def _facts(panels: "list[Panel]") -> list[dict[str, object]]:
-    return [
-        {
-            "kind": panel.picture.kind,
-            **(asdict(panel.naming) if panel.naming else {}),
-            **(asdict(panel.traits) if panel.traits else {}),
-        }
-        for panel in panels
-    ]
+    show(
+        [panel.facts for panel in panels],
+        as_json,
+        "\n".join(": ".join(panel.caption) for panel in panels),
+    )
 
 
 def vector(

@@ -1,5 +1,6 @@
 """Commands about single grains."""
 
+import os
 import re
 from pathlib import Path
 from typing import Annotated, Literal
@@ -14,6 +15,7 @@ from studio.cli.console import (
     Json,
     ModelName,
     Overwrite,
+    Pipeline,
     PixelSize,
     Table,
     show,
@@ -21,6 +23,7 @@ from studio.cli.console import (
 )
 
 _MOST_SEEDS = 1_000_000
+_PASSWORD = "POLLEN_STUDIO_PASSWORD"
 
 
 def ui(
@@ -31,12 +34,22 @@ def ui(
     no_browser: Annotated[
         bool, typer.Option("--no-browser", help="Only print the address.")
     ] = False,
+    host: Annotated[
+        str, typer.Option(help=f"Any address but this machine's own needs {_PASSWORD}.")
+    ] = "127.0.0.1",
+    pipeline: Pipeline = None,
+    workspace: Annotated[
+        Path | None, typer.Option(help="Where the models that visitors teach or bring are kept.")
+    ] = None,
 ) -> None:
     """Open the browser studio, on 127.0.0.1."""
+    password = os.environ.get(_PASSWORD)
+    if not password and host not in ("127.0.0.1", "localhost", "::1"):
+        raise PollenError(f"listening on {host} needs a password: set {_PASSWORD} first")
     lab = studio.Studio.load(model)
-    from studio.app import serve  # noqa: PLC0415
+    from studio.app.server import serve  # noqa: PLC0415
 
-    serve(lab, port, open_browser=not no_browser)
+    serve(lab, host, port, password, pipeline, workspace, open_browser=not no_browser)
 
 
 def parse_seeds(text: str) -> list[int]:
@@ -95,6 +108,10 @@ def project(
     images: Images,
     output: Folder,
     um_per_px: PixelSize = None,
+    figure: Annotated[
+        Literal["png", "svg", "pdf"] | None,
+        typer.Option(help="Also draw original, reconstruction and difference."),
+    ] = None,
     model: ModelName = "bundled",
     overwrite: Overwrite = False,
     as_json: Json = False,
@@ -107,6 +124,7 @@ def project(
             images,
             output,
             um_per_px=um_per_px,
+            figure=figure,
             overwrite=overwrite,
             report=watch.report,
             skip=watch.skip,

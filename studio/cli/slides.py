@@ -7,7 +7,17 @@ from typing import Annotated, Literal
 import typer
 
 import studio
-from studio.cli.console import Folder, Images, Json, ModelName, Overwrite, Seed, show, watching
+from studio.cli.console import (
+    Folder,
+    Images,
+    Json,
+    ModelName,
+    Overwrite,
+    Pipeline,
+    Seed,
+    show,
+    watching,
+)
 
 
 def export(
@@ -90,13 +100,15 @@ def retrain(
 def detect(
     images: Images,
     output: Folder,
-    pipeline: Annotated[Path, typer.Option(help="A folder that `retrain` wrote.")],
+    pipeline: Pipeline = None,
+    model: ModelName = "bundled",
     overwrite: Overwrite = False,
     as_json: Json = False,
 ) -> None:
     """Find, name and count the grains in photographs of slides."""
     with watching() as watch:
+        finder = pipeline or studio.Studio.load(model)
         counts = studio.detect(
-            images, pipeline, output, overwrite=overwrite, report=watch.report, skip=watch.skip
+            images, finder, output, overwrite=overwrite, report=watch.report, skip=watch.skip
         )
         show(counts, as_json, None if counts else "No grain found")

@@ -1,4 +1,5 @@
 import json
+import shutil
 import subprocess
 import sys
 import time
@@ -8,7 +9,7 @@ import pytest
 from PIL import Image
 
 from palynology import checkpoints
-from studio import Studio, prepare, train
+from studio import Studio, list_collection, prepare, train
 
 TOY = ("--width", "8", "--batch", "4")
 EAGER = "import palynology.checkpoints as c; c.EVERY_S = 0; from studio.cli import main; main()"
@@ -34,7 +35,7 @@ def test_a_killed_run_ends_in_the_same_model_as_an_unbroken_one(run, frames, mon
     assert process.returncode != 0 and not Path("killed/model.json").exists()
     assert run(*options, "killed") == run(*options, "whole")
     assert sorted(path.name for path in Path("killed").iterdir()) == sorted(
-        ["logs", "samples", "model.json"]
+        ["logs", "samples", "model.json", "references.safetensors"]
         + [
             f"{part}.safetensors"
             for part in ("generator", "encoder", "critic", "trunk", "cnn", "vectors", "atlas")
@@ -79,3 +80,8 @@ def test_a_grey_unbalanced_collection_trains_without_its_labels(run, collection)
     pixels = lab.render("seed:1").pixels
     assert (pixels == pixels[..., :1]).all() and pixels.std() > 5
     assert lab.identify(collection / "smooth/1.png").taxon in card["cnn_taxa"]
+
+
+def test_a_zip_of_the_folder_of_taxa_has_those_taxa(collection, tmp_path):
+    path = shutil.make_archive(tmp_path / "grains", "zip", collection.parent, collection.name)
+    assert set(list_collection(path)) == {"Spiny one", "smooth"}

@@ -1,0 +1,79 @@
+"""From results to HTML. Templates escape all text, and pictures travel inside them."""
+
+import base64
+import io
+from pathlib import Path
+
+import jinja2
+import numpy as np
+from PIL import Image
+
+from studio import Panel, Picture
+from studio.app import uploads
+from studio.app.bench import TRAITS
+from studio.app.grains import spaced
+from studio.app.keeping import new_key
+
+STATIC = Path(__file__).parent / "static"
+
+
+def source(picture: Picture | np.ndarray | Image.Image, exact: bool = False) -> str:
+    """A data URL."""
+    pixels = picture.pixels if isinstance(picture, Picture) else picture
+    image = Image.fromarray(pixels) if isinstance(pixels, np.ndarray) else pixels
+    kind, data = "png" if exact else "jpeg", io.BytesIO()
+    image.save(data, kind, quality=92, subsampling=0, compress_level=1)
+    return f"data:image/{kind};base64,{base64.b64encode(data.getvalue()).decode()}"
+
+
+def ground(picture: Picture) -> str:
+    return "rgb({:.0f} {:.0f} {:.0f})".format(*picture.ground)
+
+
+def number(value: float | None, digits: int = 3) -> str:
+    """With so many significant digits, and no exponent."""
+    if value is None:
+        return "–"
+    return np.format_float_positional(round(value, 4), digits, fractional=False, trim="-")
+
+
+def trait(value: float, name: str) -> str:
+    return (
+        number(value, 4 if value >= 100 else 3)
+        if name == "size"
+        else f"{value:.{2 + (name == 'round')}f}"
+    )
+
+
+def called(panel: Panel) -> str:
+    """The CNN's name for a grain, if it is sure of one; blank without a CNN."""
+    if panel.naming is None:
+        return ""
+    return spaced(panel.naming.taxon) if panel.naming.sure else "unknown"
+
+
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.FileSystemLoader(Path(__file__).parent / "templates"),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+_TEMPLATES.filters |= {
+    "source": source,
+    "ground": ground,
+    "number": number,
+    "trait": trait,
+    "called": called,
+    "spaced": spaced,
+    "unit": lambda unit: unit.replace("um", "µm"),
+    "percent": lambda share: f"{share:.0%}",
+    "share": lambda share: f"{share:.2%}",
+    "thousands": lambda count: f"{count:,}",
+}
+_TEMPLATES.globals |= {"TRAITS": TRAITS, "limits": uploads, "new_key": new_key}
+
+
+def render(template: str, **values: object) -> str:
+    return _TEMPLATES.get_template(template).render(values)

@@ -1,0 +1,55 @@
+"""The page: a tab for each view, and the shelf beside them."""
+
+import gradio as gr
+
+from studio.app.markup import render
+from studio.app.views import (
+    count,
+    explore,
+    export,
+    grid,
+    micrograph,
+    models,
+    morph,
+    morphospace,
+    shelf,
+    taxa,
+    teach,
+)
+from studio.app.visitors import House, Visit
+from studio.app.wiring import Wiring
+
+_VIEWS = {
+    "taxa": ("Taxa", taxa),
+    "micrograph": ("Micrograph", micrograph),
+    "morph": ("Morph", morph),
+    "grid": ("Grid", grid),
+    "morphospace": ("Morphospace", morphospace),
+    "export": ("Export", export),
+    "count": ("Count", count),
+    "models": ("Model", models),
+    "teach": ("Teach", teach),
+}
+
+
+def build(house: House) -> gr.Blocks:
+    ui = Wiring(house)
+    with gr.Blocks(title="Pollen Studio", analytics_enabled=False, fill_width=True) as page:
+        ledge = shelf.build(ui, page)
+        with gr.Row(elem_id="studio"):
+            with gr.Tabs(elem_id="views") as tabs:
+                with gr.Tab("Explore", id="explore") as first:
+                    bench = ui.pane("explore", "sliders", value=render("waiting.html"))
+                for name, (title, view) in _VIEWS.items():
+                    with gr.Tab(title, id=name) as tab:
+                        view.build(ui, tab.select, ledge)
+            ledge.render()
+
+        def take_up(visit: Visit, key: str) -> tuple[str, gr.Tabs]:
+            visit.take_up(visit.visitor.grain(key))
+            return explore.show(visit), gr.Tabs(selected="explore")
+
+        ui.on([page.load, first.select], explore.show, bench)
+        ui.on([pane.open for pane in ui.panes], take_up, [bench, tabs], data=True)
+        ui.on([pane.keep for pane in ui.panes], shelf.keep, ledge, data=True)
+    return page

@@ -1,0 +1,74 @@
+"""What does not go through Gradio's queue: uploads, downloads, and the sliders."""
+
+import shutil
+import traceback
+from pathlib import Path
+from typing import Literal
+
+from fastapi import FastAPI, Request
+from fastapi.responses import FileResponse, PlainTextResponse, Response
+from pydantic import BaseModel, FiniteFloat
+from starlette.background import BackgroundTask
+from starlette.requests import ClientDisconnect
+
+from studio import PollenError
+from studio.app.gate import COOKIE
+from studio.app.views import explore
+from studio.app.visitors import House, Visit, Visitor
+
+
+class Positions(BaseModel):
+    size: FiniteFloat
+    spike: FiniteFloat
+    round: FiniteFloat
+
+
+class Move(BaseModel):
+    action: Literal["set", "lock", "undo", "reset", "another"]
+    trait: Literal["size", "spike", "round"] = "size"
+    value: FiniteFloat = 0
+
+
+def add(app: FastAPI, house: House) -> None:
+    def visitor_of(request: Request) -> Visitor:
+        return house.visitor(request.cookies.get(COOKIE))
+
+    def visit_of(request: Request, tab: str) -> Visit:
+        visitor = visitor_of(request)
+        return Visit(visitor, visitor.tabs[tab])
+
+    @app.exception_handler(PollenError)
+    def refuse(request: Request, error: PollenError) -> Response:
+        known = request.cookies.get(COOKIE)
+        return PlainTextResponse(visitor_of(request).plain(error) if known else str(error), 400)
+
+    @app.exception_handler(Exception)
+    def fail(_: Request, error: Exception) -> Response:
+        if not isinstance(error, ClientDisconnect):
+            traceback.print_exception(error)
+        return PlainTextResponse("the studio failed at this; its terminal says why", 500)
+
+    @app.put("/studio/uploads/{batch}")
+    async def upload(request: Request, batch: str, name: str) -> None:
+        await visitor_of(request).uploads.receive(batch, name, request.stream())
+
+    @app.get("/studio/downloads/{key}/{name}")
+    def download(request: Request, key: str, name: str) -> Response:
+        visitor = visitor_of(request)
+        source = visitor.downloads[key].source(name)
+        if source is None or (isinstance(source, Path) and not source.is_file()):
+            raise PollenError("this file is gone; reload the page")
+        if isinstance(source, Path):
+            return FileResponse(source, filename=name)
+        source(path := visitor.new_folder() / name)
+        return FileResponse(
+            path, filename=name, background=BackgroundTask(shutil.rmtree, path.parent)
+        )
+
+    @app.post("/studio/tabs/{tab}/glimpse")
+    def glimpse(request: Request, tab: str, positions: Positions) -> dict[str, str]:
+        return explore.glimpse(visit_of(request, tab), positions.model_dump())
+
+    @app.post("/studio/tabs/{tab}/move")
+    def move(request: Request, tab: str, move: Move) -> dict[str, str]:
+        return {"html": explore.move(visit_of(request, tab), move.action, move.trait, move.value)}

@@ -1,0 +1,94 @@
+"""Starting and stopping the server."""
+
+import os
+import signal
+import socket
+import sys
+import tempfile
+import webbrowser
+from contextlib import suppress
+from pathlib import Path
+
+import gradio as gr
+import uvicorn
+from fastapi import FastAPI
+from platformdirs import user_data_path
+
+from studio import PollenError, Studio
+from studio.app import page, routes
+from studio.app.gate import Gate
+from studio.app.markup import STATIC
+from studio.app.visitors import House
+
+_PORTS = range(7860, 7960)
+
+
+def serve(
+    lab: Studio,
+    host: str = "127.0.0.1",
+    port: int | None = None,
+    password: str | None = None,
+    pipeline: Path | None = None,
+    workspace: Path | None = None,
+    open_browser: bool = True,
+) -> None:
+    """Serve until interrupted. Uploads live in a private folder that goes with the server."""
+    if pipeline and not (pipeline / "pipeline.json").is_file():
+        raise PollenError(f"{pipeline}: not a pipeline folder, as it has no pipeline.json")
+    workspace = workspace or user_data_path("pollen-studio") / "models"
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # So that the folder goes then too.
+    with (
+        _listen(host, port) as listener,
+        tempfile.TemporaryDirectory(prefix="pollen-studio-", ignore_cleanup_errors=True) as scratch,
+        House(lab, Path(scratch), workspace, pipeline) as house,
+    ):
+        os.environ |= {"GRADIO_TEMP_DIR": scratch, "GRADIO_ANALYTICS_ENABLED": "False"}
+        settings = uvicorn.Config(
+            Gate(_application(house), password),
+            log_level="critical",
+            timeout_graceful_shutdown=1,
+            timeout_keep_alive=60,
+        )
+        shown = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+        address = f"http://{f'[{shown}]' if ':' in shown else shown}:{listener.getsockname()[1]}"
+        print(f"Pollen Studio is at {address} (Ctrl-C stops it)", flush=True)
+        if open_browser:
+            webbrowser.open(address)
+        with suppress(KeyboardInterrupt):
+            uvicorn.Server(settings).run([listener])
+
+
+def _listen(host: str, port: int | None) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    for number in [port] if port else _PORTS:
+        try:
+            listener = socket.create_server((host, number), family=family)
+        except OSError as error:
+            cause = str(error.strerror).partition(" (")[0]
+        else:
+            listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # Or replies wait 40 ms.
+            return listener
+    raise PollenError(f"cannot listen on {host}, port {number}: {cause}; try --port or --host")
+
+
+def _application(house: House) -> FastAPI:
+    app = FastAPI(openapi_url=None)
+    routes.add(app, house)
+    theme = gr.themes.Default(
+        primary_hue="amber", font=["system-ui", "sans-serif"], font_mono=["monospace"]
+    )
+    return gr.mount_gradio_app(
+        app,
+        page.build(house),
+        "/",
+        theme=theme,
+        css_paths=STATIC / "studio.css",
+        favicon_path=str(STATIC / "icon.svg"),
+        footer_links=[],
+        run_history=False,
+        show_error=False,
+        ssr_mode=False,
+        enable_monitoring=False,
+        pwa=False,
+        mcp_server=False,
+    )

@@ -1,0 +1,32 @@
+// Clicks on the micrograph pick a grain or, after "Measure a scale bar", mark the bar's two ends.
+
+let ends = null;
+
+function setEnds(next) {
+  ends = next;
+  one(".viewer").dataset.step = ends ? ends.length : "";
+  one(".measuring").setAttribute("points", (ends ?? []).concat(ends ?? []).join(" "));
+  if (ends?.length === 2) one("[name=length]").focus();
+}
+watch("value", () => (ends = null));
+
+on("click", "[data-bar]", () => setEnds(ends ? null : []));
+on("click", ".viewer svg", (svg, event) => {
+  const { x, y } = placeIn(svg, event);
+  if (ends) setEnds([...(ends.length === 1 ? ends : []), [x, y]]);
+  else trigger("act", { action: "pick", x, y });
+});
+on("submit", "form", (form, event) => {
+  event.preventDefault();
+  trigger("act", { action: form.name, text: form.querySelector("input").value, points: ends });
+});
+on("input", "[name=zoom]", (zoom) => {
+  const frame = one(".frame");
+  const middle = [
+    (frame.scrollLeft + frame.clientWidth / 2) / frame.scrollWidth,
+    (frame.scrollTop + frame.clientHeight / 2) / frame.scrollHeight,
+  ];
+  element.style.setProperty("--zoom", zoom.value);
+  frame.scrollLeft = middle[0] * frame.scrollWidth - frame.clientWidth / 2;
+  frame.scrollTop = middle[1] * frame.scrollHeight - frame.clientHeight / 2;
+});

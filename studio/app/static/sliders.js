@@ -1,0 +1,70 @@
+// While a slider moves, the server sends unchecked pictures, one request at a time and always for
+// the newest position. When it is let go, the measured edit follows, and replaces the whole pane.
+
+const ranges = () => [...element.querySelectorAll("input[type=range]")];
+const post = (verb, body) =>
+  ask(`/studio/tabs/${one("[data-tab]").dataset.tab}/${verb}`, {
+    method: "POST",
+    headers: { "Content-Type": "application/json" },
+    body: JSON.stringify(body),
+  });
+let [wanted, drawing, dragging, settling, renders] = [null, false, false, false, 0];
+const moves = [];
+
+async function glimpse(since) {
+  wanted = { since, positions: Object.fromEntries(ranges().map(({ name, value }) => [name, +value])) };
+  if (drawing) return;
+  for (drawing = true; wanted; ) {
+    const [{ since, positions }, render] = [wanted, renders];
+    wanted = null;
+    const picture = await post("glimpse", positions).catch(() => null);
+    if (!picture || render !== renders) continue;
+    const image = one(".stage img");
+    image.src = picture.source;
+    image.style.width = picture.width;
+    image.dataset.since = since;
+    one(".stage").style.background = picture.ground;
+  }
+  drawing = false;
+}
+
+async function move(next) {
+  const last = moves.at(-1);
+  if (next.action === "set" && last?.action === "set" && last.trait === next.trait) moves.pop();
+  moves.push(next);
+  if (settling) return;
+  let html = props.value;
+  one(".bench").ariaBusy = "true";
+  for (settling = true; moves.length; ) {
+    html = await post("move", moves.shift()).then(
+      (reply) => reply.html,
+      (error) => (complain(error.message), html),
+    );
+  }
+  settling = false;
+  if (dragging) return;
+  [wanted, renders] = [null, renders + 1];
+  props.value = `${html.replace(/<!--\d+-->$/, "")}<!--${renders}-->`; // An equal text would not be redrawn.
+  requestAnimationFrame(sync);
+}
+
+// Redrawing sets attributes, which an input that has been touched no longer heeds.
+function sync() {
+  for (const input of element.querySelectorAll("input")) input.value = input.defaultValue;
+}
+watch("value", sync);
+
+on("input", "input[type=range]", (range, event) => {
+  dragging = true;
+  one(".bench").ariaBusy = "true";
+  one(`input[type=number][name=${range.name}]`).value = +(+range.value).toPrecision(3);
+  glimpse(event.timeStamp);
+});
+function settle({ name, value }) {
+  dragging = false;
+  move({ action: "set", trait: name, value: value === "" ? null : +value });
+}
+on("change", "input", settle);
+// A slider that is let go where it started raises no change.
+on("pointerup", "input[type=range]", (range) => setTimeout(() => dragging && settle(range)));
+on("click", "[data-move]", ({ dataset }) => move({ action: dataset.move, trait: dataset.trait }));

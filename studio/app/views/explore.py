@@ -1,0 +1,127 @@
+"""One grain and its sliders."""
+
+import math
+from collections.abc import Mapping
+
+from studio import Latent, Panel, save_table
+from studio.app.bench import TRAITS, State
+from studio.app.downloads import Command, Download
+from studio.app.grains import Grain, spaced
+from studio.app.markup import ground, render, source
+from studio.app.visitors import Visit
+
+_NEAREST = 5
+
+
+def show(visit: Visit) -> str:
+    state, lab = visit.state, visit.lab
+    latent = state.grain.latent
+    panel = lab.describe(latent)
+    taxon = _taxon(state)
+    real = lab.real_ranges(taxon) if taxon else {}
+    # Pixels of another microscope say nothing of size.
+    units = {latent.scale.unit, lab.model.card.framing.unit}
+    if units != {"um"} and not (units == {"px"} and state.original.taxon):
+        real.pop("size", None)
+    stage = _stage(state)
+    nearest = [Grain.reference(one) for one in lab.nearest(latent, _NEAREST)]
+    return render(
+        "explore.html",
+        visit=visit,
+        state=state,
+        panel=panel,
+        taxon=taxon and spaced(taxon),
+        sliders=[_slider(state, name, real.get(name)) for name in TRAITS],
+        stage=stage,
+        bar=_round_length(stage / 5),
+        nearest=nearest,
+        download=_download(state, panel),
+    )
+
+
+def glimpse(visit: Visit, positions: Mapping[str, float]) -> dict[str, str]:
+    """The picture while a slider moves, at the scale that the size slider asks for."""
+    state = visit.state
+    latent = state.glimpse(positions)
+    asked = positions["size"] * state.measured["size"] / state.positions["size"]
+    low, high = state.edges["size"]
+    span = _span(
+        latent, min(max(asked, min(low, state.measured["size"])), max(high, state.measured["size"]))
+    )
+    return {
+        "source": source(latent.picture),
+        "ground": ground(latent.picture),
+        "width": f"{span / _stage(state):.2%}",
+    }
+
+
+def move(visit: Visit, action: str, trait: str, value: float) -> str:
+    state, bench = visit.state, visit.tab.bench
+    if action == "set":
+        bench.push(state.moved(trait, value))
+    elif action == "lock":
+        bench.history[-1] = state.toggled(trait)
+    elif action == "another":
+        seed = visit.memory["seed"] = visit.memory.get("seed", 100) + 1
+        taxon = _taxon(state)
+        grain = Grain.sample(visit.lab, seed, taxon if taxon in visit.lab.taxa else None)
+        visit.take_up(visit.visitor.grain(visit.visitor.key_of(grain)))
+    else:
+        (bench.undo if action == "undo" else bench.reset)()
+    return show(visit)
+
+
+def _taxon(state: State) -> str | None:
+    """That of the grain before its edits."""
+    known, grain = state.lab.model.card.cnn_taxa, state.original
+    if grain.taxon or not known:
+        return grain.taxon if grain.taxon in known else None
+    naming = state.lab.identify(grain.latent)
+    return naming.taxon if naming.sure else None
+
+
+def _slider(state: State, name: str, real: tuple[float, float] | None) -> dict[str, object]:
+    position, measured = state.positions[name], state.measured[name]
+    low, high = min(state.edges[name][0], measured), max(state.edges[name][1], measured)
+
+    def place(value: float) -> float:
+        return min(1, max(0, (value - low) / (high - low + 1e-9)))
+
+    return {
+        "name": name,
+        "low": low,
+        "high": high,
+        "position": position,
+        "measured": measured,
+        "mark": place(measured),
+        "real": real,
+        "band": real and tuple(map(place, real)),
+    }
+
+
+def _span(latent: Latent, size: float) -> float:
+    """The true width of the picture of a grain of this size."""
+    return latent.scale.span(size, latent.model.card.framing.resolution)
+
+
+def _stage(state: State) -> float:
+    """The stage keeps one scale through all edits, with room for the largest."""
+    original = state.original.latent
+    return max(_span(original, state.edges["size"][1]), _span(original, state.measured["size"]))
+
+
+def _round_length(most: float) -> float:
+    power = 10 ** math.floor(math.log10(most))
+    return max(step * power for step in (1, 2, 5) if step * power <= most * 1.001)
+
+
+def _download(state: State, panel: Panel) -> Download:
+    requested = {f"requested_{name}": value for name, value in state.targets.items()}
+    row = {"name": state.grain.name, "model": state.grain.model_id, **panel.facts, **requested}
+    files = {
+        "grain.png": panel.picture.save,
+        "grain.csv": lambda path: save_table([row], path),
+        "grain.npz": state.grain.latent.save,
+    }
+    options = (*state.options, "-o", "grain.png")
+    return Download(files, Command.of(state.lab, "edit", [state.original], *options))

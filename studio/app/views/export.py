@@ -1,0 +1,104 @@
+"""A synthetic set: a preview, and then all of it."""
+
+import shutil
+from typing import Any
+
+import gradio as gr
+
+import studio
+from studio.app.downloads import Command, Download
+from studio.app.grains import spaced
+from studio.app.jobs import Job
+from studio.app.markup import render
+from studio.app.typed import whole
+from studio.app.visitors import Visit
+from studio.app.wiring import Wiring
+
+_FORMATS = [("Slides, YOLO", "yolo"), ("Slides, COCO", "coco"), ("Single grains", "crops")]
+_MOST_SLIDES, _MOST_CROPS, _SHOWN_CROPS = 2000, 20_000, 24
+
+
+def build(ui: Wiring, shown: Any, shelf: gr.HTML) -> None:
+    with gr.Row(elem_classes="split narrow-first"):
+        with gr.Column():
+            kind = gr.Radio(_FORMATS, value="yolo", label="What to make")
+            taxa = gr.Dropdown([], multiselect=True, label="Taxa (all, if none is chosen)")
+            with gr.Row():
+                count = gr.Number(50, label="How many", min_width=80)
+                seed = gr.Number(0, label="Seed", min_width=80)
+            button = gr.Button("Export the set", variant="primary")
+            status = ui.pane("export-status")
+        sample = ui.pane("export-preview")
+    timer = gr.Timer(0.5, active=False)
+    ui.on(shown, list_taxa, taxa, [taxa])
+    changes = [shown, kind.input, taxa.input, seed.change]
+    ui.on(changes, preview, sample, [kind, taxa, seed], latest=True)
+    ui.on(button.click, start, [status, timer], [kind, taxa, count, seed])
+    ui.on([shown, timer.tick], watch, [status, timer], latest=True)
+    ui.on(status.act, stop, [status, timer])
+
+
+def list_taxa(visit: Visit, chosen: list[str] | None) -> Any:
+    taxa = visit.lab.taxa
+    return gr.update(
+        choices=[(spaced(taxon), taxon) for taxon in taxa],
+        value=_known(visit, chosen),
+        visible=bool(taxa),
+    )
+
+
+def _known(visit: Visit, taxa: list[str] | None) -> list[str]:
+    """Without those that were chosen under another model."""
+    return [taxon for taxon in taxa or () if taxon in visit.lab.taxa]
+
+
+def preview(visit: Visit, kind: str, taxa: list[str] | None, seed: float | None) -> str:
+    """The first of the very set that would be exported."""
+    folder, count = visit.visitor.new_folder(), _SHOWN_CROPS if kind == "crops" else 1
+    try:
+        studio.export(
+            visit.lab,
+            folder,
+            count,
+            kind,
+            seed=whole(seed or 0, "the seed", 0),
+            taxa=_known(visit, taxa),
+        )
+        rows = studio.read_table(folder / "manifest.csv")
+        pictures = {row["file"]: studio.read_image(folder / row["file"]) for row in rows}
+    finally:
+        shutil.rmtree(folder)
+    return render("export-preview.html", rows=rows, pictures=pictures, crops=kind == "crops")
+
+
+def start(
+    visit: Visit, kind: str, taxa: list[str] | None, count: float | None, seed: float | None
+) -> tuple[str, gr.Timer]:
+    settings = {
+        "format": kind,
+        "taxa": taxa or [],
+        "count": whole(count, "the number", 1, _MOST_CROPS if kind == "crops" else _MOST_SLIDES),
+        "seed": whole(seed or 0, "the seed", 0),
+    }
+    folder, model = visit.visitor.clear_job("export"), visit.lab.model.folder.resolve()
+    visit.visitor.jobs["export"] = job = Job("export", folder, model=model, **settings)
+    options = [
+        word for name in ("format", "count", "seed") for word in (f"--{name}", settings[name])
+    ]
+    options += [word for taxon in taxa or () for word in ("--taxon", taxon)]
+    job.command = Command.of(visit.lab, "export", [], *options, "-o", "synthetic")
+    return watch(visit)
+
+
+def stop(visit: Visit) -> tuple[str, gr.Timer]:
+    if job := visit.visitor.jobs.get("export"):
+        job.stop()
+    return watch(visit)
+
+
+def watch(visit: Visit) -> tuple[str, gr.Timer]:
+    job = visit.visitor.jobs.get("export")
+    running = bool(job and job.running)
+    download = job and Download({"synthetic.zip": job.folder / "set.zip"}, job.command)
+    page = render("export-status.html", visit=visit, job=job, running=running, download=download)
+    return page, gr.Timer(active=running)

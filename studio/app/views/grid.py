@@ -1,0 +1,107 @@
+"""The 5 × 5 grid of a grain along two traits."""
+
+import threading
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
+from dataclasses import dataclass
+from typing import Any
+
+import gradio as gr
+
+from studio import Latent, Panel, grid, save_cells, save_table
+from studio.app.bench import TRAITS
+from studio.app.downloads import Command, Download, in_formats
+from studio.app.grains import Grain
+from studio.app.markup import render
+from studio.app.visitors import Visit
+from studio.app.wiring import Wiring
+
+_SHARES = ("−100%", "−50%", "0%", "+50%", "+100%")
+_TURN = threading.Lock()  # A grid keeps every core busy, so several at once would slow the sliders.
+
+
+@dataclass(frozen=True)
+class Grid:
+    centre: Grain
+    x: str
+    y: str
+    hold: bool
+    cells: list[Latent]
+    panels: list[Panel]
+
+
+def build(ui: Wiring, shown: Any, shelf: gr.HTML) -> None:
+    with gr.Row(elem_classes="split narrow-first"):
+        with gr.Column():
+            chooser = ui.pane("grid-grain")
+            choices = [(label, name) for name, label in TRAITS.items()]
+            x = gr.Dropdown(choices, value="size", label="Across", filterable=False)
+            y = gr.Dropdown(choices, value="spike", label="Upwards", filterable=False)
+            hold = gr.Checkbox(True, label="Lock the other traits")
+            button = gr.Button("Make the grid", variant="primary")
+        figure = ui.pane("grid")
+    ui.on(shown, show, [chooser, figure, x, y], [x, y])
+    ui.on(chooser.act, choose, chooser, data=True)
+    ui.on(button.click, make, figure, [x, y, hold], latest=True)
+
+
+def show(visit: Visit, x: str, y: str) -> tuple[Any, ...]:
+    names = list(visit.lab.vectors)
+    choices = [(TRAITS.get(name, name), name) for name in names]
+    pairs = ((x, "size"), (y, "spike"))
+    lists = [gr.update(choices=choices, value=now if now in names else or_) for now, or_ in pairs]
+    return _chooser(visit), _figure(visit), *lists
+
+
+def choose(visit: Visit, data: dict[str, Any]) -> str:
+    visit.take_up(visit.visitor.grain(data["value"]))
+    return _chooser(visit)
+
+
+def _chooser(visit: Visit) -> str:
+    return render("grid-grain.html", visit=visit)
+
+
+def make(visit: Visit, x: str, y: str, hold: bool) -> Iterator[str]:
+    lab, centre, progress = visit.lab, visit.state.grain, [0.0]
+
+    def work() -> Grid:
+        with _TURN:
+            cells = grid(lab, centre.latent, x, y, hold, lambda _, done: progress.append(done))
+            return Grid(centre, x, y, hold, cells, lab.describe_all(cells))
+
+    with ThreadPoolExecutor(1) as pool:
+        result = pool.submit(work)
+        while wait([result], 0.3).not_done:
+            yield render("grid.html", grid=None, done=progress[-1])
+    if not result.exception():
+        visit.memory["grid"] = result.result()
+    yield _figure(visit)
+    result.result()
+
+
+def _figure(visit: Visit) -> str:
+    made: Grid | None = visit.memory.get("grid")
+    if made is None:
+        return render("grid.html", grid=None, done=None)
+    lab, x, y = visit.lab, made.x, made.y
+    places = [(across, up) for up in range(4, -1, -1) for across in range(5)]
+    rows = [
+        {"x": x, "x_amount": across / 2 - 1, "y": y, "y_amount": up / 2 - 1, **panel.facts}
+        for (across, up), panel in zip(places, made.panels, strict=True)
+    ]
+    files = in_formats("grid", "png svg pdf gif", lambda to: save_cells(lab, made.cells, to, x, y))
+    files["grid.csv"] = lambda to: save_table(rows, to)
+    options = ("--x", x, "--y", y, *["--no-hold"] * (not made.hold), "-o", "grid.png")
+    grains = [
+        Grain.named(cell, f"{made.centre.name}, {x} {_SHARES[across]}, {y} {_SHARES[up]}")
+        for cell, (across, up) in zip(made.cells, places, strict=True)
+    ]
+    return render(
+        "grid.html",
+        visit=visit,
+        grid=made,
+        grains=grains,
+        shares=_SHARES,
+        download=Download(files, Command.of(lab, "grid", [made.centre], *options)),
+    )

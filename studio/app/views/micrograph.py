@@ -1,0 +1,138 @@
+"""A visitor's own photograph: its scale, the grain that they pick in it, and the fit."""
+
+import math
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import gradio as gr
+import numpy as np
+from PIL import Image
+
+from studio import (
+    Picked,
+    Picture,
+    PollenError,
+    Projection,
+    pick,
+    read_image,
+    save_fit,
+    save_table,
+)
+from studio.app.downloads import Command, Download, in_formats
+from studio.app.grains import SHELF_ROOM, Grain
+from studio.app.markup import render, source
+from studio.app.typed import micrometres
+from studio.app.uploads import MOST_PIXELS
+from studio.app.views import shelf
+from studio.app.visitors import Visit
+from studio.app.wiring import Wiring
+
+_SHOWN = 1600  # In px, on the longer side.
+Point = tuple[float, float]
+
+
+@dataclass(frozen=True, eq=False)
+class Micrograph:
+    name: str
+    picture: Picture  # With the scale that the file states.
+    shown: str
+    um_per_px: float | None = None
+    bar: tuple[Point, Point] | None = None
+    picked: Picked | None = None
+    fit: Projection | None = None
+    grain: Grain | None = None  # Once the fit is final.
+    count: int = 0  # Of the grains clicked so far.
+
+    @property
+    def cutting(self) -> Picture | None:
+        """The picked grain, at the scale given."""
+        return self.picked.picture.calibrated(self.um_per_px) if self.picked else None
+
+
+def build(ui: Wiring, shown: Any, ledge: gr.HTML) -> None:
+    with gr.Row(elem_classes="split"):
+        field, fit = ui.pane("field", "field"), ui.pane("fit")
+    ui.on(shown, show, [field, fit, ledge])
+    ui.on(field.upload, upload, [field, fit, ledge], data=True)
+    ui.on(field.act, act, [field, fit, ledge], data=True)
+
+
+def show(visit: Visit) -> tuple[str, str, str]:
+    held: Micrograph | None = visit.memory.get("micrograph")
+    return render("field.html", held=held), _fit_html(visit, held), shelf.show(visit)
+
+
+def upload(visit: Visit, batch: str) -> Iterator[Any]:
+    with visit.visitor.uploads.files(batch) as paths:
+        if len(paths) != 1:
+            raise PollenError("drop one photograph at a time here; Count and Teach take many")
+        picture = read_image(paths[0], most_pixels=MOST_PIXELS)
+    image = Image.fromarray(picture.pixels)
+    image.thumbnail((_SHOWN, _SHOWN))
+    picked = pick(picture := replace(picture, pixels=_on_disk(picture.pixels, visit)))
+    yield from _rebuild(visit, Micrograph(paths[0].name, picture, source(image), picked=picked))
+
+
+def _on_disk(pixels: np.ndarray, visit: Visit) -> np.ndarray:
+    """A nameless file, which goes when the array does."""
+    with tempfile.TemporaryFile(dir=visit.visitor.scratch) as file:
+        pixels.tofile(file)
+        file.flush()
+        return np.memmap(file, np.uint8, "r", shape=pixels.shape)
+
+
+def act(visit: Visit, data: dict[str, Any]) -> Iterator[Any]:
+    held: Micrograph | None = visit.memory.get("micrograph")
+    if held is None:
+        raise PollenError("this page is out of date; reload it")
+    if data["action"] == "pick":
+        picked = pick(held.picture, (float(data["x"]), float(data["y"])))
+        if picked is None:
+            raise PollenError("no grain found there; click near the middle of one")
+        yield from _rebuild(visit, replace(held, picked=picked, grain=None, count=held.count + 1))
+        return
+    um_per_px, bar = micrometres(data["text"]), None
+    if data["action"] == "bar":
+        (x0, y0), (x1, y1) = data["points"]
+        bar = (float(x0), float(y0)), (float(x1), float(y1))
+        if um_per_px is None or math.dist(*bar) < 2:
+            raise PollenError("click both ends of the scale bar, and type its length in µm")
+        um_per_px /= math.dist(*bar)
+    yield from _rebuild(visit, replace(held, um_per_px=um_per_px, bar=bar))
+
+
+def _rebuild(visit: Visit, held: Micrograph) -> Iterator[Any]:
+    """A first guess at once, and then the refined fit, which goes on the shelf."""
+    earlier, cutting = held.grain, held.cutting
+    (guess,) = visit.lab.fit([cutting], steps=0) if cutting else [None]
+    if cutting and guess is None:
+        raise PollenError("the ruler cannot outline that grain by itself; try another")
+    visit.memory["micrograph"] = held = replace(held, fit=guess, grain=None)
+    yield render("field.html", held=held), _fit_html(visit, held), gr.skip()
+    (fit,) = visit.lab.fit([cutting]) if cutting else [None]
+    if fit is None or visit.memory.get("micrograph") is not held:  # Or the visitor has moved on.
+        return
+    name = f"grain {held.count} of " * bool(held.count) + Path(held.name).stem
+    grain, kept = Grain.named(fit.latent, name), visit.visitor.shelf
+    visit.memory["micrograph"] = held = replace(held, fit=fit, grain=grain)
+    if earlier:
+        kept.pop(earlier.key, None)
+    if fit.rebuilt and len(kept) < SHELF_ROOM:
+        kept.keep(grain)
+    yield gr.skip(), _fit_html(visit, held), shelf.show(visit)
+
+
+def _fit_html(visit: Visit, held: Micrograph | None) -> str:
+    if not (held and (fit := held.fit) and (cutting := held.cutting)):
+        return render("fit.html", held=held, fit=None)
+    original, rebuilt = visit.lab.describe(cutting), visit.lab.describe(fit.latent)
+    quality = {"psnr_db": fit.psnr_db, "mismatch": fit.mismatch, "fault": fit.fault}
+    rows = [{"file": held.name, **original.facts}, {"file": held.name, **rebuilt.facts, **quality}]
+    files = in_formats("fit", "png svg pdf", lambda path: save_fit(visit.lab, fit, path))
+    files["fit.csv"] = lambda path: save_table(rows, path)
+    words = Command.of(visit.lab, "project", [], "grain.png", "--figure", "png", "-o", "fit").words
+    download = Download(files, Command(words, {"grain.png": cutting.save}))
+    return render("fit.html", visit=visit, held=held, fit=fit, original=original, download=download)

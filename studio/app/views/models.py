@@ -1,0 +1,134 @@
+"""How good the model is, and the choice of another."""
+
+import shutil
+import zipfile
+import zlib
+from pathlib import Path
+from typing import Any
+
+import gradio as gr
+
+from studio import PollenError, Scores, Studio
+from studio.app.downloads import Download
+from studio.app.jobs import Job
+from studio.app.markup import render
+from studio.app.uploads import MOST_BATCH_BYTES
+from studio.app.views import shelf
+from studio.app.visitors import Visit, load
+from studio.app.wiring import Wiring, tell
+from studio.app.workspace import Entry, entries, entry
+
+_SAMPLES = 30
+
+
+def build(ui: Wiring, shown: Any, ledge: gr.HTML) -> None:
+    with gr.Row(elem_classes="split narrow-first"):
+        choice, report = ui.pane("models"), ui.pane("report")
+    timer = gr.Timer(2, active=False)
+    outputs = [choice, report, ledge, timer]
+    ui.on([shown, timer.tick], show, outputs, latest=True)
+    ui.on([choice.act, report.act], act, outputs, data=True)
+    ui.on(choice.upload, bring, outputs, data=True)
+
+
+def _offered(visit: Visit) -> dict[str, tuple[str, Path]]:
+    """The name and folder of each model, by key."""
+    first, offered = visit.visitor.house.lab.model, {}
+    if not first.is_bundled:
+        offered["first"] = first.folder.resolve().name, first.folder
+    offered["bundled"] = "The bundled model", Studio.load().model.folder
+    own = [one for one in entries(visit.visitor.workspace) if one.finished]
+    return offered | {one.key: (one.name, one.model) for one in own}
+
+
+def use(visit: Visit, folder: Path) -> None:
+    """A model that cannot be used is refused, and the present one stays."""
+    first = visit.visitor.house.lab
+    lab = first if folder == first.model.folder else load(folder)
+    visit.visitor.first_state(lab)
+    visit.visitor.lab = lab
+
+
+def act(visit: Visit, data: dict[str, Any]) -> tuple[Any, ...]:
+    visitor, action, key = visit.visitor, data["action"], data.get("value")
+    if action == "use" and key in (offered := _offered(visit)):
+        use(visit, offered[key][1])
+    elif action == "delete":
+        visitor.delete(entry(visitor.workspace, str(key)))
+    elif action == "score":
+        visitor.check_idle("score")
+        visitor.jobs["score"] = Job("score", entry(visitor.workspace, str(key)).folder)
+    elif action == "stop" and "score" in visitor.jobs:
+        visitor.jobs["score"].stop()
+    return show(visit)
+
+
+def bring(visit: Visit, batch: str) -> tuple[Any, ...]:
+    with visit.visitor.uploads.files(batch) as paths:
+        files = _unzipped(paths[0]) if paths[0].suffix.lower() == ".zip" else paths
+        cards = [path for path in files if path.name == "model.json"]
+        if len(cards) != 1:
+            raise PollenError("choose one model: a folder, or a zip, with a model.json in it")
+        folder = cards[0].parent
+        name = paths[0].stem if files is not paths else folder.name
+        lab = Studio.load(folder)
+        lab.describe(visit.visitor.first_state(lab).grain.latent)
+        new = Entry.new(
+            visit.visitor.workspace, (visit.visitor.plain(folder) and name) or "My model"
+        )
+        new.model.mkdir()
+        for path in sorted(_parts(folder), key=lambda path: path.name == "model.json"):
+            shutil.copyfile(path, new.model / path.name)
+    use(visit, new.model)
+    tell(f"{new.name} is now in use.")
+    return show(visit)
+
+
+def _unzipped(path: Path) -> list[Path]:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            if sum(member.file_size for member in archive.infolist()) > MOST_BATCH_BYTES:
+                raise PollenError(f"{path}: is over the limit of 2 GB when unpacked")
+            archive.extractall(folder := path.with_suffix(".unpacked"))
+    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError):
+        raise PollenError(f"{path}: not a readable zip file") from None
+    return list(folder.rglob("*"))
+
+
+def _parts(folder: Path) -> list[Path]:
+    """A model's own files, without its training logs or whatever else lies beside them."""
+    names = ("model.json", "scores.json", "*.safetensors")
+    return [path for name in names for path in folder.glob(name)]
+
+
+def _pack(folder: Path, to: Path) -> None:
+    with zipfile.ZipFile(to, "w") as archive:
+        for path in _parts(folder):
+            archive.write(path, f"{to.stem}/{path.name}")
+
+
+def show(visit: Visit) -> tuple[Any, ...]:
+    visitor, lab, offered = visit.visitor, visit.lab, _offered(visit)
+    folder, job = lab.model.folder, visitor.jobs.get("score")
+    own = {one.key: one for one in entries(visitor.workspace)}
+    key = next(key for key, (_, path) in offered.items() if path == folder)
+    path, running = folder / "scores.json", bool(job and job.running)
+    scores = Scores.read(path) if path.exists() else None
+    scores = scores if scores and scores.model == lab.model.card.id else None
+    files: dict[str, Any] = {"scores.json": path} if scores else {}
+    if key in own:
+        files["my-model.zip"] = lambda to: _pack(folder, to)
+    report = render(
+        "report.html",
+        visit=visit,
+        name=offered[key][0],
+        card=lab.model.card,
+        own=own.get(key),
+        scores=scores,
+        job=job if job and job.folder == folder.parent else None,
+        running=running,
+        samples=lab.samples(range(_SAMPLES)).pictures,
+        download=Download(files),
+    )
+    choice = render("models.html", offered=offered, own=own, used=key)
+    return choice, report, shelf.show(visit), gr.Timer(active=running)

@@ -1,0 +1,113 @@
+"""The way from one grain to another."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Any
+
+import gradio as gr
+
+from studio import Latents, Panel, save_strip, save_table
+from studio.app.bench import TRAITS
+from studio.app.downloads import Command, Download, in_formats
+from studio.app.grains import Grain
+from studio.app.markup import called, render
+from studio.app.visitors import Visit
+from studio.app.wiring import Wiring
+
+_STEPS, _STRIDE = 33, 4  # Every fourth makes the strip of nine that the command draws.
+
+
+@dataclass(frozen=True)
+class Morph:
+    keys: tuple[str, ...]
+    ends: list[Grain]
+    path: Latents
+    panels: list[Panel]
+
+
+def build(ui: Wiring, shown: Any, shelf: gr.HTML) -> None:
+    pane = ui.pane("morph", "scrubber")
+    ui.on(shown, show, pane)
+    ui.on(pane.act, act, pane, data=True)
+
+
+def act(visit: Visit, data: dict[str, Any]) -> Iterator[str]:
+    chosen = list(visit.memory["morph"].keys) if "morph" in visit.memory else _latest(visit)
+    chosen[data["action"] == "to"] = data["value"]
+    yield from _lay_out(visit, chosen)
+
+
+def show(visit: Visit) -> Iterator[str]:
+    """The ends stay as chosen, until the shelf or the grain in hand changes."""
+    keys, memory = [grain.key for grain in visit.at_hand()], visit.memory
+    same = memory.get("morph_among") == keys and "morph" in memory
+    memory["morph_among"] = keys
+    yield from _lay_out(visit, list(memory["morph"].keys) if same else _latest(visit))
+
+
+def _choices(visit: Visit) -> list[Grain]:
+    """Two samples stand in until the shelf has grains."""
+    lab, grains = visit.lab, visit.at_hand()
+    if "morph_spares" not in visit.memory:
+        taxa = [lab.taxa[len(lab.taxa) * part // 5] if lab.taxa else None for part in (1, 4)]
+        visit.memory["morph_spares"] = [Grain.sample(lab, 2 + n, t) for n, t in enumerate(taxa)]
+    return grains + visit.memory["morph_spares"] * (len(grains) < 2)
+
+
+def _latest(visit: Visit) -> list[str]:
+    """The last two on the shelf; or else the grain in hand and another."""
+    ends = list(visit.visitor.shelf.values())[-2:]
+    return [visit.visitor.key_of(one) for one in (ends if len(ends) == 2 else _choices(visit)[:2])]
+
+
+def _lay_out(visit: Visit, keys: list[str]) -> Iterator[str]:
+    lab, morph = visit.lab, visit.memory.get("morph")
+    page = {"visit": visit, "choices": _choices(visit), "keys": keys}
+    if morph is None or morph.keys != tuple(keys):
+        ends = [visit.visitor.grain(key) for key in keys]
+        yield render("morph.html", **page, morph=None)
+        path = lab.interpolate(*(end.latent for end in ends), steps=_STEPS)
+        morph = visit.memory["morph"] = Morph(tuple(keys), ends, path, lab.describe_all(path))
+    plot = render("morph.svg", **_plot(morph.panels))
+    rows = [{"way": n / (_STEPS - 1), **panel.facts} for n, panel in enumerate(morph.panels)]
+    files = in_formats(
+        "morph", "png svg pdf", lambda to: save_strip(lab, morph.path[::_STRIDE], to)
+    )
+    files["morph.gif"] = lambda to: save_strip(lab, morph.path, to)
+    files["morph.csv"] = lambda to: save_table(rows, to)
+    files["plot.svg"] = lambda to: to.write_text(plot, "utf-8")
+    names = " to ".join(end.name for end in morph.ends)
+    yield render(
+        "morph.html",
+        **page,
+        morph=morph,
+        steps=[
+            Grain.named(one, f"{names}, {row['way']:.0%}")
+            for one, row in zip(morph.path, rows, strict=True)
+        ],
+        stride=_STRIDE,
+        plot=plot,
+        download=Download(files, Command.of(lab, "interpolate", morph.ends, "-o", "morph.png")),
+    )
+
+
+def _plot(panels: list[Panel]) -> dict[str, object]:
+    """Each trait's curve, in a unit square; and the stretches that have one name."""
+    found = {n / (len(panels) - 1): one.traits for n, one in enumerate(panels) if one.traits}
+    unit, curves = panels[len(panels) // 2].picture.scale.unit, []
+    for name, column, least in zip(
+        TRAITS, ("diameter", "spike", "round"), (0, 0.3, 0.05), strict=True
+    ):
+        values = {
+            way: getattr(traits, column)
+            for way, traits in found.items()
+            if name != "size" or traits.unit == unit
+        }
+        low, high = min(values.values(), default=0), max(values.values(), default=1)
+        span = max(high - low, least or 0.1 * high)  # So that the ruler's noise stays flat.
+        low = min(low, 1 - span) if name == "round" else low
+        points = [(way, (value - low) / span) for way, value in values.items()]
+        curves.append({"name": name, "low": low, "high": low + span, "points": points})
+    runs = [(name, len(list(run)) / len(panels)) for name, run in groupby(map(called, panels))]
+    return {"curves": curves, "runs": runs, "unit": unit, "model": panels[0].picture.model_id}

@@ -1,0 +1,90 @@
+"""The map of a model's grains."""
+
+from collections import Counter
+from functools import lru_cache
+from typing import Any
+
+import gradio as gr
+import numpy as np
+
+from studio import Morphospace, Studio, save_morphospace, save_table
+from studio.app.downloads import Command, Download, in_formats
+from studio.app.grains import Grain
+from studio.app.markup import render
+from studio.app.visitors import Visit
+from studio.app.wiring import Wiring
+
+_NEIGHBOURS = 12
+
+
+def build(ui: Wiring, shown: Any, shelf: gr.HTML) -> None:
+    with gr.Row(elem_classes="split"):
+        chart, there = ui.pane("map", "map"), ui.pane("there")
+    ui.on(shown, show, [chart, there])
+    ui.on(chart.act, look, there, data=True, latest=True)
+
+
+@lru_cache(4)
+def _space(lab: Studio) -> Morphospace:
+    return lab.morphospace()
+
+
+def show(visit: Visit) -> tuple[str, str]:
+    lab, space = visit.lab, _space(visit.lab)
+    grains = [one for one in visit.at_hand() if one.model_id == lab.model.card.id]
+    cloud, marks = space.real or space.generated, [space.place(one.latent) for one in grains]
+    naming = lab.describe(grains[0].latent).naming
+    taxon = naming.taxon if naming and naming.sure else None
+    reach = np.abs(
+        [np.percentile(np.abs(cloud.places[:, :2]), 99.7), *np.ravel([m[:2] for m in marks])]
+    ).max()
+    chart = render(
+        "map.html",
+        visit=visit,
+        space=space,
+        cloud=cloud,
+        kin=cloud.places[np.equal(cloud.taxa, taxon or "\0")],
+        taxon=taxon,
+        marks=list(zip(grains, marks, strict=True)),
+        reach=float(reach) * 1.1,
+        download=_download(lab, space, grains),
+    )
+    x, y = marks[0][:2].tolist()
+    return chart, look(visit, {"x": x, "y": y})
+
+
+def look(visit: Visit, data: dict[str, Any]) -> str:
+    space, place = _space(visit.lab), np.array([data["x"], data["y"]], float).clip(-20, 20)
+    cloud = space.real or space.generated
+    near = np.argsort(np.linalg.norm(cloud.places[:, :2] - place, axis=1))[:_NEIGHBOURS]
+    latent = space.grain_near(*place)
+    grain = Grain.named(latent, "at {:.1f}, {:.1f}".format(*place))
+    return render(
+        "there.html",
+        visit=visit,
+        grain=grain,
+        panel=visit.lab.describe(grain.latent),
+        taxa=[name for name, _ in Counter(cloud.taxa[row] for row in near).most_common(3) if name],
+    )
+
+
+def _download(lab: Studio, space: Morphospace, grains: list[Grain]) -> Download:
+    def axes(place: np.ndarray) -> dict[str, float]:
+        return {f"axis_{number}": value for number, value in enumerate(place.tolist(), 1)}
+
+    def table() -> list[dict[str, object]]:
+        rows: list[dict[str, object]] = [
+            {"name": one.name, **axes(space.place(one.latent)), **lab.describe(one.latent).facts}
+            for one in grains
+        ]
+        cloud, kind = space.real or space.generated, "real" if space.real else "sampled"
+        for row, (taxon, place) in enumerate(zip(cloud.taxa, cloud.places, strict=True)):
+            traits = {name: float(values[row]) for name, values in cloud.traits.items()}
+            unit = lab.model.card.framing.unit
+            rows.append({**axes(place), "kind": kind, "taxon": taxon, "unit": unit, **traits})
+        return rows
+
+    marked = [one.latent for one in grains]
+    files = in_formats("morphospace", "png svg pdf", lambda to: save_morphospace(space, to, marked))
+    files["morphospace.csv"] = lambda to: save_table(table(), to)
+    return Download(files, Command.of(lab, "morphospace", grains, "-o", "morphospace.png"))

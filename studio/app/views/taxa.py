@@ -1,0 +1,57 @@
+"""The gallery of taxa, and the samples and reference grains of each."""
+
+from functools import lru_cache
+from typing import Any
+
+import gradio as gr
+
+from studio import Latents, Studio
+from studio.app.grains import Grain
+from studio.app.markup import render
+from studio.app.visitors import Visit
+from studio.app.wiring import Wiring
+
+_SAMPLES = 9
+
+
+def build(ui: Wiring, shown: Any, shelf: gr.HTML) -> None:
+    with gr.Row(elem_classes="split"):
+        gallery, detail = ui.pane("gallery", "gallery"), ui.pane("taxon")
+    ui.on(shown, lambda visit: _gallery(visit.lab), gallery)
+    ui.on(shown, show, detail)
+    ui.on([gallery.act, detail.act], act, detail, data=True)
+
+
+@lru_cache(4)
+def _gallery(lab: Studio) -> str:
+    typical = Latents(lab.sample(0, taxon, truncation=0.5) for taxon in lab.taxa)
+    return render("gallery.html", taxa=list(zip(lab.taxa, typical.pictures, strict=True)))
+
+
+def act(visit: Visit, data: dict[str, Any]) -> str:
+    taxon, start = _chosen(visit)
+    visit.memory["taxon"] = (
+        (taxon, start + _SAMPLES) if data["action"] == "more" else (data["value"], 1)
+    )
+    return show(visit)
+
+
+def _chosen(visit: Visit) -> tuple[str | None, int]:
+    """The taxon, and the first seed of its samples."""
+    taxa = visit.lab.taxa
+    taxon, start = visit.memory.get("taxon", (visit.state.original.taxon, 1))
+    return taxon if taxon in taxa else next(iter(taxa), None), start
+
+
+def show(visit: Visit) -> str:
+    lab, (taxon, start) = visit.lab, _chosen(visit)
+    references = [one for one in lab.references if taxon in (one.taxon, None)]
+    return render(
+        "taxon.html",
+        visit=visit,
+        taxon=taxon,
+        card=lab.model.card,
+        real=lab.real_ranges(taxon) if taxon and taxon in lab.model.card.cnn_taxa else {},
+        samples=[Grain.sample(lab, seed, taxon) for seed in range(start, start + _SAMPLES)],
+        references=[Grain.reference(one) for one in references[:6]],
+    )

@@ -1,0 +1,93 @@
+"""The process of one job. It works in the job's folder, so its files name no path of the server."""
+
+import json
+import os
+import shutil
+import sys
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import studio
+from studio.app.workspace import source_in
+
+_SHEET_EVERY_S = 30
+
+
+def export(model: str, report: Any, skip: Any, **settings: Any) -> object:
+    done = studio.export(studio.Studio.load(model), "set", report=report, **settings)
+    report("Packing", 0)
+    shutil.make_archive("set", "zip", "set")
+    shutil.rmtree("set")
+    return asdict(done)
+
+
+def count(model: str, pipeline: str | None, **watch: Any) -> object:
+    os.chdir("photographs")
+    try:
+        return studio.detect(".", pipeline or studio.Studio.load(model), "../counts", **watch)
+    finally:
+        os.chdir("..")
+        shutil.rmtree("photographs", ignore_errors=True)
+
+
+def teach(minutes: float, um_per_px: float | None, **watch: Any) -> object:
+    """The photographs are deleted once their grains are framed."""
+    if not Path("frames/framing.json").exists():
+        os.chdir("photographs")
+        studio.prepare(source_in(Path()), "../frames", um_per_px=um_per_px, overwrite=True, **watch)
+        os.chdir("..")
+    shutil.rmtree("photographs", ignore_errors=True)
+    card = studio.train(
+        "frames", "model", start="bundled", minutes=minutes, checkpoint_s=_SHEET_EVERY_S, **watch
+    )
+    return card and card.id
+
+
+def score(**watch: Any) -> object:
+    return studio.score(studio.Studio.load("model"), "frames", "model", overwrite=True, **watch).fid
+
+
+def main(task: Callable[..., object], folder: str, settings: dict[str, Any]) -> None:
+    channel, sys.stdout = sys.stdout, sys.stderr
+    stopped, last = threading.Event(), ["", 0.0]
+
+    def tell(kind: str, news: object) -> None:
+        try:
+            print(json.dumps([kind, news]), file=channel, flush=True)
+        except OSError:  # The server is gone.
+            stopped.set()
+
+    def report(stage: str, done: float) -> None:
+        if stopped.is_set():
+            raise KeyboardInterrupt
+        if last != (now := [stage, int(5 * time.monotonic())]):
+            last[:] = now
+            tell("progress", [stage, done])
+
+    def listen() -> None:
+        os.read(0, 1)
+        stopped.set()
+
+    threading.Thread(target=listen, daemon=True).start()
+    os.chdir(folder)
+    try:
+        tell("result", task(**settings, report=report, skip=lambda bad: tell("skipped", str(bad))))
+    except studio.PollenError as error:
+        tell("error", str(error))
+    except OSError as error:
+        tell("error", error.strerror)
+    except KeyboardInterrupt:
+        pass
+
+
+if __name__ == "__main__":
+    if hasattr(os, "nice"):
+        os.nice(15)
+    # Threads that spin while they wait would take the time that the low priority gives up.
+    os.environ["OMP_WAIT_POLICY"] = "PASSIVE"
+    name, *order = json.loads(sys.argv[1])
+    main({task.__name__: task for task in (export, count, teach, score)}[name], *order)

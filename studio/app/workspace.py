@@ -1,0 +1,74 @@
+"""A visitor's own models: those taught here, finished or not, and those brought along."""
+
+import json
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+from studio import PollenError, taxon_folders
+from studio.app.keeping import new_key
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A folder with ``about.json`` and any of ``photographs``, ``frames`` and ``model``."""
+
+    folder: Path
+    name: str
+    minutes: float = 0
+    um_per_px: float | None = None
+
+    @classmethod
+    def new(
+        cls, workspace: Path, name: str, minutes: float = 0, um_per_px: float | None = None
+    ) -> "Entry":
+        (folder := workspace / new_key()).mkdir(parents=True)
+        about = {"name": name, "minutes": minutes, "um_per_px": um_per_px}
+        (folder / "about.draft").write_text(json.dumps(about), "utf-8")
+        (folder / "about.draft").replace(folder / "about.json")
+        return cls(folder, name, minutes, um_per_px)
+
+    @property
+    def key(self) -> str:
+        return self.folder.name
+
+    @property
+    def model(self) -> Path:
+        return self.folder / "model"
+
+    @property
+    def finished(self) -> bool:
+        return (self.model / "model.json").exists()
+
+    @property
+    def has_frames(self) -> bool:
+        return (self.folder / "frames" / "framing.json").exists()
+
+    @property
+    def sheets(self) -> list[Path]:
+        """Of samples, the earliest first."""
+        return sorted(self.model.glob("**/samples/*-kimg.png"), key=lambda path: path.name)
+
+    def delete(self) -> None:
+        shutil.rmtree(self.folder)
+
+
+def source_in(upload: Path) -> Path:
+    """The collection that was dropped: a zip, the folder of taxa, or the taxa themselves."""
+    zips = [path for path in upload.iterdir() if path.suffix.lower() == ".zip"]
+    if zips and len(list(upload.iterdir())) > 1:
+        raise PollenError("drop either one zip or folders, not both")
+    return zips[0] if zips else taxon_folders(upload)
+
+
+def entries(workspace: Path) -> list[Entry]:
+    """The newest first."""
+    abouts = sorted(workspace.glob("*/about.json"), key=lambda path: -path.stat().st_mtime)
+    return [Entry(path.parent, **json.loads(path.read_bytes())) for path in abouts]
+
+
+def entry(workspace: Path, key: str) -> Entry:
+    found = [one for one in entries(workspace) if one.key == key]
+    if not found:
+        raise PollenError("that model is gone")
+    return found[0]
