@@ -19,8 +19,8 @@ from vectors.traits import TRAITS, Spread, Values, values_of
 
 _SIZE_TOLERANCE = 0.02  # A share of the size.
 _SHAPE_TOLERANCE = 0.1  # In SDs of the real grains.
-_ROUNDS, _STALL = 14, 4  # For each way of steering: at most, and without getting nearer.
-_GOOD, _PATIENCE = 0.2, 0.05  # In tolerances: what ends an edit, and how much more each round.
+_ROUNDS, _STALL = 14, 6  # For each way of steering: at most, and without getting nearer.
+_GOOD, _PATIENCE = 0.1, 0.015  # In tolerances: what ends an edit, and how much more each round.
 _COLOUR_DRIFT = np.repeat([20, 60], 3)  # In levels, of the ground and of the grain's middle.
 _ROOM = 0.495  # Of the side. A generator of frames draws nothing farther from the centre.
 
@@ -115,5 +115,10 @@ class Editor:
         return [self.miss(trait, reading.values[trait], goal[trait]) for trait in goal]
 
     def _cost(self, reading: Reading, goal: Values) -> float:
-        """It grows slowly, so that a target far out of reach does not buy the held traits."""
-        return sum((1 + miss**2) ** 0.35 for miss in self._misses(reading, goal))
+        """It grows slowly, so that a target far out of reach does not buy the held traits.
+
+        Small misses of spike count for more, since no guide corrects those.
+        """
+        misses = np.array(self._misses(reading, goal))
+        misses += 1.5 * misses.clip(max=1) * np.equal(list(goal), "spike")
+        return float(((1 + misses**2) ** 0.35).sum())

@@ -21,7 +21,7 @@ from studio.app.uploads import Uploads
 from studio.app.workspace import Entry
 
 _AWAY_S = 12 * 3600
-_FIRST_TAXON, _FIRST_SEEDS = "caryocar_brasiliensis", 30
+_FIRST_TAXON, _FIRST_SEEDS = "cissus_spinosa", 30
 
 
 @lru_cache(4)

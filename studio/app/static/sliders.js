@@ -11,18 +11,17 @@ const post = (verb, body) =>
 let [wanted, drawing, dragging, settling, renders] = [null, false, false, false, 0];
 const moves = [];
 
-async function glimpse(since) {
-  wanted = { since, positions: Object.fromEntries(ranges().map(({ name, value }) => [name, +value])) };
+async function glimpse() {
+  wanted = Object.fromEntries(ranges().map(({ name, value }) => [name, +value]));
   if (drawing) return;
   for (drawing = true; wanted; ) {
-    const [{ since, positions }, render] = [wanted, renders];
+    const [positions, render] = [wanted, renders];
     wanted = null;
     const picture = await post("glimpse", positions).catch(() => null);
     if (!picture || render !== renders) continue;
     const image = one(".stage img");
     image.src = picture.source;
     image.style.width = picture.width;
-    image.dataset.since = since;
     one(".stage").style.background = picture.ground;
   }
   drawing = false;
@@ -54,11 +53,11 @@ function sync() {
 }
 watch("value", sync);
 
-on("input", "input[type=range]", (range, event) => {
+on("input", "input[type=range]", (range) => {
   dragging = true;
   one(".bench").ariaBusy = "true";
   one(`input[type=number][name=${range.name}]`).value = +(+range.value).toPrecision(3);
-  glimpse(event.timeStamp);
+  glimpse();
 });
 function settle({ name, value }) {
   dragging = false;

@@ -44,8 +44,8 @@ class Person:
     def __init__(self, browser, address, folder):
         self.page, self.folder, self.faults = browser.new_page(), folder, []
         self.page.set_viewport_size({"width": 1366, "height": 768})
-        self.page.set_default_timeout(120_000)
-        self.page.on("pageerror", lambda error: self.faults.append(error))
+        self.page.set_default_timeout(90_000)
+        self.page.on("pageerror", lambda error: self.faults.append(error.message))
         self.page.on("console", self._hear)
         self.page.on("dialog", lambda dialog: dialog.accept(self.answer))
         self.page.route(

@@ -83,13 +83,14 @@ def test_the_map_shows_the_grain_at_a_click(me, lab):
 
 def test_a_grid_of_two_chosen_traits(me):
     me.go("Grid")
-    me.page.get_by_label("Upwards").click()
-    me.page.get_by_role("option", name="Roundness").click()
+    for axis, trait in (("Across", "Spike"), ("Upwards", "Size")):
+        me.page.get_by_label(axis).click()
+        me.page.get_by_role("option", name=trait).click()
     me.text("Make the grid").click()
     expect(me("#grid .tile")).to_have_count(25)
     rows = me.table()
-    sizes, rounds = (
-        np.reshape([float(row[name]) for row in rows], (5, 5)) for name in ("diameter", "round")
+    sizes, spikes = (
+        np.reshape([float(row[name]) for row in rows], (5, 5)) for name in ("diameter", "spike")
     )
-    assert (np.diff(sizes[2]) > 0).all() and rounds[0, 2] > rounds[4, 2] + 0.1
+    assert (np.diff(sizes, axis=0) < 0).all() and (np.diff(spikes[:, 2:]) > 0.3).all()
     assert Path(me.download("PDF")).read_bytes().startswith(b"%PDF")

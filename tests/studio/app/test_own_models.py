@@ -13,8 +13,6 @@ def test_a_collection_is_taught_stopped_resumed_opened_and_passed_on(
     shutil.copytree(collection, tmp_path / "grains")
     (tmp_path / "grains/smooth").rename(tmp_path / "grains" / HOSTILE)
     me = arrive()
-    me.go("Model")
-    expect(me("#report .verdicts")).to_contain_text("of its grains look real")
     me.go("Teach")
     me.upload("Choose a folder", tmp_path / "grains")
     expect(me("#collection td:first-child")).to_have_text([HOSTILE, "Spiny one"])
@@ -43,3 +41,4 @@ def test_a_collection_is_taught_stopped_resumed_opened_and_passed_on(
     expect(other("#report")).to_contain_text(card.id)
     other.text("Delete").click()
     expect(other("#report h2")).to_have_text("The bundled model")
+    expect(other("#report .verdicts")).to_contain_text("of its grains look real")

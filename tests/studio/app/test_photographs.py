@@ -33,7 +33,7 @@ def test_grains_are_picked_scaled_rebuilt_and_morphed(me, field, lab, server, ru
     expect(me("#scale")).to_contain_text("0.5 µm per pixel, from the file")
     expect(me("#field b").first).to_have_text("<b>field.tif")
     assert not [path for path in server.files() if path.suffix == ".tif"]
-    me.click_at("#field svg", *PLACES["cosmos_caudatus"])
+    me.click_at(".viewer svg", *PLACES["cosmos_caudatus"])
     across = lab.sample(1, "cosmos_caudatus").outline.body.diameter
     assert size() == pytest.approx(0.5 * across, rel=0.05)
     expect(me("#fit .good")).to_contain_text("Good fit")
@@ -43,8 +43,8 @@ def test_grains_are_picked_scaled_rebuilt_and_morphed(me, field, lab, server, ru
     assert points.reshape(-1, 2).mean(0) == pytest.approx(PLACES["cosmos_caudatus"], abs=4)
 
     me.text("Measure a scale bar").click()
-    me.click_at("#field svg", 100, 300)
-    me.click_at("#field svg", 300, 300)
+    me.click_at(".viewer svg", 100, 300)
+    me.click_at(".viewer svg", 300, 300)
     me.page.get_by_label("Length of the bar").fill("50,0 µm")
     me.text("Use this bar").click()
     expect(me("#scale")).to_contain_text("from the bar")
@@ -58,7 +58,7 @@ def test_grains_are_picked_scaled_rebuilt_and_morphed(me, field, lab, server, ru
     expect(me.text("notes.png: not a readable image")).to_be_visible()
     assert size() == before
 
-    me.click_at("#field svg", *PLACES["cissus_spinosa"])
+    me.click_at(".viewer svg", *PLACES["cissus_spinosa"])
     expect(me("#shelf .kept")).to_have_count(2)
     me.go("Morph")
     expect(me("#strip .tile")).to_have_count(9)

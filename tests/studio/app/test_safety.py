@@ -2,6 +2,7 @@
 
 import asyncio
 import socket
+from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import urlparse
 
 import httpx
@@ -68,7 +69,8 @@ def send(store, name, size):
     async def chunks():
         yield bytes(size)
 
-    asyncio.run(store.receive(BATCH, name, chunks()))
+    with ThreadPoolExecutor() as pool:  # Playwright may hold this thread's event loop.
+        pool.submit(asyncio.run, store.receive(BATCH, name, chunks())).result()
 
 
 def test_an_upload_over_a_limit_is_refused_and_leaves_nothing(tmp_path, monkeypatch):
@@ -76,7 +78,7 @@ def test_an_upload_over_a_limit_is_refused_and_leaves_nothing(tmp_path, monkeypa
     monkeypatch.setattr(uploads, "MOST_FILES", 2)
     store = Uploads(tmp_path)
     send(store, "a/small.png", 10)
-    with pytest.raises(PollenError, match="large.png: is over the limit"):
+    with pytest.raises(PollenError, match=r"large\.png: is over the limit"):
         send(store, "a/large.png", 11)
     assert not list(tmp_path.iterdir())
     with pytest.raises(PollenError, match="2 files in all"):
