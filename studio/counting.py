@@ -84,10 +84,9 @@ def _overlay(pixels: Pixels, found: Sequence[Detection]) -> Image.Image:
     for grain in found:
         pen.rectangle(grain.box, outline="#00e676", width=line)
     for grain in found:
-        label = f"{grain.taxon} {grain.confidence:.2f}"
         pen.text(
             grain.box[:2],
-            label,
+            grain.taxon,
             "white",
             anchor="lb",
             font_size=8 * line + 2,

@@ -10,6 +10,7 @@ from studio.app.grains import Grain
 
 TRAITS = {"size": "Size", "spike": "Spike", "round": "Roundness"}
 _LONGEST_HISTORY = 100
+_FIRST_TAXON, _FIRST_SEEDS = "cissus_spinosa", 30
 Values = Mapping[str, float]
 
 
@@ -36,7 +37,10 @@ class State:
     @property
     def positions(self) -> Values:
         """Of the sliders."""
-        return {**self.measured, **self.targets}
+        return self._within({**self.measured, **self.targets})
+
+    def _within(self, values: Values) -> Values:
+        return {name: min(max(values[name], a), b) for name, (a, b) in self.edges.items()}
 
     def moved(self, trait: str, value: float) -> "State":
         """Locked traits stay where their sliders are, and the others go along."""
@@ -67,9 +71,14 @@ class State:
             targets = {trait: _rounded(self.measured[trait]), **targets}
         return replace(self, locks=self.locks ^ {trait}, targets=targets)
 
-    def glimpse(self, positions: Values) -> Latent:
-        """At once, and unchecked. It sets out from what is shown, so the picture does not jump."""
-        return self.grain.latent + self._aimed(positions) - self._shown
+    def glimpse(self, positions: Values) -> tuple[Latent, float]:
+        """A latent at once and unchecked, and the size that it is meant to have.
+
+        Both set out from what is shown, so that the picture does not jump.
+        """
+        positions = self._within(positions)
+        size = self.measured["size"] * positions["size"] / self.positions["size"]
+        return self.grain.latent + self._aimed(positions) - self._shown, size
 
     @cached_property
     def _shown(self) -> Latent:
@@ -79,10 +88,17 @@ class State:
         amounts = []
         for name, present in values_of(self.original.latent).items():
             wanted, scale = positions[name], math.log if name == "size" else float
-            wanted = min(max(wanted, self.edges[name][0]), self.edges[name][1])
             room = abs(scale(self.edges[name][wanted > present]) - scale(present))
             amounts.append((scale(wanted) - scale(present)) / (room + 1e-9))
         return self.lab.nudge(self.original.latent, *amounts)
+
+
+def first_state(lab: Studio) -> State:
+    taxon = _FIRST_TAXON if _FIRST_TAXON in lab.taxa else next(iter(lab.taxa), None)
+    for seed in range(1, _FIRST_SEEDS):
+        if (grain := Grain.sample(lab, seed, taxon)).latent.traits:
+            return State(lab, grain, grain)
+    raise PollenError("this model draws nothing like a grain yet; train it for longer")
 
 
 def values_of(latent: Latent) -> Values:

@@ -45,6 +45,7 @@ class Gate:
                     name = request.cookies.get(COOKIE) or secrets.token_hex(16)
                     lasting = f"Max-Age={_TEN_YEARS}; Path=/; HttpOnly; SameSite=Lax"
                     headers.append("Set-Cookie", f"{COOKIE}={name}; {lasting}")
+                if scope["path"] == "/" or scope["path"].startswith("/studio/"):
                     headers["Cache-Control"] = "no-store"
             await send(message)
 

@@ -16,6 +16,7 @@ from platformdirs import user_data_path
 
 from studio import PollenError, Studio
 from studio.app import page, routes
+from studio.app.bench import first_state
 from studio.app.gate import Gate
 from studio.app.markup import STATIC
 from studio.app.visitors import House
@@ -35,6 +36,7 @@ def serve(
     """Serve until interrupted. Uploads live in a private folder that goes with the server."""
     if pipeline and not (pipeline / "pipeline.json").is_file():
         raise PollenError(f"{pipeline}: not a pipeline folder, as it has no pipeline.json")
+    first_state(lab)  # A model that cannot be shown is refused here, not in the page.
     workspace = workspace or user_data_path("pollen-studio") / "models"
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # So that the folder goes then too.
     with (

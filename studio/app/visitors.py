@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from studio import PollenError, Studio
-from studio.app.bench import Bench, State, values_of
+from studio.app.bench import Bench, State, first_state, values_of
 from studio.app.downloads import Download
 from studio.app.grains import Grain, Shelf
 from studio.app.jobs import Job
@@ -21,7 +21,6 @@ from studio.app.uploads import Uploads
 from studio.app.workspace import Entry
 
 _AWAY_S = 12 * 3600
-_FIRST_TAXON, _FIRST_SEEDS = "cissus_spinosa", 30
 
 
 @lru_cache(4)
@@ -44,7 +43,7 @@ class Visitor:
         self.house, self.lab, self.seen_at = house, house.lab, time.monotonic()
         self.scratch, self.workspace = house.scratch / name, house.workspace / name
         self.shelf, self.uploads = Shelf(), Uploads(self.scratch)
-        self.grains, self.downloads = Keeper[Grain](1500), Keeper[Download](100)
+        self.grains, self.downloads = Keeper[Grain](1500), Keeper[Download](150)
         self.tabs = Keeper[Tab](12)
         self.jobs: dict[str, Job] = {}
         self.collection: tuple[Path, Counter[str]] | None = None  # Uploaded, and not yet taught.
@@ -53,16 +52,9 @@ class Visitor:
         """A new or reloaded tab goes on from where the last one was."""
         if key not in self.tabs:
             last = self.tabs.latest()
-            history = list(last.bench.history) if last else [self.first_state(self.lab)]
+            history = list(last.bench.history) if last else [first_state(self.lab)]
             self.tabs.put(Tab(key, Bench(history), memory=dict(last.memory) if last else {}), key)
         return self.tabs[key]
-
-    def first_state(self, lab: Studio) -> State:
-        taxon = _FIRST_TAXON if _FIRST_TAXON in lab.taxa else next(iter(lab.taxa), None)
-        for seed in range(1, _FIRST_SEEDS):
-            if (grain := Grain.sample(lab, seed, taxon)).latent.traits:
-                return State(lab, grain, grain)
-        raise PollenError("this model draws nothing like a grain yet; train it for longer")
 
     def key_of(self, grain: Grain) -> str:
         """Its picture is not kept, as it takes ten times the room."""
@@ -72,7 +64,7 @@ class Visitor:
         """As a grain of the model in use. One of another model is rebuilt from its picture."""
         grain = self.shelf.get(key) or self.grains[key]
         if grain.model_id != self.lab.model.card.id:
-            grain = Grain(self.lab.grain(grain.latent))
+            grain = Grain.named(self.lab.grain(grain.latent), f"{grain.name}, rebuilt anew")
         values_of(grain.latent)
         return grain
 
@@ -167,7 +159,7 @@ class Visit:
     def state(self) -> State:
         """Another tab may have switched the model."""
         if self.tab.bench.state.lab.model.card.id != self.lab.model.card.id:
-            self.tab.bench = Bench([self.visitor.first_state(self.lab)])
+            self.tab.bench = Bench([first_state(self.lab)])
         return self.tab.bench.state
 
     @property
@@ -176,6 +168,11 @@ class Visit:
         if self.tab.memory.get("model") != self.lab.model.card.id:
             self.tab.memory = {"model": self.lab.model.card.id}
         return self.tab.memory
+
+    def offer(self, download: Download) -> str:
+        """The address of its files. It replaces this tab's earlier download of that kind."""
+        key = f"{self.tab.key}-{next(iter(download.files))}"
+        return f"/studio/downloads/{self.visitor.downloads.put(download, key)}"
 
     def take_up(self, grain: Grain) -> None:
         self.tab.bench.push(State(self.lab, grain, grain, locks=self.state.locks))

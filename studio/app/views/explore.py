@@ -42,16 +42,11 @@ def show(visit: Visit) -> str:
 def glimpse(visit: Visit, positions: Mapping[str, float]) -> dict[str, str]:
     """The picture while a slider moves, at the scale that the size slider asks for."""
     state = visit.state
-    latent = state.glimpse(positions)
-    asked = positions["size"] * state.measured["size"] / state.positions["size"]
-    low, high = state.edges["size"]
-    span = _span(
-        latent, min(max(asked, min(low, state.measured["size"])), max(high, state.measured["size"]))
-    )
+    latent, size = state.glimpse(positions)
     return {
         "source": source(latent.picture),
         "ground": ground(latent.picture),
-        "width": f"{span / _stage(state):.2%}",
+        "width": f"{_span(latent, size) / _stage(state):.2%}",
     }
 
 

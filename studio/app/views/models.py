@@ -9,6 +9,7 @@ from typing import Any
 import gradio as gr
 
 from studio import PollenError, Scores, Studio
+from studio.app.bench import first_state
 from studio.app.downloads import Download
 from studio.app.jobs import Job
 from studio.app.markup import render
@@ -45,7 +46,7 @@ def use(visit: Visit, folder: Path) -> None:
     """A model that cannot be used is refused, and the present one stays."""
     first = visit.visitor.house.lab
     lab = first if folder == first.model.folder else load(folder)
-    visit.visitor.first_state(lab)
+    first_state(lab)
     visit.visitor.lab = lab
 
 
@@ -72,7 +73,7 @@ def bring(visit: Visit, batch: str) -> tuple[Any, ...]:
         folder = cards[0].parent
         name = paths[0].stem if files is not paths else folder.name
         lab = Studio.load(folder)
-        lab.describe(visit.visitor.first_state(lab).grain.latent)
+        lab.describe(first_state(lab).grain.latent)
         new = Entry.new(
             visit.visitor.workspace, (visit.visitor.plain(folder) and name) or "My model"
         )

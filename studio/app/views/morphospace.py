@@ -35,15 +35,13 @@ def show(visit: Visit) -> tuple[str, str]:
     cloud, marks = space.real or space.generated, [space.place(one.latent) for one in grains]
     naming = lab.describe(grains[0].latent).naming
     taxon = naming.taxon if naming and naming.sure else None
-    reach = np.abs(
-        [np.percentile(np.abs(cloud.places[:, :2]), 99.7), *np.ravel([m[:2] for m in marks])]
-    ).max()
+    reach = max(np.percentile(np.abs(cloud.places[:, :2]), 99.7), np.abs(marks)[:, :2].max())
     chart = render(
         "map.html",
         visit=visit,
         space=space,
         cloud=cloud,
-        kin=cloud.places[np.equal(cloud.taxa, taxon or "\0")],
+        kin=cloud.places[[name == taxon for name in cloud.taxa]],
         taxon=taxon,
         marks=list(zip(grains, marks, strict=True)),
         reach=float(reach) * 1.1,

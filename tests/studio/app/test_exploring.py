@@ -73,7 +73,7 @@ def test_the_shelf_is_private_outlasts_a_reload_and_loads_another_day(arrive):
 def test_the_map_shows_the_grain_at_a_click(me, lab):
     me.go("Morphospace")
     expect(me("#map .yours")).to_have_count(1)
-    me.click_at("#map svg", -1, 1)
+    me.click_at("#map .map", -1, 1)
     expect(me("#there h2")).to_have_text("The grain at -1.0, -1.0")
     me.text("Explore this grain").click()
     expect(me("#explore h2")).to_have_text("at -1.0, -1.0")

@@ -1,0 +1,126 @@
+"""Take the pictures of the botanist's guide. Every grain in them is generated.
+
+python -m recipes.screenshots DIR [--dark] [--minutes 3]
+"""
+
+import argparse
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from PIL import Image, ImageDraw
+from playwright.sync_api import Page, sync_playwright
+
+import studio
+
+_TAXA = ("cosmos_caudatus", "serjania_erecta", "cissus_spinosa", "croton_urucurana")
+_BAR = ((470, 615), (610, 615))
+
+
+def draw_inputs(folder: Path) -> dict[str, tuple[float, float]]:
+    """A slide with a scale bar, and a collection. Returns a place on the slide for each taxon."""
+    lab = studio.Studio.load()
+    studio.export(lab, folder / "grains", 80, "crops", taxa=_TAXA)
+    studio.export(lab, folder / "slides", 2, taxa=_TAXA, seed=5, grains=12)
+    with Image.open(folder / "slides/images/train/000000.png") as slide:
+        ImageDraw.Draw(slide).line(_BAR, "black", 4)
+        ImageDraw.Draw(slide).text((540, 608), "100 um", "black", anchor="mb", font_size=15)
+        slide.save(folder / "slide.tif")
+    return {
+        row["taxon"]: (
+            (float(row["x0"]) + float(row["x1"])) / 2,
+            (float(row["y0"]) + float(row["y1"])) / 2,
+        )
+        for row in studio.read_table(folder / "slides/manifest.csv")[::-1]
+        if row["file"].endswith("0.png")
+    }
+
+
+def tour(page: Page, inputs: Path, options: argparse.Namespace) -> None:
+    def go(tab: str) -> None:
+        page.get_by_role("tab", name=tab, exact=True).click()
+
+    def press(text: str) -> None:
+        page.get_by_text(text, exact=True).locator("visible=true").click()
+
+    def shoot(name: str, shown: str) -> None:
+        page.wait_for_selector(shown)
+        page.mouse.move(0, 0)
+        page.wait_for_timeout(700)
+        page.screenshot(path=options.output / f"{name}.jpg", quality=80)
+
+    def click(svg: str, place: tuple[float, float]) -> None:
+        script = "(svg, [x, y]) => new DOMPoint(x, y).matrixTransform(svg.getScreenCTM()).toJSON()"
+        point = page.locator(svg).evaluate(script, place)
+        page.mouse.click(point["x"], point["y"])
+
+    places = draw_inputs(inputs)
+    page.locator("#trait-spike [type=range]").fill("1.1")
+    shoot("explore", "#explore h2:has-text('edited')")
+    press("Reset")
+    go("Taxa")
+    page.locator("#gallery .tile", has_text="Aspilia").click()
+    shoot("taxa", "#taxon h2:has-text('Aspilia')")
+    go("Micrograph")
+    page.locator("#field [type=file]").set_input_files(inputs / "slide.tif")
+    press("Measure a scale bar")
+    for end in _BAR:
+        click(".viewer svg", end)
+    page.get_by_label("Length of the bar").fill("100")
+    press("Use this bar")
+    page.wait_for_selector("#scale:has-text('from the bar')")
+    for count, taxon in enumerate(_TAXA[1::-1]):
+        click(".viewer svg", places[taxon])
+        page.locator("#shelf .kept").nth(count).wait_for()
+    shoot("micrograph", "#fit a")
+    go("Morph")
+    shoot("morph", "#strip")
+    go("Grid")
+    press("Make the grid")
+    shoot("grid", "#grid img")
+    go("Morphospace")
+    page.wait_for_selector("#there img")
+    click("#map .map", (-1.2, 0.4))
+    shoot("morphospace", "#there h2:has-text('-1.2')")
+    go("Export")
+    page.get_by_label("How many").fill("5")
+    press("Export the set")
+    shoot("export", "#export-status a")
+    go("Count")
+    slides = sorted(inputs.glob("slides/images/train/*"))
+    page.locator("#count [multiple]").set_input_files(slides)
+    shoot("count", "#count table")
+    go("Model")
+    shoot("model", "#report img")
+    go("Teach")
+    page.locator("#collection [webkitdirectory]").set_input_files(inputs / "grains/images")
+    page.wait_for_selector("#collection table")
+    page.get_by_label("Minutes").fill(str(options.minutes))
+    press("Start teaching")
+    shoot("teach", "#runs .sheet >> nth=1")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("output", type=Path)
+    parser.add_argument("--dark", action="store_true")
+    parser.add_argument("--minutes", type=float, default=3, help="of teaching")
+    chosen = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch, sync_playwright() as playwright:
+        command = [sys.executable, "-m", "studio", "ui", "--no-browser", "--workspace", scratch]
+        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+            try:
+                assert server.stdout
+                chromium = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+                window = chromium.new_page(
+                    viewport={"width": 1366, "height": 768},
+                    color_scheme="dark" if chosen.dark else "light",
+                )
+                window.set_default_timeout(180_000)
+                window.goto(*re.findall(r"http://\S+", server.stdout.readline()))
+                tour(window, Path(scratch), chosen)
+            finally:
+                server.terminate()
