@@ -2,8 +2,8 @@
 
 python -m recipes.polish_encoder MODEL FRAMES OUTPUT [--minutes 4] [--batch 96]
 
-FRAMES is the model's collection, prepared `--like MODEL`. It wants a GPU. The generator, and so the
-model's id, stays as it is.
+FRAMES is the model's collection, prepared `--like MODEL`. The generator, and so the model's
+id, stays as it is. On a CPU, use a batch of 12 and half an hour.
 """
 
 import argparse
