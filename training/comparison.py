@@ -3,12 +3,10 @@
 from collections import Counter
 from dataclasses import dataclass, fields
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.linear_model import LogisticRegression
-from sklearn.pipeline import Pipeline, make_pipeline
-from sklearn.preprocessing import StandardScaler
 
 from palynology.images import Floats
 from training.scores import frechet_distance, js_divergence, kernel_distance, share_within
@@ -37,14 +35,19 @@ class Group:
         return Group(inception, dino, taxa, names)
 
     @cached_property
-    def probe(self) -> Pipeline | None:
+    def probe(self) -> Any:
         """A linear classifier of these grains' taxa, which shares nothing with the generator."""
         if self.taxa is None or len(set(self.taxa)) < 2:
             return None
         return linear_probe().fit(self.dino, self.taxa)
 
 
-def linear_probe() -> Pipeline:
+def linear_probe() -> Any:
+    # Only here, since reading a model's scores must not wait a second for them.
+    from sklearn.linear_model import LogisticRegression  # noqa: PLC0415
+    from sklearn.pipeline import make_pipeline  # noqa: PLC0415
+    from sklearn.preprocessing import StandardScaler  # noqa: PLC0415
+
     return make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000))
 
 

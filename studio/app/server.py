@@ -1,6 +1,8 @@
 """Starting and stopping the server."""
 
+import ctypes
 import os
+import platform
 import signal
 import socket
 import sys
@@ -22,6 +24,7 @@ from studio.app.markup import STATIC
 from studio.app.visitors import House
 
 _PORTS = range(7860, 7960)
+_M_ARENA_MAX = -8
 
 
 def serve(
@@ -38,6 +41,8 @@ def serve(
         raise PollenError(f"{pipeline}: not a pipeline folder, as it has no pipeline.json")
     first_state(lab)  # A model that cannot be shown is refused here, not in the page.
     workspace = workspace or user_data_path("pollen-studio") / "models"
+    if platform.libc_ver()[0] == "glibc":  # Or every thread keeps the memory that it once needed.
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 2)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # So that the folder goes then too.
     with (
         _listen(host, port) as listener,

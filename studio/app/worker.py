@@ -87,7 +87,5 @@ def main(task: Callable[..., object], folder: str, settings: dict[str, Any]) -> 
 if __name__ == "__main__":
     if hasattr(os, "nice"):
         os.nice(15)
-    # Threads that spin while they wait would take the time that the low priority gives up.
-    os.environ["OMP_WAIT_POLICY"] = "PASSIVE"
     name, *order = json.loads(sys.argv[1])
     main({task.__name__: task for task in (export, count, teach, score)}[name], *order)

@@ -46,6 +46,8 @@ def ui(
     password = os.environ.get(_PASSWORD)
     if not password and host not in ("127.0.0.1", "localhost", "::1"):
         raise PollenError(f"listening on {host} needs a password: set {_PASSWORD} first")
+    # Before PyTorch loads: threads that spin while they wait take the browser's core.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     lab = studio.Studio.load(model)
     from studio.app.server import serve  # noqa: PLC0415
 

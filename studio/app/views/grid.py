@@ -8,7 +8,8 @@ from typing import Any
 
 import gradio as gr
 
-from studio import Latent, Panel, grid, save_cells, save_table
+import studio
+from studio import Latent, Panel, grid, save_table
 from studio.app.bench import TRAITS
 from studio.app.downloads import Command, Download, in_formats
 from studio.app.grains import Grain
@@ -90,7 +91,9 @@ def _figure(visit: Visit) -> str:
         {"x": x, "x_amount": across / 2 - 1, "y": y, "y_amount": up / 2 - 1, **panel.facts}
         for (across, up), panel in zip(places, made.panels, strict=True)
     ]
-    files = in_formats("grid", "png svg pdf gif", lambda to: save_cells(lab, made.cells, to, x, y))
+    files = in_formats(
+        "grid", "png svg pdf gif", lambda to: studio.save_cells(lab, made.cells, to, x, y)
+    )
     files["grid.csv"] = lambda to: save_table(rows, to)
     options = ("--x", x, "--y", y, *["--no-hold"] * (not made.hold), "-o", "grid.png")
     grains = [

@@ -11,6 +11,7 @@ import gradio as gr
 import numpy as np
 from PIL import Image
 
+import studio
 from studio import (
     Picked,
     Picture,
@@ -18,7 +19,6 @@ from studio import (
     Projection,
     pick,
     read_image,
-    save_fit,
     save_table,
 )
 from studio.app.downloads import Command, Download, in_formats
@@ -131,7 +131,7 @@ def _fit_html(visit: Visit, held: Micrograph | None) -> str:
     original, rebuilt = visit.lab.describe(cutting), visit.lab.describe(fit.latent)
     quality = {"psnr_db": fit.psnr_db, "mismatch": fit.mismatch, "fault": fit.fault}
     rows = [{"file": held.name, **original.facts}, {"file": held.name, **rebuilt.facts, **quality}]
-    files = in_formats("fit", "png svg pdf", lambda path: save_fit(visit.lab, fit, path))
+    files = in_formats("fit", "png svg pdf", lambda path: studio.save_fit(visit.lab, fit, path))
     files["fit.csv"] = lambda path: save_table(rows, path)
     words = Command.of(visit.lab, "project", [], "grain.png", "--figure", "png", "-o", "fit").words
     download = Download(files, Command(words, {"grain.png": cutting.save}))

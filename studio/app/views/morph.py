@@ -7,7 +7,8 @@ from typing import Any
 
 import gradio as gr
 
-from studio import Latents, Panel, save_strip, save_table
+import studio
+from studio import Latents, Panel, save_table
 from studio.app.bench import TRAITS
 from studio.app.downloads import Command, Download, in_formats
 from studio.app.grains import Grain
@@ -72,9 +73,9 @@ def _lay_out(visit: Visit, keys: list[str]) -> Iterator[str]:
     plot = render("morph.svg", **_plot(morph.panels))
     rows = [{"way": n / (_STEPS - 1), **panel.facts} for n, panel in enumerate(morph.panels)]
     files = in_formats(
-        "morph", "png svg pdf", lambda to: save_strip(lab, morph.path[::_STRIDE], to)
+        "morph", "png svg pdf", lambda to: studio.save_strip(lab, morph.path[::_STRIDE], to)
     )
-    files["morph.gif"] = lambda to: save_strip(lab, morph.path, to)
+    files["morph.gif"] = lambda to: studio.save_strip(lab, morph.path, to)
     files["morph.csv"] = lambda to: save_table(rows, to)
     files["plot.svg"] = lambda to: to.write_text(plot, "utf-8")
     names = " to ".join(end.name for end in morph.ends)

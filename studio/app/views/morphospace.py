@@ -7,7 +7,8 @@ from typing import Any
 import gradio as gr
 import numpy as np
 
-from studio import Morphospace, Studio, save_morphospace, save_table
+import studio
+from studio import Morphospace, Studio, save_table
 from studio.app.downloads import Command, Download, in_formats
 from studio.app.grains import Grain
 from studio.app.markup import render
@@ -83,6 +84,8 @@ def _download(lab: Studio, space: Morphospace, grains: list[Grain]) -> Download:
         return rows
 
     marked = [one.latent for one in grains]
-    files = in_formats("morphospace", "png svg pdf", lambda to: save_morphospace(space, to, marked))
+    files = in_formats(
+        "morphospace", "png svg pdf", lambda to: studio.save_morphospace(space, to, marked)
+    )
     files["morphospace.csv"] = lambda to: save_table(table(), to)
     return Download(files, Command.of(lab, "morphospace", grains, "-o", "morphospace.png"))
