@@ -159,7 +159,7 @@ class Visit:
     def state(self) -> State:
         """Another tab may have switched the model."""
         if self.tab.bench.state.lab.model.card.id != self.lab.model.card.id:
-            self.tab.bench = Bench([first_state(self.lab)])
+            self.tab.bench.history = [first_state(self.lab)]
         return self.tab.bench.state
 
     @property

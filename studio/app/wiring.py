@@ -79,8 +79,8 @@ class Wiring:
 def _plain(visitor: Visitor | None, error: Exception) -> gr.Error:
     cause = error.strerror if isinstance(error, OSError) else error
     message = escape(visitor.plain(cause) if visitor else str(cause))
-    return gr.Error(message, title="That did not work", print_exception=False)
+    return gr.Error(message, print_exception=False)
 
 
 def tell(message: str) -> None:
-    gr.Info(escape(message), title="Note")
+    gr.Info(escape(message), duration=5)

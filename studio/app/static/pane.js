@@ -11,7 +11,7 @@ function on(type, selector, handle) {
   });
 }
 
-// A message as the server's look, for what fails outside Gradio's events.
+// For what fails outside Gradio's events.
 function complain(text) {
   const toast = Object.assign(document.createElement("div"), { className: "complaint" });
   toast.textContent = text;

@@ -35,10 +35,14 @@ def test_a_collection_is_taught_stopped_resumed_opened_and_passed_on(
     card = Studio.load(tmp_path / "my-model").model.card
 
     other = arrive()
+    other.text("Keep on the shelf").click()
     other.go("Model")
     expect(other("#models .entry")).to_have_count(1)
     other.upload("Choose a zip", model)
     expect(other("#report")).to_contain_text(card.id)
+    other("#shelf .tile").click()
+    expect(other("#explore h2")).to_contain_text("rebuilt anew")
+    other.go("Model")
     other.text("Delete").click()
     expect(other("#report h2")).to_have_text("The bundled model")
     expect(other("#report .verdicts")).to_contain_text("of its grains look real")
