@@ -27,7 +27,6 @@ class Job:
         self.skipped: list[str] = []
         self._began, self._done_then = time.monotonic(), 0.0
         self._process: subprocess.Popen[str] | None = None
-        self._lock = threading.Lock()
         self._thread = threading.Thread(target=self._run, args=(task,), daemon=True)
         self._thread.start()
 
@@ -42,11 +41,8 @@ class Job:
         return spent * (1 - self.done) / gained if gained > 0 and spent > 3 else None
 
     def stop(self) -> None:
-        """The worker stops when its input ends, as it also does if the server dies."""
-        with self._lock:
-            self.stopped = self.running
-            if self._process and self._process.stdin:
-                self._process.stdin.close()
+        """The worker stops when nobody listens to it, as it also does if the server dies."""
+        self.stopped = self.stopped or self.running
 
     def wait(self) -> None:
         self._thread.join(_PATIENCE_S)
@@ -64,20 +60,18 @@ class Job:
             turns.release()
 
     def _follow(self, order: str) -> None:
-        with self._lock:
-            if self.stopped:
-                return
-            self.stage = "Starting"
-            self._process = process = subprocess.Popen(
-                [sys.executable, "-m", "studio.app.worker", order],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                text=True,
-                creationflags=getattr(subprocess, "IDLE_PRIORITY_CLASS", 0),
-            )
-        with process:
+        self.stage = "Starting"
+        self._process = subprocess.Popen(
+            [sys.executable, "-m", "studio.app.worker", order],
+            stdout=subprocess.PIPE,
+            text=True,
+            creationflags=getattr(subprocess, "IDLE_PRIORITY_CLASS", 0),
+        )
+        with self._process as process:
             for line in process.stdout or ():
                 self._hear(*json.loads(line))
+                if self.stopped:
+                    break
         if self.result is None and not self.error and not self.stopped:
             self.error = "the work ended without a result; the studio's terminal may say why"
 

@@ -32,7 +32,6 @@ def load(folder: Path) -> Studio:
 class Tab:
     key: str
     bench: Bench
-
     memory: dict[str, Any] = field(default_factory=dict)  # What each view keeps between events.
 
 
@@ -85,6 +84,10 @@ class Visitor:
         if task in self.jobs and self.jobs[task].running:
             raise PollenError("the last one is still running; wait for it, or stop it")
 
+    def stop(self, task: str) -> None:
+        if task in self.jobs:
+            self.jobs[task].stop()
+
     def clear_job(self, task: str) -> Path:
         """Delete what the last such job made, and return a folder for the next."""
         self.check_idle(task)
@@ -120,11 +123,15 @@ class House:
         return visitor
 
     def sweep(self) -> None:
+        """Of those who are long away, only the shelf stays."""
         for name, visitor in list(self._visitors.items()):
             visitor.uploads.sweep()
             busy = any(job.running for job in list(visitor.jobs.values()))
             if not busy and time.monotonic() - visitor.seen_at > _AWAY_S:
-                del self._visitors[name]
+                self._visitors[name] = returning = Visitor(self, name)
+                returning.shelf, returning.lab = visitor.shelf, visitor.lab
+                if not visitor.shelf:
+                    del self._visitors[name]
                 shutil.rmtree(visitor.scratch, ignore_errors=True)
 
     def __enter__(self) -> Self:

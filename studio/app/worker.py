@@ -4,9 +4,9 @@ import json
 import os
 import shutil
 import sys
-import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -52,27 +52,20 @@ def score(**watch: Any) -> object:
 
 
 def main(task: Callable[..., object], folder: str, settings: dict[str, Any]) -> None:
-    channel, sys.stdout = sys.stdout, sys.stderr
-    stopped, last = threading.Event(), ["", 0.0]
+    channel, last = os.dup(1), ["", 0]
+    os.dup2(2, 1)  # So that no library's print can pass for news.
 
     def tell(kind: str, news: object) -> None:
         try:
-            print(json.dumps([kind, news]), file=channel, flush=True)
-        except OSError:  # The server is gone.
-            stopped.set()
+            os.write(channel, f"{json.dumps([kind, news])}\n".encode())
+        except OSError:  # Nobody listens any more.
+            raise KeyboardInterrupt from None
 
     def report(stage: str, done: float) -> None:
-        if stopped.is_set():
-            raise KeyboardInterrupt
         if last != (now := [stage, int(5 * time.monotonic())]):
             last[:] = now
             tell("progress", [stage, done])
 
-    def listen() -> None:
-        os.read(0, 1)
-        stopped.set()
-
-    threading.Thread(target=listen, daemon=True).start()
     os.chdir(folder)
     try:
         tell("result", task(**settings, report=report, skip=lambda bad: tell("skipped", str(bad))))
@@ -80,12 +73,11 @@ def main(task: Callable[..., object], folder: str, settings: dict[str, Any]) -> 
         tell("error", str(error))
     except OSError as error:
         tell("error", error.strerror)
-    except KeyboardInterrupt:
-        pass
 
 
 if __name__ == "__main__":
     if hasattr(os, "nice"):
         os.nice(15)
     name, *order = json.loads(sys.argv[1])
-    main({task.__name__: task for task in (export, count, teach, score)}[name], *order)
+    with suppress(KeyboardInterrupt):
+        main({task.__name__: task for task in (export, count, teach, score)}[name], *order)

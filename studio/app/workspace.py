@@ -5,7 +5,7 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
-from studio import PollenError, taxon_folders
+import studio
 from studio.app.keeping import new_key
 
 
@@ -57,8 +57,8 @@ def source_in(upload: Path) -> Path:
     """The collection that was dropped: a zip, the folder of taxa, or the taxa themselves."""
     zips = [path for path in upload.iterdir() if path.suffix.lower() == ".zip"]
     if zips and len(list(upload.iterdir())) > 1:
-        raise PollenError("drop either one zip or folders, not both")
-    return zips[0] if zips else taxon_folders(upload)
+        raise studio.PollenError("drop either one zip or folders, not both")
+    return zips[0] if zips else studio.taxon_folders(upload)
 
 
 def entries(workspace: Path) -> list[Entry]:
@@ -70,5 +70,5 @@ def entries(workspace: Path) -> list[Entry]:
 def entry(workspace: Path, key: str) -> Entry:
     found = [one for one in entries(workspace) if one.key == key]
     if not found:
-        raise PollenError("that model is gone")
+        raise studio.PollenError("that model is gone")
     return found[0]

@@ -33,8 +33,7 @@ def start(visit: Visit, batch: str) -> tuple[str, gr.Timer]:
 
 
 def stop(visit: Visit) -> tuple[str, gr.Timer]:
-    if job := visit.visitor.jobs.get("count"):
-        job.stop()
+    visit.visitor.stop("count")
     return watch(visit)
 
 

@@ -91,8 +91,7 @@ def start(
 
 
 def stop(visit: Visit) -> tuple[str, gr.Timer]:
-    if job := visit.visitor.jobs.get("export"):
-        job.stop()
+    visit.visitor.stop("export")
     return watch(visit)
 
 

@@ -72,7 +72,9 @@ def upload(visit: Visit, batch: str) -> Iterator[Any]:
         picture = read_image(paths[0], most_pixels=MOST_PIXELS)
     image = Image.fromarray(picture.pixels)
     image.thumbnail((_SHOWN, _SHOWN))
-    if np.ptp(image) < 128:  # A deep camera's image may use few of its levels. Only shown so.
+    if (
+        np.ptp(np.asarray(image)) < 128
+    ):  # A deep camera's image may use few of its levels. Only shown so.
         image = ImageOps.autocontrast(image, preserve_tone=True)
     picked = pick(picture := replace(picture, pixels=_on_disk(picture.pixels, visit)))
     yield from _rebuild(visit, Micrograph(paths[0].name, picture, source(image), picked=picked))

@@ -19,7 +19,7 @@ from studio.app.visitors import Visit, load
 from studio.app.wiring import Wiring, tell
 from studio.app.workspace import Entry, entries, entry
 
-_SAMPLES = 30
+_SAMPLES, _SCORES = 30, "scores.json"
 
 
 def build(ui: Wiring, shown: Any, ledge: gr.HTML) -> None:
@@ -59,8 +59,8 @@ def act(visit: Visit, data: dict[str, Any]) -> tuple[Any, ...]:
     elif action == "score":
         visitor.check_idle("score")
         visitor.jobs["score"] = Job("score", entry(visitor.workspace, str(key)).folder)
-    elif action == "stop" and "score" in visitor.jobs:
-        visitor.jobs["score"].stop()
+    elif action == "stop":
+        visitor.stop("score")
     return show(visit)
 
 
@@ -71,12 +71,9 @@ def bring(visit: Visit, batch: str) -> tuple[Any, ...]:
         if len(cards) != 1:
             raise PollenError("choose one model: a folder, or a zip, with a model.json in it")
         folder = cards[0].parent
-        name = paths[0].stem if files is not paths else folder.name
         lab = Studio.load(folder)
         lab.describe(first_state(lab).grain.latent)
-        new = Entry.new(
-            visit.visitor.workspace, (visit.visitor.plain(folder) and name) or "My model"
-        )
+        new = Entry.new(visit.visitor.workspace, Path(visit.visitor.plain(folder)).stem or "Mine")
         new.model.mkdir()
         for path in sorted(_parts(folder), key=lambda path: path.name == "model.json"):
             shutil.copyfile(path, new.model / path.name)
@@ -98,7 +95,7 @@ def _unzipped(path: Path) -> list[Path]:
 
 def _parts(folder: Path) -> list[Path]:
     """A model's own files, without its training logs or whatever else lies beside them."""
-    names = ("model.json", "scores.json", "*.safetensors")
+    names = ("model.json", _SCORES, "*.safetensors")
     return [path for name in names for path in folder.glob(name)]
 
 
@@ -108,15 +105,22 @@ def _pack(folder: Path, to: Path) -> None:
             archive.write(path, f"{to.stem}/{path.name}")
 
 
+def _scores(lab: Studio) -> Scores | None:
+    """Not those of an earlier model in the same folder."""
+    try:
+        scores = Scores.read(lab.model.folder / _SCORES)
+    except PollenError:
+        return None
+    return scores if scores.model == lab.model.card.id else None
+
+
 def show(visit: Visit) -> tuple[Any, ...]:
     visitor, lab, offered = visit.visitor, visit.lab, _offered(visit)
     folder, job = lab.model.folder, visitor.jobs.get("score")
     own = {one.key: one for one in entries(visitor.workspace)}
     key = next(key for key, (_, path) in offered.items() if path == folder)
-    path, running = folder / "scores.json", bool(job and job.running)
-    scores = Scores.read(path) if path.exists() else None
-    scores = scores if scores and scores.model == lab.model.card.id else None
-    files: dict[str, Any] = {"scores.json": path} if scores else {}
+    scores, running = _scores(lab), bool(job and job.running)
+    files: dict[str, Any] = {_SCORES: folder / _SCORES} if scores else {}
     if key in own:
         files["my-model.zip"] = lambda to: _pack(folder, to)
     report = render(

@@ -87,8 +87,7 @@ def _resume(visit: Visit, run: Entry) -> None:
 def act(visit: Visit, data: dict[str, Any]) -> tuple[str, gr.Timer]:
     visitor, action = visit.visitor, data["action"]
     if action == "stop":
-        if job := visitor.jobs.get("teach"):
-            job.stop()
+        visitor.stop("teach")
         return watch(visit)
     run = entry(visitor.workspace, data["value"])
     if action == "resume":

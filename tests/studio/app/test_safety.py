@@ -10,6 +10,7 @@ import pytest
 
 from studio import PollenError
 from studio.app import uploads
+from studio.app.grains import Grain
 from studio.app.typed import micrometres
 from studio.app.uploads import Uploads
 from studio.app.visitors import House
@@ -96,8 +97,9 @@ def test_what_an_absent_visitor_left_is_cleared_away(lab, tmp_path, monkeypatch)
     house.sweep()
     assert not list(tmp_path.rglob("a.png")) and house.visitor("cookie") is visitor
     monkeypatch.setattr("studio.app.visitors._AWAY_S", -1)
+    visitor.shelf.keep(grain := Grain.sample(lab, 1, None))
     house.sweep()
-    assert not visitor.scratch.exists() and house.visitor("cookie") is not visitor
+    assert not visitor.scratch.exists() and house.visitor("cookie").grain(grain.key) is grain
 
 
 @pytest.mark.parametrize("text", ["0.25", " 0,25 ", ".25 µm", "0.25um/px", "0,250", "2.5e-1"])
