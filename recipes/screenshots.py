@@ -17,17 +17,17 @@ from playwright.sync_api import Page, sync_playwright
 import studio
 
 _TAXA = ("cosmos_caudatus", "serjania_erecta", "cissus_spinosa", "croton_urucurana")
-_BAR = ((470, 615), (610, 615))
+_BAR = ((720, 980), (980, 980))
 
 
 def draw_inputs(folder: Path) -> dict[str, tuple[float, float]]:
     """A slide with a scale bar, and a collection. Returns a place on the slide for each taxon."""
     lab = studio.Studio.load()
     studio.export(lab, folder / "grains", 80, "crops", taxa=_TAXA)
-    studio.export(lab, folder / "slides", 2, taxa=_TAXA, seed=5, grains=12)
+    studio.export(lab, folder / "slides", 2, taxa=_TAXA, seed=0, grains=16, side=1024)
     with Image.open(folder / "slides/images/train/000000.png") as slide:
-        ImageDraw.Draw(slide).line(_BAR, "black", 4)
-        ImageDraw.Draw(slide).text((540, 608), "100 um", "black", anchor="mb", font_size=15)
+        ImageDraw.Draw(slide).line(_BAR, "black", 6)
+        ImageDraw.Draw(slide).text((850, 970), "100 um", "black", anchor="mb", font_size=24)
         slide.save(folder / "slide.tif")
     return {
         row["taxon"]: (

@@ -73,13 +73,16 @@ class Morphospace:
         return Latent(np.tile(w, (card.architecture.num_ws, 1)), self.model, unit=card.framing.unit)
 
     def grain_near(self, *place: float) -> Latent:
-        """The sample nearest to a place on the first axes, moved onto it.
+        """A sample of the nearest real grain's taxon, moved onto a place on the first axes.
 
         Unlike :meth:`grain_at`, which is a blend of all taxa, it looks like one of them.
         """
         wanted, model = self.grain_at(*place), self.model
         places = self.generated.places[:, : len(place)]
-        row = np.linalg.norm(places - place, axis=1).argmin()
+        real = self.real or self.generated
+        taxon = real.taxa[np.linalg.norm(real.places[:, : len(place)] - place, axis=1).argmin()]
+        others = np.not_equal(self.generated.taxa, taxon)
+        row = np.lexsort([np.linalg.norm(places - place, axis=1), others])[0]
         (w,) = sample_w(model.generator, model.survey["seed"][[row]])
         w = w + (place - places[row]) @ model.axes.steps[: len(place)]
         return replace(wanted, w=np.broadcast_to(w, wanted.w.shape).astype(np.float32))

@@ -8,6 +8,7 @@ import numpy as np
 
 from palynology import ruler
 from palynology.images import Floats, Pixels
+from palynology.masks import distance_outside
 from palynology.outline import Outline
 from palynology.scale import Scale
 from training.drawing import draw
@@ -22,6 +23,7 @@ _SHAPE_TOLERANCE = 0.1  # In SDs of the real grains.
 _ROUNDS, _STALL = 14, 6  # For each way of steering: at most, and without getting nearer.
 _GOOD, _PATIENCE = 0.1, 0.015  # In tolerances: what ends an edit, and how much more each round.
 _COLOUR_DRIFT = np.repeat([20, 60], 3)  # In levels, of the ground and of the grain's middle.
+_LITTER, _OVER = 0.6, -0.006  # The most that an edit may add, and the least room it may leave.
 _ROOM = 0.495  # Of the side. A generator of frames draws nothing farther from the centre.
 
 
@@ -47,7 +49,9 @@ class Editor:
         reach = np.hypot(*(outline.points / len(pixels) - 0.5).T).max()
         room = math.log(_ROOM / reach) if self.generator.shape.plain_ground else math.inf
         values = values_of(ruler.traits_of(outline, self.scale))
-        return Reading(w, outline, values, colours_of(pixels), room)
+        around = pixels[distance_outside(outline.points, len(pixels)) > len(pixels) / 20]
+        litter = float(np.abs(around - pixels[0, 0].astype(float)).mean()) if len(around) else 0
+        return Reading(w, outline, values, colours_of(pixels), room, litter)
 
     def reach(self, start: Reading, goal: Values, together: Table | None = None) -> Reading:
         """The nearest to ``goal`` that was found.
@@ -56,7 +60,7 @@ class Editor:
         """
         best = start
         for steering in self._ways(list(goal), together):
-            best = self._follow(steering, best, goal, keep_colours=together is None)
+            best = self._follow(steering, start, best, goal, keep_colours=together is None)
             if max(self._misses(best, goal)) <= 1:
                 break
         return best
@@ -81,13 +85,11 @@ class Editor:
         yield lambda now, changes: spines(now, changes * is_spike) + form(now, changes * ~is_spike)
 
     def _follow(
-        self, steering: Steering, start: Reading, goal: Values, keep_colours: bool
+        self, steering: Steering, origin: Reading, start: Reading, goal: Values, keep_colours: bool
     ) -> Reading:
         def read(w: Floats) -> Reading | None:
-            """A picture whose colours have run is no longer the same grain."""
             found = self.read(w)
-            ran = found and (np.abs(found.colours - start.colours) > _COLOUR_DRIFT).any()
-            return None if ran and keep_colours else found
+            return None if found is None or _spoilt(found, origin, keep_colours) else found
 
         best = now = start
         pace, costs = np.ones(len(TRAITS)), list[float]()
@@ -122,3 +124,10 @@ class Editor:
         misses = np.array(self._misses(reading, goal))
         misses += 1.5 * misses.clip(max=1) * np.equal(list(goal), "spike")
         return float(((1 + misses**2) ** 0.35).sum())
+
+
+def _spoilt(now: Reading, origin: Reading, keep_colours: bool) -> bool:
+    """Pushed too far, a generator meets the numbers with something that is no longer the grain."""
+    ran = keep_colours and (np.abs(now.colours - origin.colours) > _COLOUR_DRIFT).any()
+    soiled = now.room < math.inf and now.litter > origin.litter + _LITTER
+    return bool(ran or soiled or now.room < min(_OVER, origin.room + _OVER))
