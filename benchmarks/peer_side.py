@@ -158,7 +158,7 @@ def adopt(job: dict[str, Any]) -> Any:
         theirs = next((prefix for prefix in job["prefixes"] if name.startswith(prefix)), "")
         if not name.endswith("resample_filter"):
             ours = job["prefixes"].get(theirs, "") + name.removeprefix(theirs)
-            tensor.data = weights[ours].to(tensor)  # Our spoke layer has more noise strengths.
+            tensor.data = weights[ours].to(tensor)
     if job["shape"]["plain_ground"]:
         ground = runpy.run_path(str(_HERE.parent / "training" / "ground.py"))["plain_ground"]
         generator.synthesis.register_forward_hook(lambda _, __, images: ground(images))

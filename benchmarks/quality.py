@@ -37,11 +37,9 @@ def ruler_and_cnn(lab: Studio, files: list[Path]) -> None:
     spiny = np.array([file.parent.name.startswith(SPINY) for file in files])
     auc = mannwhitneyu(spikes[spiny], spikes[~spiny]).statistic / spiny.sum() / (~spiny).sum()
     print(f"grain found in {sum(map(bool, traits))} of {len(files)}; spike AUC {auc:.3f}")
-    right = [
-        lab.identify(picture).taxon == file.parent.name
-        for picture, file in zip(pictures, files, strict=True)
-    ]
-    print(f"CNN accuracy {np.mean(right):.1%}")
+    names = [lab.identify(picture) for picture in pictures]
+    right = [name.taxon == file.parent.name for name, file in zip(names, files, strict=True)]
+    print(f"CNN accuracy {np.mean(right):.1%}; sure of {np.mean([n.sure for n in names]):.1%}")
 
 
 def main() -> None:

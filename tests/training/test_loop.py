@@ -33,6 +33,16 @@ def test_ten_and_ten_steps_equal_twenty(tmp_path):
     assert point.step == 64 and 0.15 <= point.value <= 0.75
 
 
+def test_a_stop_between_steps_loses_none_of_them(tmp_path):
+    def stop(_, done):
+        if done >= 0.5:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        train(tmp_path, 16, report=stop)
+    assert train(tmp_path, 4)[0].steps == 3
+
+
 def test_a_full_disk_leaves_the_last_checkpoint(tmp_path, monkeypatch):
     def full(_):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))

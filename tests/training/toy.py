@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 
-from palynology.budget import Budget
+from palynology.budget import Budget, quiet
 from palynology.checkpoints import Checkpoint
 from palynology.trunk import Trunk
 from training import loop
@@ -25,11 +25,13 @@ def trainer(device="cpu", workers=ALONE, **recipe):
     return Trainer(tiny(), trunk, Recipe(batch=4, **recipe), torch.device(device), workers)
 
 
-def train(folder, images, identity=b"run", **settings):
+def train(folder, images, identity=b"run", report=quiet, **settings):
     learner = trainer(**settings)
     folder.mkdir(exist_ok=True)
     checkpoint = Checkpoint(folder / "checkpoint.safetensors", identity)
-    kept = loop.run(learner, FRAMES, [0, 1] * 3, Budget(images=images), checkpoint, cool_down=0)
+    kept = loop.run(
+        learner, FRAMES, [0, 1] * 3, Budget(images=images), checkpoint, report, cool_down=0
+    )
     return learner, kept
 
 

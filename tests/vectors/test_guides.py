@@ -43,6 +43,18 @@ def test_lessons_add_and_remove_spike():
     assert less.spike == pytest.approx(whole.spike / 2, rel=0.25)
 
 
+def test_inherited_guides_work_after_a_few_lessons(lab):
+    model, ws = lab.model, lab.sample(1, "cissus_spinosa").w[None]
+    taught = model.generator, model.directions.guides
+    generator, guides = learn_guides(
+        model.generator, model.trunk, model.directions.spread, Budget(images=24), inherited=taught
+    )
+    before, spiny, larger = (
+        measure(Picture(draw(generator, ws + step)[0])) for step in (0, guides[0], 0.1 * guides[2])
+    )
+    assert spiny.spike > before.spike + 0.6 and larger.diameter > 1.06 * before.diameter
+
+
 def test_learning_guides_leaves_the_samples_as_they_were(lab):
     model, ws = lab.model, lab.samples(range(2)).w
     generator, guides = learn_guides(
