@@ -2,7 +2,8 @@
 
 python -m benchmarks.peer_projection CHECKOUT SOURCE [--grains 3] [--sheet X.png]
 
-Our time includes outlining and framing the photograph, and judging the fit. Theirs does not.
+CHECKOUT needs `imageio`. Our time includes outlining and framing the photograph, and judging
+the fit. Theirs does not.
 """
 
 import argparse

@@ -30,7 +30,7 @@ def main(test: Path) -> None:
     clock("render a sample", lambda: lab.render("seed:1"), 9)
     clock("measure an image", lambda: lab.measure(image), 9)
     clock("identify an image", lambda: lab.identify(image), 9)
-    clock("a slider's work", lambda: lab.describe(lab.nudge(grain, spike=0.5)), 9)
+    clock("nudge and describe", lambda: lab.describe(lab.nudge(grain, spike=0.5)), 9)
     clock("preview an image", lambda: lab.preview(image).picture, 9)
     clock("project an image", lambda: lab.project(image), 5)
     clock("edit size", lambda: lab.edit(grain, size="+25%"), 3)

@@ -4,6 +4,7 @@ python -m recipes.screenshots DIR [--dark] [--minutes 3]
 """
 
 import argparse
+import math
 import re
 import shutil
 import subprocess
@@ -17,26 +18,28 @@ from playwright.sync_api import Page, sync_playwright
 import studio
 
 _TAXA = ("cosmos_caudatus", "serjania_erecta", "cissus_spinosa", "croton_urucurana")
-_BAR = ((720, 980), (980, 980))
+_BAR = ((50, 980), (310, 980))
 
 
-def draw_inputs(folder: Path) -> dict[str, tuple[float, float]]:
-    """A slide with a scale bar, and a collection. Returns a place on the slide for each taxon."""
+def draw_inputs(folder: Path) -> dict[str, tuple[float, ...]]:
+    """A slide with a scale bar, and a collection. Returns the most central grain of each taxon."""
     lab = studio.Studio.load()
     studio.export(lab, folder / "grains", 80, "crops", taxa=_TAXA)
-    studio.export(lab, folder / "slides", 2, taxa=_TAXA, seed=0, grains=16, side=1024)
+    studio.export(lab, folder / "slides", 2, taxa=_TAXA, seed=16, grains=10, side=1024)
     with Image.open(folder / "slides/images/train/000000.png") as slide:
         ImageDraw.Draw(slide).line(_BAR, "black", 6)
-        ImageDraw.Draw(slide).text((850, 970), "100 um", "black", anchor="mb", font_size=24)
+        ImageDraw.Draw(slide).text((180, 970), "100 um", "black", anchor="mb", font_size=24)
         slide.save(folder / "slide.tif")
-    return {
-        row["taxon"]: (
-            (float(row["x0"]) + float(row["x1"])) / 2,
-            (float(row["y0"]) + float(row["y1"])) / 2,
+    places = [
+        (
+            tuple((float(row[f"{axis}0"]) + float(row[f"{axis}1"])) / 2 for axis in "xy"),
+            row["taxon"],
         )
-        for row in studio.read_table(folder / "slides/manifest.csv")[::-1]
+        for row in studio.read_table(folder / "slides/manifest.csv")
         if row["file"].endswith("0.png")
-    }
+    ]
+    places.sort(key=lambda place: -math.dist(place[0], (512, 512)))
+    return {taxon: place for place, taxon in places}
 
 
 def tour(page: Page, inputs: Path, options: argparse.Namespace) -> None:
@@ -52,7 +55,7 @@ def tour(page: Page, inputs: Path, options: argparse.Namespace) -> None:
         page.wait_for_timeout(700)
         page.screenshot(path=options.output / f"{name}.jpg", quality=80)
 
-    def click(svg: str, place: tuple[float, float]) -> None:
+    def click(svg: str, place: tuple[float, ...]) -> None:
         script = "(svg, [x, y]) => new DOMPoint(x, y).matrixTransform(svg.getScreenCTM()).toJSON()"
         point = page.locator(svg).evaluate(script, place)
         page.mouse.click(point["x"], point["y"])

@@ -36,6 +36,12 @@ def test_a_picked_grain_is_measured_without_its_neighbour(lab):
     assert pick(picture, (280, 220)) is None and pick(picture) is None
 
 
+def test_a_grain_that_the_edge_cuts_is_flagged():
+    pixels = field(0)[0]
+    assert not pick(Picture(pixels), (410, 300)).cut_off
+    assert pick(Picture(pixels[:, :440]), (410, 300)).cut_off
+
+
 def test_a_close_up_is_picked_whole():
     picture = shapes.draw(shapes.spiny(), 120, 0)
     assert pick(picture).picture is picture
