@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from palynology.errors import PollenError
+from palynology.files import AnyPath
 
 Row = Mapping[str, object]
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
@@ -24,8 +25,8 @@ def write_table(path: Path, columns: Sequence[str], rows: Iterable[Row]) -> None
         csv.writer(file).writerows([columns, *cells])
 
 
-def read_table(path: Path) -> list[dict[str, str]]:
-    with path.open(newline="", encoding="utf-8-sig") as file:
+def read_table(path: AnyPath) -> list[dict[str, str]]:
+    with open(path, newline="", encoding="utf-8-sig") as file:
         rows = csv.DictReader(file, restval="")
         return [{key: str(text).removeprefix("'") for key, text in row.items()} for row in rows]
 

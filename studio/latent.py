@@ -157,8 +157,9 @@ def write_latents(path: AnyPath, latents: Sequence[Latent]) -> None:
     np.savez_compressed(path, w=np.stack([one.w for one in latents]), picture=picture, about=text)
 
 
-def read_latents(path: Path, model: Model) -> Sequence[Latent | StoredPicture]:
+def read_latents(path: AnyPath, model: Model) -> Sequence[Latent | StoredPicture]:
     """The latents in a file, or their stored pictures if another model made them."""
+    path = Path(path)
     try:
         with np.load(path) as stored:
             if stored.files == ["w"]:

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from itertools import zip_longest
 
 import numpy as np
 import torch
@@ -15,7 +16,8 @@ from studio.model import Model, weights_path
 from training.dataset import Frames
 
 _FILE = "references"
-_EACH, _FEWEST, _MOST = 3, 12, 300
+_EACH, _FEWEST = 3, 12  # For a taxon, and in all.
+_LEAST_STEPS, _MOST_STEPS = 16, 40  # For a grain.
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,9 +58,10 @@ def save_references(model: Model, frames: Frames, most_steps: float, report: Rep
     """Project some frames of each taxon, in about ``most_steps`` steps of refinement in all."""
     labels, each = np.array(frames.labels), max(_EACH, _FEWEST // max(1, len(frames.taxa)))
     groups = [np.flatnonzero(labels == label) for label in np.unique(labels)]
-    each = max(1, min(each, _MOST // len(groups)))
-    rows = np.concatenate([group[spaced(len(group), each)] for group in groups]).tolist()
-    steps, own = int(min(40, most_steps / len(rows))), list(frames.taxa) == model.taxa
+    turns = zip_longest(*(group[spaced(len(group), each)].tolist() for group in groups))
+    rows = [row for turn in turns for row in turn if row is not None]
+    rows = sorted(rows[: int(min(len(rows), max(1, most_steps / _LEAST_STEPS)))])
+    steps, own = int(min(_MOST_STEPS, most_steps / len(rows))), list(frames.taxa) == model.taxa
 
     def rebuild(row: int) -> dict[str, Floats | float]:
         pixels = frames.pixels[[row]]

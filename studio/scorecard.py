@@ -9,6 +9,7 @@ from pathlib import Path
 import jinja2
 
 from palynology.errors import PollenError
+from palynology.files import AnyPath
 from palynology.images import Pixels, contact_sheet
 from training.comparison import Figure
 
@@ -99,10 +100,10 @@ class Scores:
         )
 
     @classmethod
-    def read(cls, path: Path) -> "Scores":
+    def read(cls, path: AnyPath) -> "Scores":
         """From the ``scores.json`` that `score` wrote."""
         try:
-            stored = json.loads(path.read_bytes())
+            stored = json.loads(Path(path).read_bytes())
             parts = {
                 "figures": [Figure(**figure) for figure in stored["figures"]],
                 "memorisation": Memorisation(**stored["memorisation"]),

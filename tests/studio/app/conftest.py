@@ -23,9 +23,10 @@ def browser():
 
 
 @pytest.fixture
-def arrive(browser, server, tmp_path):
+def arrive(browser, server, tmp_path, monkeypatch):
     """Gives a new visitor at each call. None of them may meet a script error or another host."""
     people = []
+    monkeypatch.chdir(tmp_path)
 
     def arrive():
         people.append(Person(browser, server.address, tmp_path))

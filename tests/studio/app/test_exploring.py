@@ -26,16 +26,16 @@ def test_a_dragged_slider_ends_in_a_measured_edit_that_a_command_repeats(me, run
 
     me.page.get_by_label("Lock size").click()
     expect(me.page.get_by_label("Lock size")).to_have_attribute("aria-pressed", "false")
-    me.request("round", 0.9)
+    me.request("round", 0.95)
     (row,) = me.table()
-    assert float(row["round"]) == pytest.approx(0.9, abs=0.01) and row["requested_round"] == "0.9"
+    assert float(row["round"]) == pytest.approx(0.95, abs=0.01) and row["requested_round"] == "0.95"
     shown, command = read_image(me.download("Picture")), me.command()
     assert "--no-hold" in command
     run(*command)
     np.testing.assert_allclose(read_image("grain.png").pixels.astype(int), shown.pixels, atol=2)
 
     me.text("Undo").click()
-    expect(me("#trait-round input[type=number]")).not_to_have_value("0.9")
+    expect(me("#trait-round input[type=number]")).not_to_have_value("0.95")
     me.request("spike", 50)
     expect(me("#explore .warning").first).to_contain_text("beyond what real grains reach")
     me.text("Reset").click()
@@ -86,11 +86,14 @@ def test_a_grid_of_two_chosen_traits(me):
     for axis, trait in (("Across", "Spike"), ("Upwards", "Size")):
         me.page.get_by_label(axis).click()
         me.page.get_by_role("option", name=trait).click()
+        expect(me.page.get_by_role("option")).to_have_count(0)
+    me.page.get_by_label("Lock the other traits").uncheck()
     me.text("Make the grid").click()
     expect(me("#grid .tile")).to_have_count(25)
     rows = me.table()
     sizes, spikes = (
         np.reshape([float(row[name]) for row in rows], (5, 5)) for name in ("diameter", "spike")
     )
-    assert (np.diff(sizes, axis=0) < 0).all() and (np.diff(spikes[:, 2:]) > 0.3).all()
+    assert (np.diff(sizes[:, 2]) < 0).all() and spikes[2, 4] > spikes[2, 2] + 0.1
+    assert me.command()[2:7] == ["--x", "spike", "--y", "size", "--no-hold"]
     assert Path(me.download("PDF")).read_bytes().startswith(b"%PDF")

@@ -62,10 +62,12 @@ def test_grains_are_picked_scaled_rebuilt_and_morphed(me, field, lab, server, ru
     expect(me("#shelf .kept")).to_have_count(2)
     me.go("Morph")
     expect(me("#strip .tile")).to_have_count(9)
-    for step, name in ((0, "Cosmos caudatus"), (32, "Cissus spinosa")):
-        me("#morph input").fill(str(step))
-        expect(me("#morph .step:visible")).to_contain_text(name)
     rows = me.table()
+    for step in (0, 32):
+        me("#morph input").fill(str(step))
+        expect(me("#morph .step:visible")).to_contain_text(
+            f"spike {float(rows[step]['spike']):.2f}"
+        )
     assert len(rows) == 33 and float(rows[0]["spike"]) > float(rows[-1]["spike"]) + 0.3
     steps = run(*me.command(), "--json")
     assert steps[4]["diameter"] == pytest.approx(float(rows[16]["diameter"]), rel=0.005)
