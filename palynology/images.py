@@ -130,24 +130,31 @@ def _read_photo(path: Path, most_pixels: int) -> Picture:
 
 def upright_rgb(image: Image.Image) -> Pixels:
     """The image as a viewer shows it: turned by its EXIF tag, with transparency on white."""
-    image = ImageOps.exif_transpose(image)
+    ImageOps.exif_transpose(image, in_place=True)
     if image.mode.startswith(("I", "F")):
         return to_eight_bits(np.asarray(image)[..., None].repeat(3, axis=2))
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return np.array(image.convert("RGB"))
+    return np.array(image if image.mode == "RGB" else image.convert("RGB"))
 
 
 def to_eight_bits(values: NDArray[np.generic]) -> Pixels:
     """Scale by the bit depth in use, since cameras store 10, 12 or 14 bits in 16."""
-    levels = np.nan_to_num(values.astype(np.float32), posinf=0)
-    levels -= min(0.0, float(levels.min()))
-    peak = float(levels.max())
+
+    def parts() -> Iterator[Floats]:
+        """As floats, a whole image could take gigabytes."""
+        for part in np.array_split(values.reshape(-1), values.size // 2**22 + 1):
+            yield np.nan_to_num(part.astype(np.float32), posinf=0)
+
+    lows, highs = zip(*((float(part.min()), float(part.max())) for part in parts()), strict=True)
+    black = min(0.0, *lows)
+    peak = max(highs) - black
     if values.dtype.kind in "fb" and peak <= 1:
         white = 1
     else:
         white = 2 ** max(8, math.ceil(math.log2(peak + 1))) - 1
-    return to_pixels(levels * (255 / white))
+    scaled = [to_pixels((part - black) * (255 / white)) for part in parts()]
+    return np.concatenate(scaled).reshape(values.shape)
 
 
 def to_pixels(levels: Floats) -> Pixels:

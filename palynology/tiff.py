@@ -42,7 +42,7 @@ def _sharpest_plane(stack: Pixels, axes: str) -> Pixels:
     stack = stack[..., None] if colour is None else np.moveaxis(stack, colour, -1)
     is_rgb = stack.shape[-1] == 3 or ("S" in axes and stack.shape[-1] > 3)
     planes = stack.reshape(-1, *stack.shape[-3:])[..., [0, 1, 2] if is_rgb else [0, 0, 0]]
-    sharpness = [np.diff(plane.mean(2), n=2).var() for plane in planes]
+    sharpness = [np.diff(plane.mean(2), n=2).var() for plane in planes] if planes[1:].size else 0
     return np.ascontiguousarray(planes[np.argmax(sharpness)])
 
 

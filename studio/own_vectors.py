@@ -94,7 +94,7 @@ def save_vector(
             save_arrays(arrays, draft)
         return model.folder
     with new_folder(output, overwrite=False) as folder:
-        for part in (model.folder / "model.json", *model.folder.glob("*.safetensors")):
+        for part in (*model.folder.glob("*.json"), *model.folder.glob("*.safetensors")):
             shutil.copyfile(part, folder / part.name)
         save_arrays(arrays, weights_path(folder, _FILE))
     return Path(output)

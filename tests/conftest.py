@@ -18,6 +18,11 @@ if "PYTEST_XDIST_WORKER" in os.environ:  # Each worker has a core; so do the com
     torch.set_num_threads(1)
 
 
+def pytest_collection_modifyitems(items):
+    """The longest test goes first, or one worker would be left alone with it."""
+    items.sort(key=lambda item: item.path.name != "test_chain.py")
+
+
 @pytest.fixture(scope="session")
 def lab():
     return Studio.load()

@@ -8,7 +8,12 @@ function setEnds(next) {
   one(".measuring").setAttribute("points", (ends ?? []).concat(ends ?? []).join(" "));
   if (ends?.length === 2) one("[name=length]").focus();
 }
-watch("value", () => (ends = null));
+let shown = null;
+watch("value", () => {
+  ends = null;
+  if (shown === (shown = one(".viewer image")?.getAttribute("href")) || !shown) return;
+  element.style.setProperty("--zoom", (one("[name=zoom]").value = 1));
+});
 
 on("click", "[data-bar]", () => setEnds(ends ? null : []));
 on("click", ".viewer svg", (svg, event) => {
