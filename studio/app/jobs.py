@@ -1,4 +1,4 @@
-"""Long work. It runs in a process of low priority, so that it slows nobody's sliders."""
+"""Long work. It runs in a process of low priority, so that sliders come first."""
 
 import json
 import subprocess

@@ -43,7 +43,7 @@ def serve(
     workspace = workspace or user_data_path("pollen-studio") / "models"
     if platform.libc_ver()[0] == "glibc":  # Or every thread keeps the memory that it once needed.
         ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 2)
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # So that the folder goes then too.
+    _exit_on_signals()
     with (
         _listen(host, port) as listener,
         tempfile.TemporaryDirectory(prefix="pollen-studio-", ignore_cleanup_errors=True) as scratch,
@@ -63,6 +63,13 @@ def serve(
             webbrowser.open(address)
         with suppress(KeyboardInterrupt):
             uvicorn.Server(settings).run([listener])
+
+
+def _exit_on_signals() -> None:
+    """So that uploads are cleared away also when it is terminated, or its terminal is closed."""
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) == signal.SIG_DFL:
+        signal.signal(signal.SIGHUP, lambda *_: signal.raise_signal(signal.SIGTERM))
 
 
 def _listen(host: str, port: int | None) -> socket.socket:
