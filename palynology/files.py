@@ -23,9 +23,14 @@ def find_images(paths: Iterable[AnyPath] | AnyPath, suffixes: Set[str] = SUFFIXE
     return list(dict.fromkeys(found))
 
 
+def is_hidden(path: Path) -> bool:
+    """What systems leave among a user's files."""
+    return path.name.startswith((".", "__MACOSX"))
+
+
 def _images_under(folder: Path, suffixes: Set[str]) -> Iterable[Path]:
     for path in folder.iterdir():
-        if path.name.startswith((".", "__MACOSX")):
+        if is_hidden(path):
             continue
         if path.is_dir():
             yield from _images_under(path, suffixes)

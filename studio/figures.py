@@ -81,7 +81,7 @@ def save_fit(lab: Studio, fit: Projection, path: AnyPath) -> None:
     axes[2].set_xlabel(f"{verdict}, {fit.psnr_db:.1f} dB", fontsize=6.5, labelpad=2)
     for one, title in zip(axes, ("Original", "Reconstruction", "Difference"), strict=True):
         one.set_title(title, fontsize=10)
-    figure.savefig(path, metadata={"Title": _origin(shown[1:])})
+    figure.savefig(path, metadata={"Title": _origin(shown)})
 
 
 def _is_gif(path: AnyPath) -> bool:

@@ -145,9 +145,13 @@ class Model:
         """Their traits, labels and places on the axes; empty if the model does not know them."""
         return self._atlas("real")
 
+    def optional(self, part: str, prefix: str = "") -> Table:
+        """This generator's arrays in a file that a model need not have."""
+        path = weights_path(self.folder, part)
+        return read_arrays(path, f"{self.card.id}.{prefix}") if path.exists() else {}
+
     def _atlas(self, section: str) -> Table:
-        path = weights_path(self.folder, "atlas")
-        return read_arrays(path, f"{self.card.id}.{section}.") if path.exists() else {}
+        return self.optional("atlas", f"{section}.")
 
     @cached_property
     def projector(self) -> Projector:

@@ -57,10 +57,7 @@ def _direction(grains: Sequence[Latent], weights: Sequence[float]) -> Latent:
 
 
 def read_vectors(model: Model) -> dict[str, Latent]:
-    path = weights_path(model.folder, _FILE)
-    if not path.exists():
-        return {}
-    ws, zooms = (read_arrays(path, f"{model.card.id}.{part}.") for part in ("w", "log_zoom"))
+    ws, zooms = (model.optional(_FILE, f"{part}.") for part in ("w", "log_zoom"))
     return {name: Latent(ws[name], model, log_zoom=float(zooms[name])) for name in sorted(ws)}
 
 

@@ -10,7 +10,7 @@ import torch
 from palynology.budget import Report, track
 from palynology.images import Floats, Pixels
 from palynology.stack import spaced
-from palynology.tensors import on_each_core, read_arrays, save_arrays, to_tensor
+from palynology.tensors import on_each_core, save_arrays, to_tensor
 from studio.latent import Latent
 from studio.model import Model, weights_path
 from training.dataset import Frames
@@ -33,8 +33,7 @@ class References:
 
     @classmethod
     def read(cls, model: Model) -> "References":
-        path = weights_path(model.folder, _FILE)
-        stored = read_arrays(path, f"{model.card.id}.") if path.exists() else {}
+        stored = model.optional(_FILE)
         if not stored:
             return cls([], np.zeros((0, 0)))
         taxa, unit = model.card.cnn_taxa or [""], model.card.framing.unit

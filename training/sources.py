@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory, gettempdir
 
 from palynology.collection import Specimen, list_specimens
 from palynology.errors import PollenError
-from palynology.files import find_images
+from palynology.files import find_images, is_hidden
 
 _MOST_FILES, _MOST_BYTES = 1_000_000, 100 * 10**9
 _INDEX = "dataset.json"
@@ -35,7 +35,7 @@ def unpacked(source: Path) -> Iterator[Path]:
 
 def unwrapped(folder: Path) -> Path:
     """People zip or upload the folder that holds their taxa; that folder is no taxon."""
-    entries = [path for path in folder.iterdir() if not path.name.startswith((".", "__MACOSX"))]
+    entries = [path for path in folder.iterdir() if not is_hidden(path)]
     wrapped = len(entries) == 1 and entries[0].is_dir()
     if wrapped and any(path.is_dir() or path.suffix == ".json" for path in entries[0].iterdir()):
         return entries[0]

@@ -27,7 +27,7 @@ from vectors.survey import sample_w
 # A typical amount of each shape guide: log diameter, then a and b of 2 to 5 lobes.
 _USUAL = (0.13, 0.16, 0.16, 0.06, 0.06, 0.02, 0.02, 0.01, 0.01)
 _BATCH = 4
-_GPU_BATCH = 32  # A step takes a GPU as long with these as with four, and counts as four.
+_GPU_BATCH = 32  # Budgets count a step as `_BATCH` images on any device.
 _TRIGGER = 20.0  # Long, so that no chance difference between layers wakes the spine layer.
 Taught = tuple[Generator, Floats]  # A generator with a spine layer, and its guides.
 

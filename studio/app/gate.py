@@ -11,7 +11,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 COOKIE = "pollen-studio"
 _TEN_YEARS = 315_360_000
-_LOOPBACK = ("127.0.0.1", "localhost", "::1")
+LOOPBACK = ("127.0.0.1", "localhost", "::1")
 # Gradio's own routes for files, uploads and proxies are not among these.
 _OPEN = re.compile(
     r"/|/config|/theme\.css|/favicon\.ico|/manifest\.json|/(assets|static|svelte|studio)/.+"
@@ -56,7 +56,7 @@ class Gate:
             ask = {"WWW-Authenticate": 'Basic realm="Pollen Studio", charset="UTF-8"'}
             return PlainTextResponse("This studio needs its password.", 401, ask)
         # Another site could point a name of its own at this machine, or post from its own page.
-        stranger = not self._password and request.url.hostname not in _LOOPBACK
+        stranger = not self._password and request.url.hostname not in LOOPBACK
         origin = request.headers.get("origin")
         if stranger or (origin and origin.partition("://")[2] != request.headers.get("host")):
             return PlainTextResponse("Open the studio at the address that it printed.", 403)

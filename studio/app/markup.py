@@ -30,10 +30,8 @@ def ground(picture: Picture) -> str:
     return "rgb({:.0f} {:.0f} {:.0f})".format(*picture.ground)
 
 
-def number(value: float | None, digits: int = 3) -> str:
+def number(value: float, digits: int = 3) -> str:
     """With so many significant digits, and no exponent."""
-    if value is None:
-        return "–"
     return np.format_float_positional(round(value, 4), digits, fractional=False, trim="-")
 
 

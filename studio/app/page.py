@@ -35,15 +35,15 @@ _VIEWS = {
 def build(house: House) -> gr.Blocks:
     ui = Wiring(house)
     with gr.Blocks(title="Pollen Studio", analytics_enabled=False, fill_width=True) as page:
-        ledge = shelf.build(ui, page)
+        ui.shelf = shelf.build(ui, page)
         with gr.Row(elem_id="studio"):
             with gr.Tabs(elem_id="views") as tabs:
                 with gr.Tab("Explore", id="explore") as first:
                     bench = ui.pane("explore", "sliders", value=render("waiting.html"))
                 for name, (title, view) in _VIEWS.items():
                     with gr.Tab(title, id=name) as tab:
-                        view.build(ui, tab.select, ledge)
-            ledge.render()
+                        view.build(ui, tab.select)
+            ui.shelf.render()
 
         def take_up(visit: Visit, key: str) -> tuple[str, gr.Tabs]:
             visit.take_up(visit.visitor.grain(key))
@@ -51,5 +51,5 @@ def build(house: House) -> gr.Blocks:
 
         ui.on([page.load, first.select], explore.show, bench)
         ui.on([pane.open for pane in ui.panes], take_up, [bench, tabs], data=True)
-        ui.on([pane.keep for pane in ui.panes], shelf.keep, ledge, data=True)
+        ui.on([pane.keep for pane in ui.panes], shelf.keep, ui.shelf, data=True)
     return page

@@ -80,8 +80,11 @@ class Visitor:
         (folder := self.scratch / new_key()).mkdir(parents=True)
         return folder
 
+    def running(self, task: str) -> bool:
+        return task in self.jobs and self.jobs[task].running
+
     def check_idle(self, task: str) -> None:
-        if task in self.jobs and self.jobs[task].running:
+        if self.running(task):
             raise PollenError("the last one is still running; wait for it, or stop it")
 
     def stop(self, task: str) -> None:

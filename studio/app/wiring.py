@@ -21,6 +21,7 @@ class Wiring:
     def __init__(self, house: House) -> None:
         self.house = house
         self.panes: list[gr.HTML] = []
+        self.shelf: gr.HTML  # Set before the views are built, as some of them change it.
 
     def pane(self, name: str, *scripts: str, value: str = "") -> gr.HTML:
         """HTML whose buttons raise the events that `static/pane.js` lists."""

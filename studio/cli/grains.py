@@ -43,8 +43,10 @@ def ui(
     ] = None,
 ) -> None:
     """Open the browser studio, on 127.0.0.1."""
+    from studio.app.gate import LOOPBACK  # noqa: PLC0415
+
     password = os.environ.get(_PASSWORD)
-    if not password and host not in ("127.0.0.1", "localhost", "::1"):
+    if not password and host not in LOOPBACK:
         raise PollenError(f"listening on {host} needs a password: set {_PASSWORD} first")
     # Before PyTorch loads: threads that spin while they wait take the browser's core.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")

@@ -14,7 +14,7 @@ from studio.app.wiring import Wiring
 _MOST_SHOWN = 12
 
 
-def build(ui: Wiring, shown: Any, shelf: gr.HTML) -> None:
+def build(ui: Wiring, shown: Any) -> None:
     pane, timer = ui.pane("count"), gr.Timer(0.5, active=False)
     ui.on([shown, timer.tick], watch, [pane, timer], latest=True)
     ui.on(pane.upload, start, [pane, timer], data=True)
@@ -39,7 +39,7 @@ def stop(visit: Visit) -> tuple[str, gr.Timer]:
 
 def watch(visit: Visit) -> tuple[str, gr.Timer]:
     job = visit.visitor.jobs.get("count")
-    running, results = bool(job and job.running), {}
+    running, results = visit.visitor.running("count"), {}
     if job and not running and job.result is not None:
         folder = job.folder / "counts"
         overlays = sorted((folder / "overlays").iterdir())

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 
 from studio import Latent, Panel, save_table
-from studio.app.bench import TRAITS, State
+from studio.app.bench import TRAITS, State, values_of
 from studio.app.downloads import Command, Download
 from studio.app.grains import Grain, spaced
 from studio.app.markup import ground, render, source
@@ -60,7 +60,8 @@ def move(visit: Visit, action: str, trait: str, value: float) -> str:
         seed = visit.memory["seed"] = visit.memory.get("seed", 100) + 1
         taxon = _taxon(state)
         grain = Grain.sample(visit.lab, seed, taxon if taxon in visit.lab.taxa else None)
-        visit.take_up(visit.visitor.grain(visit.visitor.key_of(grain)))
+        values_of(grain.latent)  # It refuses a sample that shows no grain.
+        visit.take_up(grain)
     else:
         (bench.undo if action == "undo" else bench.reset)()
     return show(visit)

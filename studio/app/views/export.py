@@ -18,7 +18,7 @@ _FORMATS = [("Slides, YOLO", "yolo"), ("Slides, COCO", "coco"), ("Single grains"
 _MOST_SLIDES, _MOST_CROPS, _SHOWN_CROPS = 2000, 20_000, 24
 
 
-def build(ui: Wiring, shown: Any, shelf: gr.HTML) -> None:
+def build(ui: Wiring, shown: Any) -> None:
     with gr.Row(elem_classes="split narrow-first"):
         with gr.Column():
             kind = gr.Radio(_FORMATS, value="yolo", label="What to make")
@@ -97,7 +97,7 @@ def stop(visit: Visit) -> tuple[str, gr.Timer]:
 
 def watch(visit: Visit) -> tuple[str, gr.Timer]:
     job = visit.visitor.jobs.get("export")
-    running = bool(job and job.running)
+    running = visit.visitor.running("export")
     download = job and Download({"synthetic.zip": job.folder / "set.zip"}, job.command)
     page = render("export-status.html", visit=visit, job=job, running=running, download=download)
     return page, gr.Timer(active=running)

@@ -31,7 +31,7 @@ class Grid:
     panels: list[Panel]
 
 
-def build(ui: Wiring, shown: Any, shelf: gr.HTML) -> None:
+def build(ui: Wiring, shown: Any) -> None:
     with gr.Row(elem_classes="split narrow-first"):
         with gr.Column():
             chooser = ui.pane("grid-grain")

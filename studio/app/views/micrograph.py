@@ -52,12 +52,12 @@ class Micrograph:
         return self.picked.picture.calibrated(self.um_per_px) if self.picked else None
 
 
-def build(ui: Wiring, shown: Any, ledge: gr.HTML) -> None:
+def build(ui: Wiring, shown: Any) -> None:
     with gr.Row(elem_classes="split"):
         field, fit = ui.pane("field", "field"), ui.pane("fit")
-    ui.on(shown, show, [field, fit, ledge])
-    ui.on(field.upload, upload, [field, fit, ledge], data=True)
-    ui.on(field.act, act, [field, fit, ledge], data=True)
+    ui.on(shown, show, [field, fit, ui.shelf])
+    ui.on(field.upload, upload, [field, fit, ui.shelf], data=True)
+    ui.on(field.act, act, [field, fit, ui.shelf], data=True)
 
 
 def show(visit: Visit) -> tuple[str, str, str]:

@@ -22,11 +22,11 @@ from studio.app.workspace import Entry, entries, entry
 _SAMPLES, _SCORES = 30, "scores.json"
 
 
-def build(ui: Wiring, shown: Any, ledge: gr.HTML) -> None:
+def build(ui: Wiring, shown: Any) -> None:
     with gr.Row(elem_classes="split narrow-first"):
         choice, report = ui.pane("models"), ui.pane("report")
     timer = gr.Timer(2, active=False)
-    outputs = [choice, report, ledge, timer]
+    outputs = [choice, report, ui.shelf, timer]
     ui.on([shown, timer.tick], show, outputs, latest=True)
     ui.on([choice.act, report.act], act, outputs, data=True)
     ui.on(choice.upload, bring, outputs, data=True)
@@ -119,7 +119,7 @@ def show(visit: Visit) -> tuple[Any, ...]:
     folder, job = lab.model.folder, visitor.jobs.get("score")
     own = {one.key: one for one in entries(visitor.workspace)}
     key = next(key for key, (_, path) in offered.items() if path == folder)
-    scores, running = _scores(lab), bool(job and job.running)
+    scores, running = _scores(lab), visit.visitor.running("score")
     files: dict[str, Any] = {_SCORES: folder / _SCORES} if scores else {}
     if key in own:
         files["my-model.zip"] = lambda to: _pack(folder, to)

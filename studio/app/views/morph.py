@@ -5,8 +5,6 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
 
-import gradio as gr
-
 import studio
 from studio import Latents, Panel, save_table
 from studio.app.bench import TRAITS
@@ -27,7 +25,7 @@ class Morph:
     panels: list[Panel]
 
 
-def build(ui: Wiring, shown: Any, shelf: gr.HTML) -> None:
+def build(ui: Wiring, shown: Any) -> None:
     pane = ui.pane("morph", "scrubber")
     ui.on(shown, show, pane)
     ui.on(pane.act, act, pane, data=True)

@@ -18,7 +18,7 @@ from studio.app.wiring import Wiring
 _NEIGHBOURS = 12
 
 
-def build(ui: Wiring, shown: Any, shelf: gr.HTML) -> None:
+def build(ui: Wiring, shown: Any) -> None:
     with gr.Row(elem_classes="split"):
         chart, there = ui.pane("map", "map"), ui.pane("there")
     ui.on(shown, show, [chart, there])

@@ -14,7 +14,7 @@ from studio.app.wiring import Wiring
 _SAMPLES = 9
 
 
-def build(ui: Wiring, shown: Any, shelf: gr.HTML) -> None:
+def build(ui: Wiring, shown: Any) -> None:
     with gr.Row(elem_classes="split"):
         gallery, detail = ui.pane("gallery", "gallery"), ui.pane("taxon")
     ui.on(shown, lambda visit: _gallery(visit.lab), gallery)

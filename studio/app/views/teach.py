@@ -23,7 +23,7 @@ _FEWEST, _LONGEST_MINUTES = 8, 1440
 _ROWS, _COLUMNS = 4, 12  # Of samples.
 
 
-def build(ui: Wiring, shown: Any, shelf: gr.HTML) -> None:
+def build(ui: Wiring, shown: Any) -> None:
     with gr.Row(elem_classes="split narrow-first"):
         with gr.Column():
             collection = ui.pane("collection")
@@ -102,7 +102,7 @@ def act(visit: Visit, data: dict[str, Any]) -> tuple[str, gr.Timer]:
 
 def watch(visit: Visit) -> tuple[str, gr.Timer]:
     job = visit.visitor.jobs.get("teach")
-    running = bool(job and job.running)
+    running = visit.visitor.running("teach")
     runs = [one for one in entries(visit.visitor.workspace) if one.minutes]
     runs.sort(key=lambda one: not (job and job.folder == one.folder))
     page = render(
