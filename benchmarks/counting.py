@@ -1,4 +1,4 @@
-"""How well grains are found without a pipeline, and how often foreign ones are called unknown.
+"""How well the bundled detector finds grains, and how often foreign ones are called unknown.
 
 python -m benchmarks.counting FIELDS
 
@@ -11,28 +11,30 @@ import time
 from pathlib import Path
 
 import numpy as np
-import torch
-from torchvision.ops import box_iou
 
 import studio
-from palynology.annotations import read_fields
-from palynology.evaluation import evaluate
-from palynology.finding import Detection
+from palynology.evaluation import evaluate, overlaps
 from palynology.images import CORNERS
+from palynology.labels import Detection, Field, Mark
+from palynology.splits import fields_in
+
+
+def pairs_of(folder: Path, fields: list[Field]) -> list[tuple[list[Detection], tuple[Mark, ...]]]:
+    """What `detect` wrote, beside the labels."""
+    found: dict[str, list[Detection]] = {str(field.path): [] for field in fields}
+    for row in studio.read_table(folder / "detections.csv"):
+        x0, y0, x1, y1, confidence = (float(row[name]) for name in (*CORNERS, "confidence"))
+        found[row["file"]].append(Detection((x0, y0, x1, y1), confidence, row["taxon"]))
+    return [(found[str(field.path)], field.marks) for field in fields]
 
 
 def main(source: Path) -> None:
-    fields, rng, clicks = read_fields(source) or [], np.random.default_rng(0), []
+    fields, rng, clicks = fields_in(source), np.random.default_rng(0), []
     with tempfile.TemporaryDirectory() as folder:
         start = time.perf_counter()
         counts = studio.detect([field.path for field in fields], studio.Studio.load(), folder)
         print(f"{(time.perf_counter() - start) / len(fields):.1f} s a field; named {counts}")
-        rows = studio.read_table(Path(folder, "detections.csv"))
-    found: dict[str, list[Detection]] = {str(field.path): [] for field in fields}
-    for row in sorted(rows, key=lambda row: -float(row["confidence"])):
-        x0, y0, x1, y1 = (float(row[corner]) for corner in CORNERS)
-        found[row["file"]].append(Detection((x0, y0, x1, y1), float(row["confidence"]), ""))
-    print(evaluate([(found[str(field.path)], field.marks) for field in fields], 0))
+        print(evaluate(pairs_of(Path(folder), fields), 0))
     for field in fields:
         picture = studio.read_image(field.path)
         for mark in field.marks[::6]:
@@ -41,8 +43,7 @@ def main(source: Path) -> None:
             points = (
                 picked.outline if (picked := studio.pick(picture, (x, y))) else np.zeros((1, 2))
             )
-            boxes = torch.tensor([[*points.min(0), *points.max(0)], mark.box])
-            clicks.append(float(box_iou(boxes[:1], boxes[1:])) >= 0.5)
+            clicks.append(overlaps([(*points.min(0), *points.max(0))], [mark.box]).item() >= 0.5)
     print(f"{sum(clicks)} of {len(clicks)} clicks outline the grain")
 
 

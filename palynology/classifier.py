@@ -40,7 +40,7 @@ class TaxonCNN(nn.Module):
         """N × taxa."""
         batches = (frames[start : start + _BATCH] for start in range(0, len(frames), _BATCH))
         logits = [self(to_tensor(batch).to(device_of(self))) for batch in batches]
-        return torch.cat(logits).softmax(1).cpu().numpy()
+        return torch.cat(logits).float().softmax(1).cpu().numpy()
 
 
 def train_classifier(

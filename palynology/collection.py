@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
 
-from palynology.annotations import read_fields
 from palynology.budget import Report, quiet, track
 from palynology.errors import PollenError, Skip, stop
 from palynology.files import find_images
 from palynology.images import Box, Picture, read_image
+from palynology.labels import read_fields
 from palynology.names import one_spelling
 
 _SPLITS = {"train", "test", "val", "valid", "validation"}

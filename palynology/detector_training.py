@@ -1,144 +1,109 @@
-"""Training the detector with Ultralytics' own trainer.
+"""Training an Ultralytics detector on patches, with its own loss."""
 
-It runs in a process of its own, since it changes global state: seeds, threads and logging.
-"""
+import math
+import threading
+from collections.abc import Mapping, Sequence
 
-import json
-import os
-import subprocess
-import sys
-import tempfile
-import time
-from collections.abc import Sequence
-from pathlib import Path
-from typing import Any
+import numpy as np
+import torch
+from torch import Tensor, nn
 
-from PIL import Image
-
-from palynology.annotations import Field, Mark, write_yolo
-from palynology.budget import Report, track
+from palynology import yolo
+from palynology.budget import Budget, Report, quiet
 from palynology.errors import PollenError
-from palynology.images import read_image
-from palynology.tensors import best_device, save_weights
+from palynology.patches import Patches
+from palynology.tensors import best_device, channels_last, mixed_precision, to_tensor
 
-_SHORTEST_EPOCH = 64  # Images. Few fields are repeated, as every epoch has a fixed cost.
-_PROGRESS = "progress "
+BATCH = 16
+_RATE, _TUNING_RATE, _DECAY = 4e-3, 1.5e-3, 0.05
+_SEEDING = threading.Lock()  # New weights are drawn from the one stream that threads share.
+
+
+def new_detector(layout: str, seed: int, start: Mapping[str, Tensor]) -> yolo.DetectionModel:
+    """With those of the ``start`` weights that fit, which is all but another task's classes."""
+    with _SEEDING, torch.random.fork_rng([]):
+        torch.manual_seed(seed)
+        network = yolo.build(layout)
+    own = network.state_dict()
+    fitting = {
+        name: one for name, one in start.items() if name in own and one.shape == own[name].shape
+    }
+    if start and len(fitting) < 0.85 * len(own):
+        raise PollenError(f"the weights named {layout} belong to another layout")
+    network.load_state_dict(fitting, strict=False)
+    return network
 
 
 def train_detector(
-    fields: Sequence[Field],
-    layout: dict[str, Any],
-    side: int,
-    seconds: float,
+    network: yolo.DetectionModel,
+    sources: Sequence[Patches],
+    budget: Budget,
     seed: int,
-    weights: Path,
-    report: Report,
-) -> None:
-    """Train a detector of one class, ``grain``, and save its weights."""
-    with tempfile.TemporaryDirectory(prefix="pollen-studio-") as scratch:
-        folder = Path(scratch)
-        _write_reduced(fields, folder, side, report)
-        (folder / "layout.yaml").write_text(json.dumps(layout))
-        command = [
-            sys.executable,
-            "-P",
-            "-m",
-            __name__,
-            scratch,
-            str(weights.resolve()),
-            str(side),
-            str(seconds),
-            str(seed),
-        ]
-        private = {
-            name: value for name, value in os.environ.items() if not name.startswith("ULTRALYTICS")
-        }
-        private["PYTHONPATH"] = os.pathsep.join(sys.path)
-        last = ""
-        with subprocess.Popen(
-            command,
-            env=private,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            text=True,
-            errors="replace",
-        ) as worker:
-            try:
-                for line in worker.stdout or ():
-                    if line.startswith(_PROGRESS):
-                        report("Training the detector", float(line.removeprefix(_PROGRESS)))
-                    last = line.strip() or last
-            except BaseException:
-                worker.kill()
-                raise
-        if worker.returncode:
-            raise PollenError(f"the detector's training failed: {last}")
-        report("Training the detector", 1)
+    pretrained: bool = False,
+    report: Report = quiet,
+) -> int:
+    """Every batch is shared equally among the ``sources``. Returns the number of steps."""
+    device, side, rng = best_device(), sources[0].side, np.random.default_rng(seed)
+    channels_last(network).to(device).train().requires_grad_(True)
+    loss_of, weights = yolo.loss_of(network), dict(network.named_parameters())
+    weights = {name: one for name, one in weights.items() if ".dfl." not in name}  # A constant.
+    kernels = [one for one in weights.values() if one.ndim == 4 and min(one.shape[:2]) > 3]
+    rest = [one for one in weights.values() if not any(one is kernel for kernel in kernels)]
+    adam = torch.optim.AdamW(rest, betas=(0.9, 0.99), weight_decay=0, fused=True)
+    momenta, step = [torch.zeros_like(kernel) for kernel in kernels], 0
+    norms = [layer for layer in network.modules() if isinstance(layer, nn.BatchNorm2d)]
+    for step, done in enumerate(budget.steps(BATCH), 1):
+        rate = (_TUNING_RATE if pretrained else _RATE) * min(1, step / 20, 0.01 + 1.5 * (1 - done))
+        for layer in norms:  # Or a short run would end on stale statistics.
+            layer.momentum = max(0.03, 0 if pretrained else 1 / step)
+        patches = [sources[row % len(sources)].draw(side, rng) for row in range(BATCH)]
+        images = (to_tensor([pixels for pixels, _ in patches]).to(device) + 1) / 2
+        with mixed_precision(device):
+            guess = network(images)
+        guess = {name: one.float() if name != "feats" else one for name, one in guess.items()}
+        network.zero_grad()
+        loss_of(guess, _targets([boxes / side for _, boxes in patches], device))[0].sum().backward()
+        nn.utils.clip_grad_norm_(weights.values(), 10, foreach=True)
+        adam.param_groups[0]["lr"] = rate
+        adam.step()
+        _orthogonal_step(kernels, momenta, rate)
+        report("Training the detector", done)
+    report("Training the detector", 1)
+    network.eval().requires_grad_(False)
+    return step
 
 
-def _write_reduced(fields: Sequence[Field], folder: Path, side: int, report: Report) -> None:
-    """Copies at the detector's size, so that no step decodes a large photograph."""
-    reduced, repeats = [], -(-_SHORTEST_EPOCH // len(fields))
-    for split in ("train", "val"):
-        (folder / "images" / split).mkdir(parents=True)
-    for index, field in enumerate(track(fields, "Reading fields", report)):
-        zoom = side / max(field.width, field.height)
-        size = round(field.width * zoom), round(field.height * zoom)
-        image = Image.fromarray(read_image(field.path).pixels).resize(
-            size, Image.Resampling.BILINEAR
-        )
-        marks = tuple(
-            Mark((x0 * zoom, y0 * zoom, x1 * zoom, y1 * zoom), "grain")
-            for x0, y0, x1, y1 in (mark.box for mark in field.marks)
-        )
-        # The trainer insists on validation images. It gets one, and its verdict is not used.
-        for copy, split in enumerate(["train"] * repeats + ["val"] * (index == 0)):
-            reduced.append(Field(folder / "images" / split / f"{index}-{copy}.jpg", *size, marks))
-            image.save(reduced[-1].path, quality=95)
-    write_yolo(folder, reduced, ["grain"])
-
-
-def _work(folder: Path, weights: Path, side: int, seconds: float, seed: int) -> None:
-    from palynology import yolo  # noqa: PLC0415 (only the worker needs Ultralytics' trainer)
-
-    yolo.silence()
-    device = best_device().type
-    batch = 4 if device == "cpu" else 16
-    settings = {
-        "model": str(folder / "layout.yaml"),
-        "data": str(folder / "data.yaml"),
-        "project": str(folder),
-        "device": "0" if device == "cuda" else device,
-        "imgsz": side,
-        "time": seconds / 3600,
-        "seed": seed,
-        "batch": batch,
-        "nbs": batch,  # A short run needs an update after every batch.
-        "optimizer": "AdamW",
-        "lr0": 0.002,
-        "warmup_epochs": 0.01,
-        "warmup_bias_lr": 0.0,
-        "close_mosaic": 0,
-        "flipud": 0.5,
-        "hsv_h": 0.1,
-        # Its check for mixed precision downloads a model.
-        **dict.fromkeys(("amp", "pretrained", "plots", "val", "save", "deterministic"), False),
+def _targets(corners: list[np.ndarray], device: torch.device) -> dict[str, Tensor]:
+    owners = np.repeat(np.arange(len(corners)), [len(one) for one in corners])
+    boxes = np.concatenate(corners)
+    columns = {
+        "batch_idx": owners,
+        "cls": np.zeros(len(boxes)),
+        "bboxes": np.hstack([boxes.mean(1), np.ptp(boxes, axis=1)]),
     }
-    trainer = yolo.DetectionTrainer(overrides=settings)
+    return {
+        name: torch.tensor(one, dtype=torch.float32, device=device) for name, one in columns.items()
+    }
 
-    def tell(_: object) -> None:
-        print(
-            f"{_PROGRESS}{min(0.999, (time.time() - trainer.train_time_start) / seconds)}",
-            flush=True,
+
+@torch.no_grad()
+def _orthogonal_step(kernels: Sequence[Tensor], momenta: Sequence[Tensor], rate: float) -> None:
+    """Muon (Jordan et al. 2024): a step of equal length along every direction of the momentum.
+
+    PyTorch's own takes no convolutions, and computes in bfloat16, which older processors emulate.
+    """
+    for kernel, momentum in zip(kernels, momenta, strict=True):
+        assert kernel.grad is not None
+        momentum.lerp_(kernel.grad, 0.1)
+        step = kernel.grad.lerp(momentum, 0.9).flatten(1)
+        tall = len(step) > step.shape[1]
+        step = (step.T if tall else step) / (step.norm() + 1e-12)
+        with mixed_precision(kernel.device):
+            for _ in range(5):
+                gram = step @ step.T
+                blend = torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315)
+                step = torch.addmm(step, blend, step, beta=3.4445)
+        length = 0.2 * rate * math.sqrt(step.shape[1])
+        kernel.mul_(1 - rate * _DECAY).sub_(
+            (step.T if tall else step).reshape(kernel.shape), alpha=length
         )
-
-    trainer.add_callback("on_train_batch_end", tell)
-    trainer.train()
-    assert trainer.ema is not None
-    save_weights(trainer.ema.ema, weights)
-
-
-if __name__ == "__main__":
-    _work(
-        Path(sys.argv[1]), Path(sys.argv[2]), int(sys.argv[3]), float(sys.argv[4]), int(sys.argv[5])
-    )

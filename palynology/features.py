@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -13,17 +14,17 @@ from palynology.budget import Report, quiet, track
 from palynology.errors import PollenError
 from palynology.images import Floats
 from palynology.stack import Images, digest_of
-from palynology.tensors import best_device, channels_last, to_tensor
+from palynology.tensors import best_device, channels_last, has_bfloat16, to_tensor
 
 INCEPTION = "inception_v3.tv_in1k"
 STANDARD = "standard"  # The TensorFlow Inception weights behind published FIDs.
 DINO = "facebook/dinov2-small"
-_BATCH = 4
+_PIXELS_A_BATCH = 4 * 224**2  # On a CPU.
 Embedding = tuple[nn.Module, Callable[[Tensor], Tensor]]  # The call takes images in 0…1.
 
 
 class Features:
-    def __init__(self, name: str, load: Callable[[str], Embedding]) -> None:
+    def __init__(self, name: str, load: Callable[[str], Embedding], side: int = 224) -> None:
         try:
             network, self._embed = load(name)
         except PollenError:
@@ -33,7 +34,7 @@ class Features:
             raise PollenError(
                 f"cannot load {name}, which is downloaded on first use ({reason})"
             ) from None
-        self.name, self._device = name, best_device()
+        self.name, self._side, self._device = name, side, best_device()
         self._network = channels_last(network).eval().to(self._device)
 
     @classmethod
@@ -42,13 +43,19 @@ class Features:
         return cls(name, _standard if name == STANDARD else _timm)
 
     @classmethod
-    def dino(cls, name: str = DINO) -> "Features":
-        """The class token of a DINO model, by its name on the hub or its folder."""
-        return cls(name, _dino)
+    def dino(cls, name: str = DINO, side: int = 224, quick: bool = False) -> "Features":
+        """The class token of a DINO model, by its name on the hub or its folder.
+
+        ``quick`` is bfloat16 where the hardware has it, which a classifier does not notice.
+        """
+        halved = quick and has_bfloat16(best_device())
+        return cls(
+            name, partial(_dino, side=side, dtype=torch.bfloat16 if halved else torch.float32), side
+        )
 
     @torch.inference_mode()
     def __call__(self, frames: Images, stage: str = "", report: Report = quiet) -> Floats:
-        batch = _BATCH if self._device.type == "cpu" else 64
+        batch = _PIXELS_A_BATCH // self._side**2 if self._device.type == "cpu" else 64
         rows = [
             self._embed((to_tensor(frames[start : start + batch]).to(self._device) + 1) / 2)
             .cpu()
@@ -96,7 +103,7 @@ def _standard(_: str) -> Embedding:
     return network, lambda images: network((images * 255).round().byte().contiguous())[0]
 
 
-def _dino(name: str) -> Embedding:
+def _dino(name: str, side: int, dtype: torch.dtype) -> Embedding:
     from transformers import AutoModel  # noqa: PLC0415
     from transformers.image_utils import (  # noqa: PLC0415
         IMAGENET_DEFAULT_MEAN,
@@ -105,12 +112,16 @@ def _dino(name: str) -> Embedding:
     from transformers.utils import logging  # noqa: PLC0415
 
     logging.disable_progress_bar()
-    network = AutoModel.from_pretrained(name, use_safetensors=True, dtype=torch.float32)
+    load = partial(AutoModel.from_pretrained, name, use_safetensors=True, dtype=dtype)
+    try:
+        network = load(local_files_only=True)  # Or the hub would hear of every use.
+    except OSError:
+        network = load()
 
     def embed(images: Tensor) -> Tensor:
         # The whole image: the usual centre crop would cut the spines off a large grain.
-        images = F.interpolate(images, 224, mode="bicubic", antialias=True).clamp(0, 1)
+        images = F.interpolate(images, side, mode="bicubic", antialias=True).clamp(0, 1)
         images = _standardise(images, tuple(IMAGENET_DEFAULT_MEAN), tuple(IMAGENET_DEFAULT_STD))
-        return network(pixel_values=images).pooler_output
+        return network(pixel_values=images.to(dtype)).pooler_output.float()
 
     return network, embed

@@ -3,6 +3,7 @@
 import json
 import math
 import warnings
+import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
@@ -59,7 +60,7 @@ class Picture:
         note = {"kind": self.kind, "model": self.model_id, "scale": asdict(self.scale)}
         metadata = PngImagePlugin.PngInfo()
         metadata.add_text(METADATA_KEY, json.dumps(note))
-        Image.fromarray(self.pixels).save(path, pnginfo=metadata, compress_level=3)
+        Image.fromarray(self.pixels).save(path, pnginfo=metadata, compress_type=zlib.Z_RLE)
 
     def _repr_png_(self) -> bytes | None:
         return Image.fromarray(self.pixels)._repr_png_()
@@ -83,6 +84,16 @@ def image_size(path: Path) -> tuple[int, int]:
         with Image.open(path) as image:
             sideways = image.getexif().get(ExifTags.Base.Orientation, 1) > 4
             return (image.height, image.width) if sideways else image.size
+
+
+def is_real(path: Path) -> bool:
+    """Whether an image is not one that a generator drew, by its header alone."""
+    with _reading(path):
+        if _is_tiff(path):
+            return True
+        with Image.open(path) as image:
+            note = json.loads(image.info.get(METADATA_KEY, "{}"))
+            return bool(note.get("kind", "real") == "real")
 
 
 def _is_tiff(path: AnyPath) -> bool:
@@ -160,6 +171,18 @@ def to_eight_bits(values: NDArray[np.generic]) -> Pixels:
 def to_pixels(levels: Floats) -> Pixels:
     """Round and clip levels of about 0 to 255."""
     return np.asarray(levels.round().clip(0, 255), dtype=np.uint8)
+
+
+def has_surround(pixels: Pixels) -> bool:
+    """Whether the corners are black, as they are in a dark field or around an eyepiece's view."""
+    return bool(np.median(pixels[[0, -1]][:, [0, -1]]) <= 30)
+
+
+def resized(pixels: np.ndarray, zoom: float) -> Pixels:
+    """Colour or grey, without aliasing."""
+    size = [max(1, round(extent * zoom)) for extent in pixels.shape[1::-1]]
+    image = Image.fromarray(pixels)
+    return np.asarray(image.resize((size[0], size[1]), Image.Resampling.HAMMING, reducing_gap=2))
 
 
 def contact_sheet(tiles: Sequence[Pixels] | Pixels, columns: int) -> Image.Image:

@@ -1,10 +1,13 @@
 """Outlines as pixels."""
 
 import numpy as np
+from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 from scipy.ndimage import distance_transform_edt
 
 from palynology.images import Floats
+
+Mask = NDArray[np.bool_]
 
 
 def distance_outside(points: Floats, size: int) -> Floats:

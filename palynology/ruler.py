@@ -11,12 +11,12 @@ import torch
 import torch.nn.functional as F
 from contourpy import contour_generator
 
-from palynology.images import Box, Floats, Picture, Pixels
+from palynology.images import Box, Floats, Picture, Pixels, has_surround
 from palynology.masks import ramp
 from palynology.outline import Outline
 from palynology.outliner import VIEW, Outliner, exposure, normalise
 from palynology.scale import Scale, Unit
-from palynology.tensors import load_weights
+from palynology.tensors import fold_norms, load_weights
 from palynology.windows import Window
 
 _MARGIN = 1.12  # The closest look leaves this much room around the grain's reach.
@@ -109,20 +109,36 @@ def find_outline(pixels: Pixels, box: Box | None = None) -> Outline | None:
 
 
 def sight(pixels: Pixels, box: Box | None = None) -> tuple[Outline, float] | None:
-    """The outline, and the mean probability inside it.
-
-    The network looks again until the grain fills its view, so that it sees every grain at the
-    same magnification, however large the grain or the image.
-    """
+    """The outline, and the mean probability inside it."""
     x0, y0, x1, y1 = box or (0, 0, pixels.shape[1], pixels.shape[0])
     window = Window((x0 + x1) / 2, (y0 + y1) / 2, _MARGIN * max(x1 - x0, y1 - y0), VIEW)
+    return _settle(pixels, window, rough=True)
+
+
+def outline_frame(frame: Pixels) -> Outline | None:
+    """For a grain on a plain ground, which shows where to look, and so mostly saves a look."""
+    contrast = np.abs(frame[::2, ::2] - frame[3, 3].astype(np.int16)).max(2)
+    places = 2 * np.argwhere(contrast > max(6, 0.25 * contrast.max()))[:, ::-1] + 0.5
+    if len(places) < _SMALLEST_GRAIN_PX:
+        return None
+    x, y = middle = (places.min(0) + places.max(0)) / 2
+    window = Window(x, y, 2 * _MARGIN * np.hypot(*(places - middle).T).max(), VIEW)
+    seen = _settle(frame, window, rough=False)
+    return seen[0] if seen else None
+
+
+def _settle(pixels: Pixels, window: Window, rough: bool) -> tuple[Outline, float] | None:
+    """The network looks again until the grain fills its view.
+
+    So it sees every grain at the same magnification, however large the grain or the image.
+    """
     for look in range(4):
         seen = _look(pixels, window)
         if seen is None:
             return None
         outline, certainty = seen
         closer = Window(outline.centre[0], outline.centre[1], 2 * _MARGIN * outline.reach, VIEW)
-        if look and abs(math.log(closer.side / window.side)) < 0.06:
+        if (look or not rough) and abs(math.log(closer.side / window.side)) < 0.06:
             break
         window = closer
     if certainty < _SURE or outline.diameter < _SMALLEST_GRAIN_PX or _is_eyepiece(pixels, outline):
@@ -132,7 +148,7 @@ def sight(pixels: Pixels, box: Box | None = None) -> tuple[Outline, float] | Non
 
 def _is_eyepiece(pixels: Pixels, outline: Outline) -> bool:
     """A whole field of view: a large, evenly lit disc on black, with small things lying in it."""
-    if outline.diameter < _SMALLEST_EYEPIECE_PX or np.median(pixels[[0, -1]][:, [0, -1]]) > 30:
+    if outline.diameter < _SMALLEST_EYEPIECE_PX or not has_surround(pixels):
         return False
     x, y = outline.centre
     middle = Window(x, y, 0.62 * outline.diameter, VIEW).cut(pixels)
@@ -154,7 +170,7 @@ def _look(pixels: Pixels, window: Window) -> tuple[Outline, float] | None:
     inside = window.depth(pixels) > 0
     view = torch.from_numpy(normalise(window.cut(pixels), inside))
     with torch.no_grad():
-        chance = _outliner()(view[None].permute(0, 3, 1, 2))[0].sigmoid().numpy() * inside
+        chance = _outliner()(view[None].permute(0, 3, 1, 2))[0].float().sigmoid().numpy() * inside
     if chance.max() <= 0.5:
         return None
     # The border of zeros closes every curve; it also shifts indices to half a pixel past centres.
@@ -176,4 +192,4 @@ def _certainty(chance: Floats) -> float:
 def _outliner() -> Outliner:
     network = Outliner()
     load_weights(network, Path(__file__).parent / "weights" / "outliner.safetensors")
-    return network
+    return fold_norms(network)

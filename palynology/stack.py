@@ -1,7 +1,8 @@
-"""Many images of one size, in a scratch file, so that memory does not grow with their number."""
+"""Many images in a scratch file, so that memory does not grow with their number."""
 
 import hashlib
 import tempfile
+import threading
 import weakref
 from collections.abc import Iterable, Iterator
 
@@ -12,33 +13,41 @@ from palynology.images import Pixels
 
 
 class Stack:
-    """Indexed like an N × side × side × RGB array.
+    """Indexed like an N × height × width × RGB array, if the images are of one size.
 
     It is no memory map: that keeps what it has read, and crashes the process on a full disk.
     """
 
-    def __init__(self, side: int, images: Iterable[Pixels]) -> None:
-        self._shape, self._count = (side, side, 3), 0
+    def __init__(self, images: Iterable[Pixels] = ()) -> None:
+        self._places: list[tuple[int, tuple[int, ...]]] = []
         self._file = tempfile.TemporaryFile()  # noqa: SIM115 (it lives as long as the stack)
+        self._turn = threading.Lock()
         weakref.finalize(self, self._file.raw.close)
         for image in images:
-            self._file.write(image.tobytes())
-            self._count += 1
+            self.append(image)
+
+    def append(self, image: Pixels) -> None:
+        self._places.append((self._file.seek(0, 2), image.shape))
+        self._file.write(image.tobytes())
         self._file.flush()
 
+    def one(self, row: int) -> Pixels:
+        start, shape = self._places[row]
+        image = np.empty(shape, np.uint8)
+        with self._turn:
+            self._file.seek(start)
+            self._file.readinto(image.data)
+        return image
+
     def __len__(self) -> int:
-        return self._count
+        return len(self._places)
 
     def __iter__(self) -> Iterator[Pixels]:
-        return (self[[row]][0] for row in range(self._count))
+        return map(self.one, range(len(self)))
 
     def __getitem__(self, rows: slice | list[int] | NDArray[np.integer]) -> Pixels:
-        chosen = range(self._count)[rows] if isinstance(rows, slice) else rows
-        images = np.empty((len(chosen), *self._shape), np.uint8)
-        for image, row in zip(images, chosen, strict=True):
-            self._file.seek(int(row) * image.nbytes)
-            self._file.readinto(image.data)
-        return images
+        chosen = range(len(self))[rows] if isinstance(rows, slice) else rows
+        return np.stack([self.one(row) for row in chosen])
 
 
 Images = Stack | Pixels

@@ -4,7 +4,9 @@ import csv
 import io
 import math
 import re
+import tempfile
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain
 from pathlib import Path
 
 from palynology.errors import PollenError
@@ -18,11 +20,16 @@ _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
 
 def write_table(path: Path, columns: Sequence[str], rows: Iterable[Row]) -> None:
     """Missing values stay blank. Text that a spreadsheet would run gets a leading apostrophe."""
-    cells = [[_cell(row.get(column)) for column in columns] for row in rows]
-    # Excel needs a byte-order mark to read accents; plain ASCII goes without, for scripts' sake.
-    plain = all(cell.isascii() for line in cells for cell in line)
-    with path.open("w", newline="", encoding="utf-8" if plain else "utf-8-sig") as file:
-        csv.writer(file).writerows([columns, *cells])
+    with tempfile.SpooledTemporaryFile(2**20, "w+", newline="", encoding="utf-8") as draft:
+        cells = ([_cell(row.get(column)) for column in columns] for row in rows)
+        for line in chain([columns], cells):  # One by one, or the draft would stay in memory.
+            csv.writer(draft).writerow(line)
+        draft.seek(0)
+        # Excel needs a byte-order mark to read accents; ASCII goes without, for scripts' sake.
+        plain = all(line.isascii() for line in draft)
+        draft.seek(0)
+        with path.open("w", newline="", encoding="utf-8" if plain else "utf-8-sig") as file:
+            file.writelines(draft)
 
 
 def read_table(path: AnyPath) -> list[dict[str, str]]:

@@ -1,8 +1,11 @@
 """Pixels to tensors and back, the choice of device, and weights on disk."""
 
-from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+import copy
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
+from threading import Event
 from typing import TypeVar
 
 import numpy as np
@@ -10,12 +13,14 @@ import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save
 from torch import Tensor, nn
+from torch.nn.utils import fuse_conv_bn_eval
 
 from palynology.errors import PollenError
 from palynology.images import Floats, Pixels
 
 T = TypeVar("T")
 R = TypeVar("R")
+Network = TypeVar("Network", bound=nn.Module)
 
 
 def to_tensor(pixels: Pixels | Sequence[Pixels] | Tensor) -> Tensor:
@@ -43,24 +48,46 @@ def training_device(name: str | None = None) -> torch.device:
     return torch.device(name or usable[0])
 
 
-def mixed_precision(device: torch.device) -> torch.autocast:
-    """bfloat16 where the hardware computes it natively; emulating it is slower than float32."""
+def has_bfloat16(device: torch.device) -> bool:
+    """Whether the hardware computes it natively; emulating it is slower than float32."""
     if device.type == "cuda":
-        native = torch.cuda.is_bf16_supported(including_emulation=False)
-    else:
-        native = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
-    return torch.autocast(device.type, torch.bfloat16, enabled=native, cache_enabled=False)
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+
+
+def mixed_precision(device: torch.device) -> torch.autocast:
+    return torch.autocast(device.type, torch.bfloat16, has_bfloat16(device), cache_enabled=False)
 
 
 def on_each_core(work: Callable[[T], R], items: Sequence[T], device: torch.device) -> list[R]:
     """``work`` of every item. On a CPU, an item for each core beats all cores on each item."""
-    threads = torch.get_num_threads()
-    if device.type != "cpu" or not 1 < threads <= len(items):
+    if device.type != "cpu" or not 1 < torch.get_num_threads() <= len(items):
         return [work(item) for item in items]
+    return list(in_parallel(work, items))
+
+
+def in_parallel(
+    work: Callable[[T], R], items: Iterable[T], most: int = 64, ended: Event | None = None
+) -> Iterator[R]:
+    """In order, each item on one core unless that makes over ``most`` at once; and few ahead.
+
+    Work that has begun is waited for, so long work should give up once ``ended`` is set.
+    """
+    threads, begun = torch.get_num_threads(), deque[Future[R]]()
+    lanes = min(threads, most)
+    pool = ThreadPoolExecutor(
+        lanes, initializer=torch.set_num_threads, initargs=(threads // lanes,)
+    )
     try:
-        with ThreadPoolExecutor(threads, initializer=torch.set_num_threads, initargs=(1,)) as pool:
-            return list(pool.map(work, items))
+        for item in items:
+            begun.append(pool.submit(work, item))
+            if len(begun) > 2 * lanes:
+                yield begun.popleft().result()
+        while begun:
+            yield begun.popleft().result()
     finally:
+        (ended or Event()).set()
+        pool.shutdown(cancel_futures=True)
         torch.set_num_threads(threads)  # The workers' setting is also the default for new threads.
 
 
@@ -112,7 +139,17 @@ def load_weights(network: nn.Module, path: Path) -> None:
     channels_last(network).eval().requires_grad_(False)
 
 
-def channels_last(network: nn.Module) -> nn.Module:
+def fold_norms(network: Network) -> Network:
+    """A copy for inference, with each batch normalisation folded into the convolution before it."""
+    twin = copy.deepcopy(network).eval()
+    for unit in [module for module in twin.modules() if isinstance(module, nn.Sequential)]:
+        match list(unit):
+            case [nn.Conv2d() as conv, nn.BatchNorm2d() as norm, *_]:
+                unit[0], unit[1] = fuse_conv_bn_eval(conv, norm), nn.Identity()
+    return channels_last(twin).requires_grad_(False)
+
+
+def channels_last(network: Network) -> Network:
     """Store convolution weights in the layout that the fast kernels use."""
     for weight in network.parameters():
         if weight.ndim == 4:

@@ -1,11 +1,8 @@
 """ResNet-18 through its third stage, the pretrained eye that the other networks build on."""
 
-import copy
-
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
-from torch.nn.utils import fuse_conv_bn_eval
 
 from palynology.winograd import Conv3x3
 
@@ -58,12 +55,3 @@ class Trunk(nn.Module):
         edges = F.relu(self.stem((images - self.mean) / self.std))
         x = F.max_pool2d(edges, 3, 2, 1)
         return [edges, *[x := stage(x) for stage in self.stages]]
-
-    def frozen(self) -> "Trunk":
-        """A copy for fixed features, with batch normalisation folded into the convolutions."""
-        twin = copy.deepcopy(self).eval()
-        for unit in [module for module in twin.modules() if isinstance(module, _Unit)]:
-            conv, norm = unit
-            assert isinstance(conv, nn.Conv2d) and isinstance(norm, nn.BatchNorm2d)
-            unit[0], unit[1] = fuse_conv_bn_eval(conv, norm), nn.Identity()
-        return twin.requires_grad_(False)

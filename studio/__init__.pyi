@@ -12,11 +12,11 @@ from .batches import save_table as save_table
 from .batches import vector_from_table as vector_from_table
 from .building import train as train
 from .charts import save_morphospace as save_morphospace
+from .counting import Trap as Trap
 from .counting import detect as detect
 from .datasets import list_collection as list_collection
 from .datasets import prepare as prepare
 from .datasets import taxon_folders as taxon_folders
-from .detection import retrain as retrain
 from .figures import save_cells as save_cells
 from .figures import save_fit as save_fit
 from .figures import save_grid as save_grid
@@ -30,11 +30,13 @@ from .latents import Latents as Latents
 from .morphospace import Morphospace as Morphospace
 from .picking import Picked as Picked
 from .picking import pick as pick
+from .proving import prove as prove
 from .references import Reference as Reference
 from .results import Edit as Edit
 from .results import Naming as Naming
 from .results import Panel as Panel
 from .results import Projection as Projection
+from .retraining import retrain as retrain
 from .scorecard import Scores as Scores
 from .scoring import score as score
-from .synthetic import export as export
+from .sets.exporting import export as export

@@ -15,6 +15,7 @@ from palynology.checkpoints import Checkpoint
 from palynology.classifier import train_classifier
 from palynology.errors import PollenError, Skip, stop
 from palynology.files import AnyPath
+from palynology.repeats import Seen
 from palynology.stack import digest_of, spaced
 from palynology.tensors import save_arrays, save_weights, to_tensor, training_device
 from palynology.trunk import Trunk
@@ -24,6 +25,7 @@ from studio.model import Card, Model, generator_id, weights_path
 from studio.outputs import new_folder
 from studio.references import save_references
 from training import loop
+from training.copies import Prints
 from training.dataset import Frames
 from training.generator import Architecture
 from training.trainer import Networks, Recipe, Trainer
@@ -70,7 +72,7 @@ def train(
     like = parent.card.framing.resolution if parent else resolution
     with (
         joined() as workers,
-        new_folder(output, overwrite, [source], resumable=True)
+        new_folder(output, overwrite, [source], resumes="")
         if workers.leads
         else nullcontext(Path(output)) as folder,
     ):
@@ -126,6 +128,7 @@ def train(
         )
         samples = int(min(3000, max(48, min(budget.seconds, budget.images / 10))))
         card.save(folder)
+        (frames.seen + Seen.read(base.folder) if parent else frames.seen).save(folder)
         return finish(folder, frames, samples, lessons, report, inherited)
 
 
@@ -166,9 +169,17 @@ def finish(
         directions = replace(directions, guides=taught[1])
     save_arrays(asdict(directions), weights_path(folder, "vectors"))
     model = Model(folder)
+    save_prints(model, frames)
     save_atlas(model, table, frames, report)
     save_references(model, frames, samples / 2 if steps is None else steps, report)
     return card
+
+
+def save_prints(model: Model, frames: Frames) -> None:
+    prints = {
+        f"{model.card.id}.{name}": one for name, one in asdict(Prints.of(frames.pixels)).items()
+    }
+    save_arrays(prints, weights_path(model.folder, "prints"), np.float16)
 
 
 def _taught(parent: Model | None) -> Taught | None:

@@ -1,42 +1,33 @@
 """Finding, naming and counting the grains in photographs of slides."""
 
+import warnings
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 
-from PIL import Image, ImageDraw
-
 from palynology.budget import Report, quiet
 from palynology.collection import Specimen, with_pictures
+from palynology.detector import BUNDLED_THRESHOLD, Detector, check_threshold
 from palynology.errors import Skip, stop
 from palynology.files import AnyPath, find_images, unique_stems
-from palynology.finding import Detection, Search
-from palynology.images import CORNERS, Picture, Pixels
+from palynology.images import CORNERS, Picture
+from palynology.labels import Detection
+from palynology.pipeline import Pipeline
+from palynology.ruler import find_outline
 from palynology.tables import write_table
+from palynology.tallies import GRAINS_FOR_CLASSES, LEAST_READ, Trap, tally
+from palynology.tensors import in_parallel
 from studio.api import Studio
 from studio.naming import names_of
 from studio.outputs import new_folder
+from studio.overlays import overlay
 from studio.results import UNKNOWN
 
-
-def _finder(pipeline: AnyPath | Studio) -> Callable[[Picture], Sequence[Detection]]:
-    if isinstance(pipeline, Studio):
-        return partial(_outline_and_name, pipeline)
-    from palynology.pipeline import Pipeline  # noqa: PLC0415 (Ultralytics is slow to import)
-
-    trained = Pipeline(Path(pipeline))
-    return lambda picture: trained.detect(picture.pixels)
-
-
-def _outline_and_name(lab: Studio, picture: Picture) -> list[Detection]:
-    found = []
-    for seen in Search(picture.pixels).everywhere():
-        names = names_of(lab.model, picture, seen.outline) if lab.model.card.cnn_taxa else ()
-        taxon = names[0].taxon if names and names[0].sure else UNKNOWN
-        found.append(Detection(seen.box, seen.certainty, taxon))
-    return found
+_MOST_AT_ONCE = 4  # Photographs, which are large.
+_DETECTIONS = ("file", *CORNERS, "confidence", "taxon", "taxon_confidence")
+_SHARES = ("taxon", "count", "share", "share_low", "share_high")
+_IN_AIR = ("per_m3", "per_m3_low", "per_m3_high")
 
 
 def detect(
@@ -44,53 +35,79 @@ def detect(
     pipeline: AnyPath | Studio,
     output: AnyPath,
     *,
+    threshold: float | None = None,
+    honey: bool = False,
+    trap: Trap | None = None,
     overwrite: bool = False,
     report: Report = quiet,
     skip: Skip = stop,
 ) -> dict[str, int]:
-    """Write ``detections.csv``, ``counts.csv`` and overlays, and return the count of each taxon.
+    """Write tables and overlays, and return the count of each taxon.
 
-    Given a `Studio` in place of a pipeline, the ruler finds the grains and its CNN names them.
+    Given a `Studio` in place of a pipeline, the bundled detector finds the grains and its CNN names
+    them. ``summary.csv`` takes all the images as one sample, of honey or from a ``trap``.
     """
-    stems, find = unique_stems(find_images(images)), _finder(pipeline)
-    rows, counts, totals = [], [], Counter[str]()
+    check_threshold(threshold)
+    stems, rows, counts, totals = unique_stems(find_images(images)), [], [], Counter[str]()
     with new_folder(output, overwrite, stems) as folder:
+        find = _finder(pipeline, threshold)
         (folder / "overlays").mkdir()
-        for specimen, picture in with_pictures(
-            [Specimen(path) for path in stems], "Detecting", None, report, skip
-        ):
-            found, file = find(picture), str(specimen.path)
-            rows += [
-                {"file": file, **dict(zip(CORNERS, grain.box, strict=True)), **asdict(grain)}
-                for grain in found
-            ]
-            here = Counter(grain.taxon for grain in found)
-            counts += [
-                {"file": file, "taxon": taxon, "count": count}
-                for taxon, count in sorted(here.items()) or [("", 0)]
-            ]
-            totals += here
-            _overlay(picture.pixels, found).save(
-                folder / "overlays" / f"{stems[specimen.path]}.jpg", quality=88
+
+        def examine(read: tuple[Specimen, Picture]) -> tuple[Path, list[Detection]]:
+            path, picture = read[0].path, read[1]
+            found = find(picture)
+            overlay(picture.pixels, found).save(
+                folder / "overlays" / f"{stems[path]}.jpg", quality=88
             )
-        write_table(folder / "detections.csv", ("file", *CORNERS, "confidence", "taxon"), rows)
-        write_table(folder / "counts.csv", ("file", "taxon", "count"), counts)
+            return path, found
+
+        pictures = with_pictures(
+            [Specimen(path) for path in stems], "Detecting", None, report, skip
+        )
+        for path, found in (
+            in_parallel(examine, pictures, _MOST_AT_ONCE)
+            if len(stems) > 1
+            else map(examine, pictures)
+        ):
+            file = {"file": str(path)}
+            rows += [file | dict(zip(CORNERS, one.box, strict=True)) | vars(one) for one in found]
+            here = Counter(sorted(grain.taxon for grain in found))
+            counts += [file | row for row in tally(here) or [{"count": 0}]]
+            totals += here
+        write_table(folder / "detections.csv", _DETECTIONS, rows)
+        write_table(folder / "counts.csv", ("file", *_SHARES), counts)
+        summary = tally(dict(totals.most_common()), trap)
+        summary = [
+            row | {"frequency_class": None} if row["taxon"] == UNKNOWN else row for row in summary
+        ]
+        columns = _SHARES + ("frequency_class",) * honey + _IN_AIR * bool(trap)
+        write_table(folder / "summary.csv", columns, summary)
+    if honey and totals.total() < GRAINS_FOR_CLASSES:
+        note = f"frequency classes need {GRAINS_FOR_CLASSES} grains, not {totals.total()}"
+        warnings.warn(note, stacklevel=2)
+    if trap and trap.share_read < LEAST_READ:
+        note = f"{trap.share_read:.1%} of the tape was read; the standard asks for {LEAST_READ:.0%}"
+        warnings.warn(note, stacklevel=2)
     return dict(totals.most_common())
 
 
-def _overlay(pixels: Pixels, found: Sequence[Detection]) -> Image.Image:
-    image = Image.fromarray(pixels)
-    pen, line = ImageDraw.Draw(image), max(1, round(max(image.size) / 800))
-    for grain in found:
-        pen.rectangle(grain.box, outline="#00e676", width=line)
-    for grain in found:
-        pen.text(
-            grain.box[:2],
-            grain.taxon,
-            "white",
-            anchor="lb",
-            font_size=8 * line + 2,
-            stroke_width=line,
-            stroke_fill="black",
-        )
-    return image
+def _finder(
+    pipeline: AnyPath | Studio, threshold: float | None
+) -> Callable[[Picture], list[Detection]]:
+    if isinstance(pipeline, Studio):
+        return partial(_find_and_name, Detector.bundled(), pipeline, threshold or BUNDLED_THRESHOLD)
+    trained = Pipeline(Path(pipeline))
+    return lambda picture: trained.detect(picture.pixels, threshold)
+
+
+def _find_and_name(
+    detector: Detector, lab: Studio, threshold: float, picture: Picture
+) -> list[Detection]:
+    found = []
+    for x0, y0, x1, y1, confidence in detector.find(picture.pixels, threshold).tolist():
+        box, taxon, chance = (x0, y0, x1, y1), UNKNOWN, None
+        if lab.model.card.cnn_taxa:
+            best = names_of(lab.model, picture, find_outline(picture.pixels, box))[0]
+            taxon, chance = (best.taxon, best.confidence) if best.sure else (UNKNOWN, None)
+        found.append(Detection(box, confidence, taxon, chance))
+    return found

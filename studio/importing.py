@@ -13,17 +13,19 @@ from palynology.classifier import train_classifier
 from palynology.errors import PollenError, Skip, stop
 from palynology.files import AnyPath
 from palynology.names import taxon_key
+from palynology.repeats import Seen
 from palynology.scale import Scale
 from palynology.tensors import (
     best_device,
     channels_last,
+    fold_norms,
     save_arrays,
     save_weights,
     training_device,
 )
 from palynology.trunk import Trunk
 from studio.atlas import save_atlas
-from studio.building import cnn_budget, save_parts
+from studio.building import cnn_budget, save_parts, save_prints
 from studio.datasets import frames_of
 from studio.model import Card, Model, generator_id, weights_path
 from studio.outputs import new_folder
@@ -90,7 +92,7 @@ def import_snapshot(
                 frames.pixels, frames.labels, trunk, lessons, report, device=training_device()
             )
             save_parts(folder, {"cnn": cnn})
-        encoder = learn_encoder(generator, trunk.frozen(), samples, report)
+        encoder = learn_encoder(generator, fold_norms(trunk), samples, report)
         save_parts(folder, {"encoder": encoder, "trunk": trunk})
         counts = {name: known[name] if set(names) == set(known) else 1 for name in names}
         card = Card(
@@ -100,6 +102,9 @@ def import_snapshot(
         model = Model(folder)
         save_atlas(model, table, frames, report)
         if frames:
+            save_prints(model, frames)
+            # Its maker may have shown it other images too.
+            (frames.seen + Seen(complete=False)).save(folder)
             save_references(model, frames, samples / 2, report)
     return card
 

@@ -5,12 +5,11 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, fields
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import nn
 
 from palynology.classifier import TaxonCNN
 from palynology.documents import read_document, write_document
@@ -18,9 +17,10 @@ from palynology.errors import PollenError
 from palynology.files import AnyPath
 from palynology.images import Floats, Pixels
 from palynology.names import find_taxon
-from palynology.tensors import best_device, channels_last, load_weights, read_arrays
+from palynology.tensors import Network, best_device, fold_norms, load_weights, read_arrays
 from palynology.trunk import Trunk
 from projector.fitting import Projector
+from training.copies import Prints
 from training.drawing import draw
 from training.encoder import Encoder
 from training.framing import Framing
@@ -34,7 +34,6 @@ BUNDLED = Path(__file__).parent / "bundled"
 MAX_SEED = 2**32 - 1
 _FORMAT = 3
 _STAND_IN_SAMPLES = 300
-Network = TypeVar("Network", bound=nn.Module)
 
 
 @dataclass(frozen=True)
@@ -107,9 +106,7 @@ class Model:
 
     @cached_property
     def trunk(self) -> Trunk:
-        trunk = self.load(Trunk(), "trunk").frozen()
-        channels_last(trunk)
-        return trunk
+        return fold_norms(self.load(Trunk(), "trunk"))
 
     @cached_property
     def cnn(self) -> TaxonCNN:
@@ -144,6 +141,16 @@ class Model:
     def real_grains(self) -> Table:
         """Their traits, labels and places on the axes; empty if the model does not know them."""
         return self._atlas("real")
+
+    @cached_property
+    def prints(self) -> Prints | None:
+        """Of the training frames, if the model was made from frames and kept these."""
+        stored = self.optional("prints")
+        return (
+            Prints(**{name: one.astype(np.float32) for name, one in stored.items()})
+            if stored
+            else None
+        )
 
     def optional(self, part: str, prefix: str = "") -> Table:
         """This generator's arrays in a file that a model need not have."""

@@ -13,7 +13,7 @@ STILLS = (".png", ".svg", ".pdf")
 FIGURES = (*STILLS, ".gif")
 IN_PROGRESS = "in-progress"
 _MARKER = ".pollen-studio"
-_CHECKPOINTS = "checkpoint*.safetensors"
+_CHECKPOINTS = "checkpoint*"
 
 
 def check_suffix(path: AnyPath, allowed: Sequence[str]) -> None:
@@ -23,12 +23,13 @@ def check_suffix(path: AnyPath, allowed: Sequence[str]) -> None:
 
 @contextmanager
 def new_folder(
-    target: AnyPath, overwrite: bool, inputs: Iterable[AnyPath] = (), resumable: bool = False
+    target: AnyPath, overwrite: bool, inputs: Iterable[AnyPath] = (), resumes: str | None = None
 ) -> Iterator[Path]:
     """Yields a folder whose contents move into ``target`` when the work has succeeded.
 
     Overwriting replaces only entries of the same names, and never one of the ``inputs``.
-    The work of a ``resumable`` command stays after a failure, for the next attempt.
+    Work with a checkpoint stays after a failure, for an attempt that ``resumes`` the same thing.
+    That text describes it; training's is blank, as its checkpoints know what they belong to.
     """
     target, existed = Path(target), Path(target).exists()
     draft = target / IN_PROGRESS
@@ -45,12 +46,16 @@ def new_folder(
         and any(entry != draft and not entry.name.startswith(".") for entry in target.iterdir())
     ):
         raise PollenError(f"{target}: is not empty; choose another folder, or add --overwrite")
-    if not resumable:
-        if any(draft.glob(_CHECKPOINTS)):
-            raise PollenError(f"{target}: holds an unfinished training run; choose another folder")
+    begun = (draft / _MARKER).read_text() if draft.exists() else None
+    if begun is None or begun != resumes:
+        if any(draft.glob(_CHECKPOINTS)) and not (overwrite and begun):
+            raise PollenError(
+                f"{target}: holds an unfinished run with other settings; "
+                f"repeat its command, or {'add --overwrite' if begun else 'choose another folder'}"
+            )
         shutil.rmtree(draft, ignore_errors=True)
-    draft.mkdir(parents=True, exist_ok=True)
-    (draft / _MARKER).touch()
+        draft.mkdir(parents=True)
+        (draft / _MARKER).write_text(resumes or "")
     try:
         yield draft
         _publish(draft, target, inputs)

@@ -1,16 +1,13 @@
 """A model's scores, as data, as text and as a page that needs no other file."""
 
-import base64
-import io
 import json
 from dataclasses import dataclass
 from pathlib import Path
 
-import jinja2
-
 from palynology.errors import PollenError
 from palynology.files import AnyPath
 from palynology.images import Pixels, contact_sheet
+from studio.reports.pages import embedded, write_page
 from training.comparison import Figure
 
 _TITLES = {
@@ -157,14 +154,10 @@ def _text(name: str, value: float | None) -> str:
 def write_report(
     path: Path, scores: Scores, samples: Pixels, suspects: Pixels, originals: Pixels
 ) -> None:
-    def sheet(tiles: list[Pixels], columns: int) -> str:
-        contact_sheet(tiles, columns).save(data := io.BytesIO(), "PNG")
-        return "data:image/png;base64," + base64.b64encode(data.getvalue()).decode()
-
-    source = Path(__file__).with_suffix(".html").read_text("utf-8")
-    page = jinja2.Template(source, autoescape=True, undefined=jinja2.StrictUndefined).render(
+    write_page(
+        path,
+        "scores.html",
         scores=scores,
-        samples=sheet(list(samples), 12),
-        pairs=sheet([*suspects, *originals], len(suspects)),
+        samples=embedded(contact_sheet(samples, 12)),
+        pairs=embedded(contact_sheet([*suspects, *originals], len(suspects))),
     )
-    path.write_text(page, "utf-8")

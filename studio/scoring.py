@@ -56,7 +56,7 @@ def score(
             raise PollenError(f"{real}: scoring needs two grains or more")
         eyes = Features.inception(network), Features.dino(dino)
         count = samples or min(2000, 500 * math.ceil(len(frames.pixels) / 500))
-        drawn = Stack(law.resolution, _samples(model, count, report))
+        drawn = Stack(_samples(model, count, report))
         spelling = one_spelling([*model.card.cnn_taxa, *model.taxa, *frames.taxa])
 
         def group(what: str, images: Stack, taxa: list[str], labels: list[int]) -> Group:

@@ -9,6 +9,7 @@ import torch
 import transformers
 from timm.models._hub import save_for_hf
 
+from palynology.labels import coco
 from studio import Studio
 from studio.cli import main
 from tests import shapes
@@ -62,6 +63,17 @@ def eyes(tmp_path_factory):
     model = transformers.Dinov2Model(transformers.Dinov2Config(layerscale_value=10.0, **shape))
     model.save_pretrained(folder / "dino")
     return "--network", f"local-dir:{folder / 'net'}", "--dino", folder / "dino"
+
+
+@pytest.fixture(scope="session")
+def fields(tmp_path_factory):
+    """Labelled fields of two drawn taxa: twelve to train on, and three to test on."""
+    folder = tmp_path_factory.mktemp("fields")
+    for split, seeds in (("train", range(12)), ("test", range(12, 15))):
+        (folder / split).mkdir()
+        made = [shapes.labelled_field(folder / split / f"{seed}.png", seed) for seed in seeds]
+        coco.write(folder / split, made, list(shapes.TAXA))
+    return folder
 
 
 @pytest.fixture(autouse=True)

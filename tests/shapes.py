@@ -4,6 +4,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from palynology.images import Picture
+from palynology.labels import Field, Mark
 
 BRIGHT, STAIN = (222, 218, 226), (150, 60, 140)
 
@@ -50,3 +51,30 @@ def paint(polygons, size, ground=BRIGHT, colour=STAIN, noise=0.0):
 def draw(shape, diameter=120, turn=0.0, room=1.3, **look):
     side = int(2 * np.hypot(*shape.T).max() * diameter * room)
     return paint([placed(shape, diameter, (side / 2, side / 2), turn)], (side, side), **look)
+
+
+def field(seed):
+    """Five drawn grains, two of which touch, and their centres and diameters."""
+    rng, levels = np.random.default_rng(seed), np.ones((420, 560, 3))
+    grains = [(100, 110, 90), (184, 130, 80), (400, 100, 50), (130, 320, 70), (410, 300, 110)]
+    for x, y, diameter in grains:
+        pixels = draw(ellipse(1.1), diameter, rng.uniform(0, 3)).pixels
+        top, left = y - pixels.shape[0] // 2, x - pixels.shape[1] // 2
+        part = levels[top : top + pixels.shape[0], left : left + pixels.shape[1]]
+        np.minimum(part, pixels / pixels[0, 0], out=part)
+    light = np.linspace(190, 220, 560)[:, None] * levels + rng.normal(0, 1.5, levels.shape)
+    return light.clip(0, 255).astype(np.uint8), grains
+
+
+TAXA = {"=Rotunda": (ellipse(1.1), STAIN), "Trigona <b>": (polygon(3), (190, 130, 40))}
+
+
+def labelled_field(path, seed, shift=0):
+    """Six grains of one of the taxa, scattered by the seed."""
+    rng, taxon = np.random.default_rng(seed), list(TAXA)[seed % 2]
+    cells = np.array(np.divmod(rng.choice(20, 6, replace=False), 4)).T
+    centres = 50 + 80 * cells + rng.uniform(-14, 14, (6, 2)) + shift
+    grains = [placed(TAXA[taxon][0], rng.uniform(30, 38), at, rng.uniform(0, 7)) for at in centres]
+    paint(grains, (430, 350), colour=TAXA[taxon][1], noise=2).save(path)
+    marks = [Mark((*one.min(0).tolist(), *one.max(0).tolist()), taxon) for one in grains]
+    return Field(path, 430, 350, tuple(marks))

@@ -12,12 +12,14 @@ import torch.nn.functional as F
 from numpy.typing import NDArray
 from torch import Tensor
 
-from palynology.images import Floats
-from palynology.stack import Images
+from palynology.images import Floats, Pixels
+from palynology.stack import Images, spaced
 from palynology.tensors import to_tensor
 
 _RINGS, _ANGLES = 32, 96
 _BLOCK = 256
+_WAVES = 8
+_COPY = 0.4  # Of the usual gap between a real frame and the one most like it.
 _MOST = 2000  # Each is set beside every real frame.
 
 
@@ -47,6 +49,33 @@ def nearest(frames: Images, real: Images, themselves: bool = False) -> Nearest:
             rows[part] = torch.where(best < least[part], first + row, rows[part])
             least[part] = torch.minimum(best, least[part])
     return Nearest(rows.numpy(), 127.5 * least.clamp(min=0).sqrt().numpy())
+
+
+@dataclass(frozen=True, eq=False)
+class Prints:
+    """A few numbers for each training frame, by which a copy is known without the frame."""
+
+    values: Floats
+    radius: Floats  # One number: a sample that comes this close is a copy.
+
+    @classmethod
+    def of(cls, frames: Images) -> "Prints":
+        starts = range(0, len(frames), _BLOCK)
+        values = torch.cat([_prints(frames, start, start + _BLOCK) for start in starts])
+        apart = torch.cdist(values[spaced(len(values), 500)], values).topk(2, largest=False)
+        return cls(values.numpy(), _COPY * apart.values[:, 1:].median(0).values.numpy())
+
+    def copied(self, frames: Pixels) -> NDArray[np.bool_]:
+        gaps = torch.cdist(_prints(frames, 0, len(frames)), torch.from_numpy(self.values))
+        return np.asarray(gaps.amin(1).numpy() <= self.radius)
+
+
+def _prints(frames: Images, start: int, stop: int) -> Tensor:
+    """In each of a few rings, the mean colour and the strength of each wave, whatever its angle."""
+    spectra = _spectra(frames, start, stop)[0].permute(1, 0, 2).unflatten(2, (3, 8, -1))
+    waves = spectra[:, 1 : _WAVES + 1].mean(2).abs().square().sum(3).mul(6).sqrt()
+    colours = spectra[:, 0].real.sum(3) / 2
+    return torch.cat([colours.flatten(1), waves.flatten(1)], dim=1)
 
 
 def _spectra(frames: Images, start: int, stop: int) -> tuple[Tensor, Tensor]:

@@ -1,7 +1,7 @@
 """A prepared dataset: a folder of frames, ``grains.csv``, ``framing.json`` and a contact sheet."""
 
 import tempfile
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 
@@ -12,9 +12,10 @@ from palynology.collection import Specimen, with_pictures
 from palynology.documents import read_document, write_document
 from palynology.errors import PollenError, Skip, stop
 from palynology.files import unique_stems
-from palynology.images import Pixels, contact_sheet, read_image
+from palynology.images import Box, Pixels, contact_sheet, is_real, read_image
 from palynology.names import folder_names
 from palynology.outline import Outline
+from palynology.repeats import Seen, Signature
 from palynology.ruler import NUMERIC, Traits, find_outline, traits_of
 from palynology.stack import Stack, spaced
 from palynology.tables import read_table, write_table
@@ -33,6 +34,7 @@ class Frames:
     taxa: dict[str, int]  # How many frames each taxon has; empty without labels.
     labels: list[int]  # Indices into `taxa`; zeros without labels.
     traits: dict[str, list[float]]  # The table's numeric columns, measured on the originals.
+    seen: Seen = Seen()  # noqa: RUF009 (it is frozen)
 
     @property
     def grey(self) -> bool:
@@ -81,6 +83,7 @@ def prepare(
             raise PollenError(f"{source}: no grain found in any image")
         framing = _fit(found, like) if isinstance(like, int) else like
 
+        _photographs(folder, list(found)).save(target)
         outlines.seek(0)
         files, shown, sheet = _file_names(list(found)), set(spaced(len(found), 192)), []
         unread = with_pictures(list(found), "Framing", um_per_px, report)
@@ -97,6 +100,18 @@ def prepare(
         {"format": _FORMAT, "fitted": framing is not like, "framing": asdict(framing)},
     )
     return Counter(specimen in found for specimen in rows)
+
+
+def _photographs(folder: Path, specimens: list[Specimen]) -> Seen:
+    """Those that the grains come from, also by way of frames or of a generator."""
+    boxes: dict[Path, list[Box]] = defaultdict(list)
+    for specimen in specimens:
+        boxes[specimen.path] += [specimen.box] if specimen.box else []
+    if is_prepared(folder):
+        return Seen.read(folder)
+    made = {path for path in boxes if not is_real(path)}
+    real = tuple(Signature.of(path, boxes[path]) for path in boxes if path not in made)
+    return Seen(real) + Seen.behind(made)
 
 
 def _file_names(specimens: list[Specimen]) -> dict[Specimen, str]:
@@ -164,10 +179,11 @@ def _read_frame(path: Path, side: int) -> Pixels:
 def load_frames(folder: Path) -> Frames:
     framing, specimens = read_framing(folder), _framed_specimens(folder)
     side = framing.resolution
-    pixels = Stack(side, (_read_frame(specimen.path, side) for specimen in specimens))
+    pixels = Stack(_read_frame(specimen.path, side) for specimen in specimens)
     counts = dict(sorted(Counter(specimen.taxon for specimen in specimens).items()))
     order = {taxon: index for index, taxon in enumerate(counts)}
     rows = list(specimens.values())
     traits = {name: [row[name] for row in rows] for name in rows[0]}
     labels = [order[specimen.taxon] for specimen in specimens]
-    return Frames(framing, pixels, {} if set(counts) == {""} else counts, labels, traits)
+    taxa = {} if set(counts) == {""} else counts
+    return Frames(framing, pixels, taxa, labels, traits, Seen.read(folder))

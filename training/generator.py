@@ -109,7 +109,7 @@ class StyledConv(nn.Module):
             x = convolve(x * style.to(x.dtype), self.weight)
             x = x * norm.to(x.dtype)
         noise = torch.randn_like(x[:, :1]) if self.training else self.noise_const
-        x = x + (noise * (self.noise_strength * GAIN)).to(x.dtype)
+        x += (noise * (self.noise_strength * GAIN)).to(x.dtype)
         x += (self.bias * GAIN).to(x.dtype)[:, None, None]
         x = F.leaky_relu_(x, 0.2)
         return x if self.clamp is None else x.clamp(-self.clamp, self.clamp)

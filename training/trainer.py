@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from palynology import checkpoints, jitter
-from palynology.tensors import channels_last, mixed_precision, to_tensor
+from palynology.tensors import channels_last, fold_norms, mixed_precision, to_tensor
 from palynology.trunk import Trunk
 from training.critic import Critic
 from training.encoder import Encoder, feature_distance
@@ -66,7 +66,7 @@ class Trainer:
         workers: Workers = ALONE,
     ) -> None:
         self.networks, self.recipe, self.device, self.workers = networks, recipe, device, workers
-        self.trunk = channels_last(trunk.frozen()).to(device)
+        self.trunk = fold_norms(trunk).to(device)
         if workers.count > 1:
             networks.load_state_dict(workers.leaders(networks.state_dict()))
         channels_last(networks).to(device)

@@ -29,6 +29,10 @@ class Workers:
             distributed.all_reduce(tensor)
             tensor.div_(self.count)
 
+    def meet(self) -> None:
+        """Wait for the others."""
+        self.average(torch.zeros(1))
+
     def leaders(self, value: T) -> T:
         """The leader's ``value``, for everyone."""
         box = [value]

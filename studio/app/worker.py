@@ -22,7 +22,7 @@ def export(model: str, report: Any, skip: Any, **settings: Any) -> object:
     report("Packing", 0)
     shutil.make_archive("set", "zip", "set")
     shutil.rmtree("set")
-    return asdict(done)
+    return done and asdict(done)
 
 
 def count(model: str, pipeline: str | None, **watch: Any) -> object:

@@ -34,6 +34,7 @@ for command in (
     models.score,
     slides.export,
     slides.retrain,
+    slides.prove,
     slides.detect,
 ):
     app.command(command.__name__.rstrip("_"))(command)

@@ -35,7 +35,7 @@ PixelSize = Annotated[
 ]
 Pipeline = Annotated[
     Path | None,
-    typer.Option(help="A folder that `retrain` wrote. Without it, the ruler and CNN count."),
+    typer.Option(help="A folder that `retrain` wrote. Without it, the bundled detector."),
 ]
 Seed = Annotated[int, typer.Option(min=0, max=2**31 - 1, help="Seeds the randomness.")]
 

@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 import typer
 
 import studio
+from palynology.errors import PollenError
 from studio.cli.console import (
     Folder,
     Images,
@@ -19,18 +20,46 @@ from studio.cli.console import (
     watching,
 )
 
+Fields = Annotated[
+    Path, typer.Argument(help="Fields with boxes, as YOLO, COCO, Pascal VOC or Label Studio.")
+]
+Test = Annotated[Path | None, typer.Option(help="Real fields on which to report.")]
+Span = Annotated[str | None, typer.Option(help="Keep to a range: LOW:HIGH, LOW: or :HIGH.")]
+Detector = Annotated[
+    str,
+    typer.Option(
+        help="What to start from: bundled, a layout such as yolo12n, yolo11s or yolov5n, "
+        "or its pretrained weights, such as yolo12n.pt."
+    ),
+]
+Dino = Annotated[str, typer.Option(help="A DINOv2 or DINOv3 model's name on the hub, or folder.")]
+_DINO = "facebook/dinov2-small"
+
 
 def export(
     output: Folder,
-    count: Annotated[int, typer.Option(help="How many crops or slides.")],
+    count: Annotated[int | None, typer.Option(help="How many crops or slides.")] = None,
     format: Annotated[
         Literal["crops", "yolo", "coco"], typer.Option(help="Crops, or slides with boxes.")
     ] = "yolo",
     taxon: Annotated[
-        list[str] | None, typer.Option(help="Only this taxon; may be repeated.")
+        list[str] | None,
+        typer.Option(help="Only this taxon, or NAME=N for N grains of it; may be repeated."),
     ] = None,
-    grains: Annotated[int, typer.Option(help="Grains a slide, as room allows.")] = 20,
+    top_up: Annotated[
+        bool, typer.Option("--top-up", help="Draw what rare taxa lack of the commonest.")
+    ] = False,
+    size: Span = None,
+    spike: Span = None,
+    round: Span = None,
+    grains: Annotated[int, typer.Option(help="Grains a slide.")] = 20,
     side: Annotated[int, typer.Option(help="A slide's side in px.")] = 640,
+    backgrounds: Annotated[
+        Path | None, typer.Option(help="Training fields with boxes, to lay the grains on.")
+    ] = None,
+    measure: Annotated[
+        bool, typer.Option("--measure", help="List each grain's traits, which is slower.")
+    ] = False,
     seed: Seed = 0,
     model: ModelName = "bundled",
     overwrite: Overwrite = False,
@@ -38,43 +67,54 @@ def export(
 ) -> None:
     """Write a synthetic training set."""
     with watching() as watch:
-        lab = studio.Studio.load(model)
         done = studio.export(
-            lab,
+            studio.Studio.load(model),
             output,
             count,
             format,
             seed=seed,
             taxa=taxon or (),
+            top_up=top_up,
+            size=size,
+            spike=spike,
+            round=round,
             grains=grains,
             side=side,
+            backgrounds=backgrounds,
+            measure=measure,
             overwrite=overwrite,
             report=watch.report,
         )
-        show(
-            asdict(done),
-            as_json,
-            f"Wrote {done.images} images with {done.grains} grains to {output}",
-        )
+        if done:
+            dropped = ", ".join(
+                f"{reason.replace('_', ' ')} {'not checked' if number is None else number}"
+                for reason, number in done.dropped.items()
+            )
+            summary = f"Wrote {done.images} images with {done.grains} grains to {output}"
+            show(asdict(done), as_json, f"{summary}\nDropped: {dropped}")
 
 
 def retrain(
-    source: Annotated[Path, typer.Argument(help="Fields with boxes, as COCO or YOLO.")],
+    source: Fields,
     output: Folder,
     val: Annotated[
         Path | None, typer.Option(help="Real fields on which to choose the threshold.")
     ] = None,
-    test: Annotated[Path | None, typer.Option(help="Real fields on which to report.")] = None,
+    test: Test = None,
     synthetic: Annotated[
-        Path | None, typer.Option(help="An exported set to train on as well.")
+        Path | None, typer.Option(help="Exported slides to train on as well.")
     ] = None,
-    minutes: Annotated[float, typer.Option(help="About how long to train.")] = 20,
-    detector: Annotated[
-        str, typer.Option(help="An Ultralytics layout, such as yolo12n or yolov5s.")
-    ] = "yolo11n",
+    minutes: Annotated[
+        float | None, typer.Option(help="About how long to train; 10 unless told.")
+    ] = None,
+    steps: Annotated[int | None, typer.Option(help="Train for this many steps instead.")] = None,
+    detector: Detector = "bundled",
+    dino: Dino = _DINO,
     side: Annotated[
-        int, typer.Option(help="The long side at which the detector sees a field.")
-    ] = 640,
+        int | None,
+        typer.Option(help="The long side at which the detector sees a field; set by its grains."),
+    ] = None,
+    threshold: Annotated[float | None, typer.Option(help="Fix the confidence threshold.")] = None,
     seed: Seed = 0,
     overwrite: Overwrite = False,
     as_json: Json = False,
@@ -88,13 +128,63 @@ def retrain(
             test=test,
             synthetic=synthetic,
             minutes=minutes,
+            steps=steps,
             detector=detector,
+            dino=dino,
             side=side,
+            threshold=threshold,
             seed=seed,
             overwrite=overwrite,
             report=watch.report,
         )
-        show(summary, as_json)
+        lines = [
+            f"{name}: mAP@.5 {scores['map50']:.3f}, F1 {scores['f1']:.3f}, taxon accuracy "
+            f"{scores['taxon_accuracy'] or 0:.1%}, on {scores['fields']} fields"
+            for name in ("val", "test")
+            if (scores := summary.get(name))
+        ]
+        show(
+            summary,
+            as_json,
+            "\n".join([*lines, f"Wrote the pipeline, and {output / 'report.html'}"]),
+        )
+
+
+def prove(
+    source: Fields,
+    output: Folder,
+    test: Test = None,
+    generator: Annotated[
+        Path | None, typer.Option(help="A model already trained on the training fields alone.")
+    ] = None,
+    minutes: Annotated[float, typer.Option(help="How long to fine-tune the generator.")] = 15,
+    slides: Annotated[int, typer.Option(help="Synthetic slides, and copy-pasted ones.")] = 300,
+    steps: Annotated[int, typer.Option(help="Detector steps in every run.")] = 800,
+    seeds: Annotated[int, typer.Option(help="Runs of each arm.")] = 3,
+    threshold: Annotated[float, typer.Option(help="The confidence threshold.")] = 0.5,
+    detector: Detector = "yolo12t",
+    dino: Dino = _DINO,
+    overwrite: Overwrite = False,
+    as_json: Json = False,
+) -> None:
+    """Find out whether synthetic slides help on your own fields."""
+    with watching() as watch:
+        result = studio.prove(
+            source,
+            output,
+            test=test,
+            generator=generator,
+            minutes=minutes,
+            slides=slides,
+            steps=steps,
+            seeds=seeds,
+            threshold=threshold,
+            detector=detector,
+            dino=dino,
+            overwrite=overwrite,
+            report=watch.report,
+        )
+        show(result, as_json, f"{result['verdict']}\nSee {output / 'report.html'}")
 
 
 def detect(
@@ -102,13 +192,35 @@ def detect(
     output: Folder,
     pipeline: Pipeline = None,
     model: ModelName = "bundled",
+    threshold: Annotated[float | None, typer.Option(help="Another confidence threshold.")] = None,
+    honey: Annotated[bool, typer.Option("--honey", help="Add Louveaux frequency classes.")] = False,
+    sweeps: Annotated[int | None, typer.Option(help="Hirst trap: lengthwise sweeps read…")] = None,
+    field_mm: Annotated[float | None, typer.Option(help="…and the width of each.")] = None,
+    read_mm2: Annotated[float | None, typer.Option(help="Hirst trap: or the area read.")] = None,
+    hours: Annotated[float, typer.Option(help="Hirst trap: the time that the tape covers.")] = 24,
+    flow: Annotated[float, typer.Option(help="Hirst trap: litres of air a minute.")] = 10,
     overwrite: Overwrite = False,
     as_json: Json = False,
 ) -> None:
     """Find, name and count the grains in photographs of slides."""
+    if read_mm2 is not None and (sweeps, field_mm) == (None, None):
+        trap = studio.Trap(read_mm2, hours, flow)
+    elif read_mm2 is None and sweeps is not None and field_mm is not None:
+        trap = studio.Trap.swept(sweeps, field_mm, hours, flow)
+    elif (read_mm2, sweeps, field_mm, hours, flow) == (None, None, None, 24, 10):
+        trap = None
+    else:
+        raise PollenError("for a trap, give either --sweeps and --field-mm, or --read-mm2")
     with watching() as watch:
-        finder = pipeline or studio.Studio.load(model)
         counts = studio.detect(
-            images, finder, output, overwrite=overwrite, report=watch.report, skip=watch.skip
+            images,
+            pipeline or studio.Studio.load(model),
+            output,
+            threshold=threshold,
+            honey=honey,
+            trap=trap,
+            overwrite=overwrite,
+            report=watch.report,
+            skip=watch.skip,
         )
         show(counts, as_json, None if counts else "No grain found")

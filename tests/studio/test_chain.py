@@ -69,7 +69,7 @@ def test_train_project_edit_score_export_retrain_detect(run, lab, eyes, tmp_path
         "slides",
         *mine,
     )
-    report = run("retrain", "slides", "--minutes", 2, "--side", 192, "-o", "pipeline", "--json")
+    report = run("retrain", "slides", "--steps", 3, *eyes[2:], "-o", "pipeline", "--json")
     assert report["training_fields"] == 12
     counts = run("detect", "slides/images", "--pipeline", "pipeline", "-o", "found", "--json")
     rows = read_table(Path("found/detections.csv"))

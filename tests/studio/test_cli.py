@@ -1,4 +1,3 @@
-import json
 import shutil
 import subprocess
 import sys
@@ -8,7 +7,6 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from palynology.annotations import read_fields
 from palynology.tables import read_table
 from studio import read_image, train
 from tests.shapes import paint
@@ -22,6 +20,9 @@ READERS = [
     ["score", "--real", "{}", "-o", "out"],
     ["import", "{}", "-o", "out"],
     ["retrain", "{}", "-o", "out"],
+    ["prove", "{}", "-o", "out"],
+    ["detect", "{}", "-o", "out"],
+    ["export", "--count", "1", "--backgrounds", "{}", "-o", "out"],
     ["edit", "{}", "-o", "out.png"],
     ["grid", "{}", "-o", "out.png"],
     ["interpolate", "seed:1", "{}", "-o", "out.png"],
@@ -98,52 +99,6 @@ def test_the_grid_grows_to_the_right_and_holds_the_size_upwards(run):
     assert np.median(np.abs(sizes / sizes[2] - 1)) < 0.02
     assert (roundness[0] > roundness[-1]).all()
     assert "Generated" in Image.open("a.png").info["Title"]
-
-
-def test_exports_repeat_and_agree_across_formats(run):
-    for kind in ("yolo", "coco"):
-        run("export", "--format", kind, "--count", 2, "--grains", 5, "--seed", 3, "-o", kind)
-    yolo, coco = read_fields(Path("yolo")), read_fields(Path("coco"))
-    for ours, theirs in zip(yolo, coco, strict=True):
-        assert ours.path.read_bytes() == theirs.path.read_bytes()
-        np.testing.assert_allclose(
-            [mark.box for mark in ours.marks], [mark.box for mark in theirs.marks], atol=0.02
-        )
-    assert all(
-        note["segmentation"]
-        for note in json.loads(Path("coco/annotations.json").read_text())["annotations"]
-    )
-    assert "is synthetic" in run("retrain", "yolo", "--test", "coco", "-o", "p", status=1)
-
-
-def test_exported_boxes_hold_grains_at_their_true_size(run):
-    run("export", "--count", 2, "--grains", 6, "--taxon", "cissus spinosa", "-o", "slides")
-    run("prepare", "slides", "-o", "frames")
-    asked, found = (
-        [float(row["diameter"]) for row in read_table(Path(name))]
-        for name in ("slides/manifest.csv", "frames/grains.csv")
-    )
-    assert np.median(np.divide(found, asked)) == pytest.approx(1, abs=0.05)
-
-
-def test_crops_are_shared_evenly(run):
-    run(
-        "export",
-        "--format",
-        "crops",
-        "--count",
-        4,
-        "--taxon",
-        "zea_mays",
-        "--taxon",
-        "hyptis_sp",
-        "-o",
-        "c",
-    )
-    assert (
-        sorted(path.parent.name for path in Path("c/images").glob("*/*.png"))
-        == ["hyptis_sp"] * 2 + ["zea_mays"] * 2
-    )
 
 
 def test_an_interrupted_unlabelled_run_resumes(run, collection, tmp_path):

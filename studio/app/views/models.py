@@ -95,7 +95,7 @@ def _unzipped(path: Path) -> list[Path]:
 
 def _parts(folder: Path) -> list[Path]:
     """A model's own files, without its training logs or whatever else lies beside them."""
-    names = ("model.json", _SCORES, "*.safetensors")
+    names = ("model.json", "photographs.json", _SCORES, "*.safetensors")
     return [path for name in names for path in folder.glob(name)]
 
 

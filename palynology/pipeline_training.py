@@ -1,0 +1,96 @@
+"""From labelled fields to a pipeline's folder."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import numpy as np
+from torch import Tensor
+
+from palynology import yolo
+from palynology.budget import Budget, Report, quiet, track
+from palynology.detector import BUNDLED_LAYOUT, BUNDLED_WEIGHTS, View
+from palynology.detector_training import new_detector, train_detector
+from palynology.features import Features
+from palynology.images import read_image
+from palynology.labels import Field
+from palynology.material import Likeness, Material
+from palynology.names import one_spelling
+from palynology.pipeline import CLASSIFIER, DETECTOR, Settings
+from palynology.probe import Probe
+from palynology.tensors import read_tensors, save_arrays, save_weights
+
+THRESHOLD = 0.5  # Where there is nothing to choose one on.
+_ENOUGH = 8  # Grains of a taxon.
+_EXAMPLES = 2000  # For the classifier, from each kind of material.
+
+
+@dataclass(frozen=True, eq=False)
+class Start:
+    """A detector before training."""
+
+    layout: str
+    weights: Mapping[str, Tensor]
+
+    @classmethod
+    def named(cls, name: str) -> "Start":
+        """``bundled``, a layout with random weights, or a ``.pt`` file of Ultralytics'."""
+        if name == "bundled":
+            return cls(BUNDLED_LAYOUT, read_tensors(BUNDLED_WEIGHTS))
+        if name.endswith(".pt"):
+            return cls(*yolo.pretrained(Path(name)))
+        yolo.check_layout(name)
+        return cls(name, {})
+
+
+def taxa_of(fields: Sequence[Field]) -> list[str]:
+    return sorted({*one_spelling(mark.taxon for field in fields for mark in field.marks).values()})
+
+
+def gather(fields: Sequence[Field], scale: View | Likeness, report: Report = quiet) -> Material:
+    """Real fields as a view has them, or synthetic ones in the likeness of those."""
+    material = Material(mark for field in fields for mark in field.marks)
+    kind = "synthetic slides" if isinstance(scale, Likeness) else "fields"
+    for field in track(fields, f"Reading {kind}", report):
+        pixels = read_image(field.path).pixels
+        if isinstance(scale, Likeness):
+            scale.add(material, pixels, field.marks)
+        else:
+            material.add(pixels, field.marks, scale.zoom or min(1, scale.side / max(pixels.shape)))
+    return material
+
+
+def train_pipeline(
+    folder: Path,
+    materials: Sequence[Material],
+    taxa: list[str],
+    start: Start,
+    view: View,
+    features: Features,
+    budget: Budget,
+    seed: int,
+    report: Report = quiet,
+) -> int:
+    """Returns the detector's number of steps, in which each kind of material has an equal share.
+
+    Generated grains made the classifier worse wherever it had real ones, so it takes the later
+    materials only if the first has too few of some taxon. Then it takes them for every taxon, or
+    it would know that one by its generated look.
+    """
+    network = new_detector(start.layout, seed, start.weights)
+    patches = [material.patches for material in materials]
+    steps = train_detector(network, patches, budget, seed, bool(start.weights), report)
+    save_weights(network, folder / DETECTOR)
+    most = min(_EXAMPLES, 4 * budget.seconds, budget.images)
+    each, rng = int(np.clip(most / len(taxa), 24, 300)), np.random.default_rng(seed)
+    if all(materials[0].count(taxon) >= _ENOUGH for taxon in taxa):
+        materials = materials[:1]
+    embeddings, labels = [], []
+    for label in track(range(len(taxa)), "Training the classifier", report):
+        crops = [one for material in materials for one in material.examples(taxa[label], each, rng)]
+        embeddings.append(features(np.stack(crops)))
+        labels += [label] * len(crops)
+    save_arrays(asdict(Probe.fit(np.concatenate(embeddings), labels)), folder / CLASSIFIER)
+    dino = str(Path(features.name).resolve()) if Path(features.name).is_dir() else features.name
+    Settings(start.layout, view.side, THRESHOLD, taxa, view.zoom, dino).save(folder)
+    return steps

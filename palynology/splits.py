@@ -1,0 +1,155 @@
+"""Which photographs train a pipeline, and which may judge it."""
+
+import warnings
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from palynology.errors import PollenError
+from palynology.files import AnyPath
+from palynology.images import is_real
+from palynology.labels import Field, read_fields
+from palynology.names import taxon_key
+from palynology.repeats import Seen, groups_of, signature_of
+
+_HELD_OUT = 0.15  # Of the photographs, for validation, and again for the test.
+_FEWEST = 10  # With fewer photographs than this, none is spared.
+
+
+@dataclass(frozen=True)
+class Splits:
+    train: list[Field]  # These three are real photographs.
+    val: list[Field]
+    test: list[Field]
+    synthetic: list[Field]
+
+
+def fields_in(source: AnyPath, split: str = "train") -> list[Field]:
+    if not Path(source).exists():
+        raise PollenError(f"{source}: no such file or folder")
+    fields = read_fields(Path(source), split)
+    if fields is None:
+        raise PollenError(
+            f"{source}: no boxes here; it needs YOLO, COCO, Pascal VOC or Label Studio labels"
+        )
+    return fields
+
+
+def split_fields(
+    source: AnyPath,
+    val: AnyPath | None = None,
+    test: AnyPath | None = None,
+    synthetic: AnyPath | None = None,
+    seed: int = 0,
+    spare: tuple[str, ...] = ("test", "val"),
+) -> Splits:
+    """Splits that are not given come from the source's own, or else those in ``spare`` are drawn.
+
+    Only real photographs that neither training nor a generator has seen may judge the result.
+    """
+    own = {name: fields_in(source, name) for name in ("train", "val", "test")}
+    added = (
+        [one for name in ("train", "val") for one in fields_in(synthetic, name)]
+        if synthetic
+        else []
+    )
+    real = {field.path: is_real(field.path) for part in (*own.values(), added) for field in part}
+    if wrong := [field for field in added if real[field.path]]:
+        raise PollenError(f"{wrong[0].path}: is not a slide that `export` wrote")
+    made = {one.path: one for part in (*own.values(), added) for one in part if not real[one.path]}
+    train = [field for field in own["train"] if real[field.path]]
+    held: dict[str, list[Field]] = {}
+    for name, given in (("val", val), ("test", test)):
+        if given is None:  # A set without validation fields often names its training fields again.
+            taken = {field.path for part in (train, *held.values()) for field in part}
+            held[name] = [one for one in own[name] if real[one.path] and one.path not in taken]
+            continue
+        held[name] = fields_in(given, name) or fields_in(given)
+        if wrong := [field for field in held[name] if not is_real(field.path)]:
+            raise PollenError(f"{wrong[0].path}: is synthetic, so it cannot serve as --{name}")
+    seen = Seen.behind(made)
+    refuse_seen(held["val"] + held["test"], seen)
+    held["val"] = _apart(held["val"], held["test"])
+    train = _apart(train, held["val"] + held["test"])
+    if not held["val"]:
+        train, drawn = _spare(train, [name for name in spare if not held[name]], seen, seed)
+        held |= drawn
+    if not any(field.marks for field in (*train, *made.values())):
+        raise PollenError(f"{source}: its annotations hold no boxes")
+    if not seen.complete and any(held.values()):
+        warnings.warn(
+            "the synthetic set does not record which photographs its generator saw; "
+            "the scores hold only if the validation and test fields were not among them",
+            stacklevel=3,
+        )
+    return Splits(train, held["val"], held["test"], list(made.values()))
+
+
+def refuse_seen(fields: list[Field], seen: Seen) -> None:
+    for field, leaks in zip(fields, seen.among(list(map(signature_of, fields))), strict=True):
+        if leaks:
+            raise PollenError(
+                f"{field.path}: the synthetic set's generator or backgrounds saw this photograph, "
+                "so it cannot judge the result; make the set from the training fields alone"
+            )
+
+
+def _apart(fields: list[Field], later: list[Field]) -> list[Field]:
+    """Without repeats of the ``later`` fields. The very same file in both is a mistake."""
+    ours, theirs = (tuple(map(signature_of, part if later else ())) for part in (fields, later))
+    digests = {one.digest for one in ours}
+    for field, signature in zip(later, theirs, strict=True):
+        if signature.digest in digests:
+            raise PollenError(f"{field.path}: is in an earlier split too, so it cannot judge")
+    repeats = [
+        one.path for one, same in zip(fields, Seen(theirs).among(ours), strict=False) if same
+    ]
+    for path in repeats:
+        warnings.warn(f"{path} shows a held-out field again, and is left out", stacklevel=4)
+    return [field for field in fields if field.path not in repeats]
+
+
+def _spare(
+    fields: list[Field], names: list[str], seen: Seen, seed: int
+) -> tuple[list[Field], dict[str, list[Field]]]:
+    """Whole groups of repeats are drawn, taxon by taxon, and each taxon stays in training."""
+    signatures, groups = list(map(signature_of, fields)), defaultdict(list)
+    for field, group in zip(fields, groups_of(signatures), strict=True):
+        groups[group].append(field)
+    if len(groups) < _FEWEST or not names:
+        return fields, {}
+    known = {
+        field.path for field, leaks in zip(fields, seen.among(signatures), strict=True) if leaks
+    }
+    taxa = {
+        group: Counter(taxon_key(mark.taxon) for field in members for mark in field.marks)
+        for group, members in groups.items()
+    }
+    left, turns, queue = (
+        Counter(taxon for one in taxa.values() for taxon in one),
+        Counter[str](),
+        [],
+    )
+    main = {group: max(one, key=one.__getitem__, default="") for group, one in taxa.items()}
+    sizes = Counter(main.values())
+    for group in np.random.default_rng(seed).permutation(list(groups)).tolist():
+        if known.isdisjoint(field.path for field in groups[group]):
+            queue.append(
+                (turns[main[group]] // len(names) / sizes[main[group]], main[group], group)
+            )
+            turns[main[group]] += 1
+    drawn: dict[str, list[Field]] = {name: [] for name in names}
+    most, count = len(names) * round(_HELD_OUT * len(groups) + 0.3), 0
+    for _, _, group in sorted(queue, key=lambda entry: entry[:2]):
+        if count < most and all(left[taxon] > 1 for taxon in taxa[group]):
+            left.subtract(list(taxa[group]))
+            drawn[names[count % len(names)]] += groups[group]
+            count += 1
+    if known and not count:
+        warnings.warn(
+            "the generator saw every photograph, so none can judge the result", stacklevel=4
+        )
+    out = {field.path for part in drawn.values() for field in part}
+    return [field for field in fields if field.path not in out], drawn

@@ -1,0 +1,61 @@
+"""Train the bundled detector, on nothing but slides of the bundled generator's grains.
+
+python -m recipes.train_detector OUTPUT.safetensors [--steps 5000] [--slides 5000]
+
+Grains are drawn once and used on many slides, which leaves the time for training.
+"""
+
+import argparse
+from pathlib import Path
+
+import numpy as np
+
+from palynology.budget import Budget, track
+from palynology.detector import BUNDLED_LAYOUT
+from palynology.detector_training import BATCH, new_detector, train_detector
+from palynology.patches import Patches
+from palynology.tensors import save_weights
+from studio.cli.console import watching
+from studio.model import Model
+from studio.sets.slides import Cutout, compose
+from studio.sets.supply import Supply
+
+_EACH, _SIDE = 48, 416
+
+
+def main(output: Path, steps: int, slides: int) -> None:
+    model, rng, patches = Model(), np.random.default_rng(0), Patches()
+    supply = Supply(model, outlines=True, ranges={})
+    with watching() as watch:
+        pool = [
+            [
+                Cutout(one.picture, one.outline, "grain")
+                for one in supply.draw([label] * _EACH, rng)[0]
+                if one.outline
+            ]
+            for label in track(range(len(model.taxa)), "Drawing grains", watch.report)
+        ]
+        for _ in track(range(slides), "Composing slides", watch.report):
+            width = np.exp(np.log(13) + np.log(140 / 13) * rng.random() ** 1.4)
+            count = np.clip(0.35 * (_SIDE / width) ** 2 * rng.uniform(0.03, 1) ** 2, 1, 80)
+            taxa = rng.choice(len(pool), rng.choice([1, 1, 2, 3, 5]))
+            grains = [pool[label][rng.integers(_EACH)] for label in rng.choice(taxa, int(count))]
+            picture, marks = compose(grains, _SIDE, rng, grain_px=width)
+            # A tenth are grey, and some of those are bright grains in a dark field.
+            pixels, kind = picture.pixels, rng.random()
+            if kind < 0.1:
+                grey = pixels.mean(2, keepdims=True).repeat(3, 2)
+                dark = 1.6 * np.abs(np.median(grey) - grey) * (grey > 20)
+                pixels = (grey if kind < 0.06 else dark.clip(0, 255)).astype(np.uint8)
+            patches.add(pixels, marks, 1)
+        network = new_detector(BUNDLED_LAYOUT, 0, {})
+        train_detector(network, [patches], Budget(images=steps * BATCH), 0, report=watch.report)
+    save_weights(network, output)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("output", type=Path)
+    parser.add_argument("--steps", type=int, default=5000)
+    parser.add_argument("--slides", type=int, default=5000)
+    main(**vars(parser.parse_args()))

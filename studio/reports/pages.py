@@ -1,0 +1,25 @@
+"""Filling a report's template."""
+
+import base64
+import io
+from pathlib import Path
+
+import jinja2
+from PIL import Image
+
+
+def embedded(image: Image.Image, format: str = "PNG") -> str:
+    image.save(data := io.BytesIO(), format)
+    return f"data:image/{format.lower()};base64,{base64.b64encode(data.getvalue()).decode()}"
+
+
+def write_page(path: Path, template: str, **values: object) -> None:
+    pages = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+    )
+    pages.filters["number"] = lambda value, form=".3f": (
+        "–" if value is None else format(value, form)
+    )
+    path.write_text(pages.get_template(template).render(**values), "utf-8")

@@ -1,0 +1,79 @@
+"""A proof's runs as a verdict in plain words, and as a page."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+from scipy.stats import t as student
+
+from palynology.images import contact_sheet, read_image
+from studio.reports.pages import embedded, write_page
+
+ARMS = {
+    "real": "Real, with ordinary augmentation",
+    "copy_paste": "Real and copy-pasted real grains",
+    "synthetic": "Real and synthetic",
+}
+_SCORES = {
+    "map50": "mAP@.5",
+    "map50_95": "mAP@.5:.95",
+    "ap50": "AP@.5, any taxon",
+    "f1": "F1, any taxon",
+    "taxon_accuracy": "Taxon accuracy",
+}
+Runs = Mapping[str, Sequence[Mapping[str, Any]]]  # By arm, a seed each.
+
+
+def verdict_of(runs: Runs) -> dict[str, Any]:
+    """A difference is clear if its 95% interval over the seeds leaves out zero."""
+    values = {
+        arm: {name: np.array([run[name] or 0 for run in runs[arm]]) for name in _SCORES}
+        for arm in ARMS
+    }
+    real, pasted, synthetic = (values[arm]["map50"] for arm in ARMS)
+    gains = {"real": _gain(synthetic, real), "copy_paste": _gain(synthetic, pasted)}
+    closed = float((synthetic.mean() - real.mean()) / max(1e-9, 1 - real.mean()))
+    helped = ("made the pipeline worse", "made no clear difference", "helped")[
+        _sign(gains["real"]) + 1
+    ]
+    rank = ("worse than", "not clearly different from", "better than")[
+        _sign(gains["copy_paste"]) + 1
+    ]
+    change = f"{'closes' if closed >= 0 else 'widens'} the shortfall by {abs(closed):.0%}"
+    return {
+        "verdict": (
+            f"Synthetic slides {helped}: mAP@.5 is {_text(synthetic)} with them and {_text(real)} "
+            f"without, which {change}. "
+            f"They were {rank} copy-pasting real grains ({_text(pasted)}). "
+            f"Each figure is the mean ± SD of {len(real)} seeds."
+        ),
+        "shortfall_closed": closed,
+        "gain_over": gains,
+        "arms": {
+            arm: {name: {"mean": one.mean(), "sd": one.std(ddof=1)} for name, one in scores.items()}
+            for arm, scores in values.items()
+        },
+    }
+
+
+def _gain(ours: np.ndarray, theirs: np.ndarray) -> dict[str, float]:
+    error = np.sqrt((ours.var(ddof=1) + theirs.var(ddof=1)) / len(ours))
+    mean, margin = ours.mean() - theirs.mean(), error * student.ppf(0.975, 2 * len(ours) - 2)
+    return {"mean": float(mean), "low": float(mean - margin), "high": float(mean + margin)}
+
+
+def _sign(gain: Mapping[str, float]) -> int:
+    return (gain["low"] > 0) - (gain["high"] < 0)
+
+
+def _text(values: np.ndarray) -> str:
+    return f"{values.mean():.3f} ± {values.std(ddof=1):.3f}"
+
+
+def write_report(path: Path, result: Mapping[str, Any], slides: Sequence[Path]) -> None:
+    sheet: Image.Image = contact_sheet([read_image(slide).pixels for slide in slides], 3)
+    write_page(
+        path, "proof.html", result=result, arms=ARMS, scores=_SCORES, slides=embedded(sheet, "JPEG")
+    )

@@ -1,0 +1,114 @@
+"""Retraining the detection pipeline."""
+
+import warnings
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+from palynology.budget import Budget, Report, check_minutes, quiet
+from palynology.detector import FAINTEST, check_threshold
+from palynology.detector_training import BATCH
+from palynology.documents import write_document
+from palynology.errors import PollenError
+from palynology.evaluation import best_threshold, evaluate
+from palynology.features import DINO
+from palynology.files import AnyPath
+from palynology.material import Likeness, view_for
+from palynology.pipeline import Pipeline, embedder
+from palynology.pipeline_training import THRESHOLD, Start, gather, taxa_of, train_pipeline
+from palynology.splits import Splits, split_fields
+from palynology.stack import spaced
+from palynology.tables import write_table
+from palynology.trials import trial
+from studio.outputs import new_folder
+from studio.reports.pipeline import write_report
+
+DEFAULT_MINUTES = 10
+_TUNING_FIELDS = 10
+
+
+def retrain(
+    source: AnyPath,
+    output: AnyPath,
+    *,
+    val: AnyPath | None = None,
+    test: AnyPath | None = None,
+    synthetic: AnyPath | None = None,
+    minutes: float | None = None,
+    steps: int | None = None,
+    detector: str = "bundled",
+    dino: str = DINO,
+    side: int | None = None,
+    threshold: float | None = None,
+    seed: int = 0,
+    overwrite: bool = False,
+    report: Report = quiet,
+) -> dict[str, Any]:
+    """Train a detector and a classifier on fields with boxes, and return their report."""
+    budget = detector_budget(minutes, steps)
+    if side is not None and not 128 <= side <= 16384:
+        raise PollenError(f"side {side}: use 128 to 16384 px")
+    check_threshold(threshold)
+    with new_folder(output, overwrite) as folder:
+        splits = split_fields(source, val, test, synthetic, seed)
+        start, features = Start.named(detector), embedder(str(dino))
+        view = view_for(splits.train, side)
+        materials = [gather(splits.train, view, report)] if splits.train else []
+        if splits.synthetic:
+            materials.append(gather(splits.synthetic, Likeness(splits.train, view), report))
+        taxa = taxa_of(splits.train + splits.synthetic)
+        steps = train_pipeline(folder, materials, taxa, start, view, features, budget, seed, report)
+        return judge(folder, Pipeline(folder, features), splits, steps, threshold, report)
+
+
+def detector_budget(minutes: float | None, steps: int | None) -> Budget:
+    if steps is None:
+        return Budget(0.85 * check_minutes(DEFAULT_MINUTES if minutes is None else minutes))
+    if minutes is not None or steps < 1:
+        raise PollenError("give either --minutes or --steps, as a positive number")
+    return Budget(images=steps * BATCH)
+
+
+def judge(
+    folder: Path,
+    pipeline: Pipeline,
+    splits: Splits,
+    steps: int,
+    threshold: float | None,
+    report: Report,
+) -> dict[str, Any]:
+    """Settle the threshold, unless it is given, and write the reports into a pipeline's folder."""
+    held = {name: fields for name, fields in (("val", splits.val), ("test", splits.test)) if fields}
+    results = {
+        name: trial(pipeline, fields, f"Scoring {name}", report) for name, fields in held.items()
+    }
+    origin: str | None = "fixed"
+    if threshold is None:
+        own = splits.train or splits.synthetic
+        some = [own[row] for row in spaced(len(own), _TUNING_FIELDS)]
+        tuned = best_threshold(results.get("val") or trial(pipeline, some, "Scoring train", report))
+        origin = None if tuned is None else "val" if splits.val else "train"
+        # A detector is surer of the fields that it has learned than it will be of others.
+        threshold = max(FAINTEST, min(tuned or THRESHOLD, 1 if splits.val else THRESHOLD))
+        if tuned is None:
+            warnings.warn("the detector finds no grains yet; give it more --minutes", stacklevel=3)
+    pipeline.settings = replace(pipeline.settings, threshold=threshold)
+    pipeline.settings.save(folder)
+    summary = {
+        "detector": pipeline.settings.detector,
+        "steps": steps,
+        "training_fields": len(splits.train) + len(splits.synthetic),
+        "synthetic_fields": len(splits.synthetic),
+        "threshold": threshold,
+        "threshold_from": origin,
+        **{name: asdict(evaluate(pairs, threshold)) for name, pairs in results.items()},
+    }
+    listed = [
+        {"file": str(field.path), "split": name, "grains": len(field.marks)}
+        for name, fields in {"train": splits.train, **held}.items()
+        for field in fields
+    ]
+    write_table(folder / "split.csv", ("file", "split", "grains"), listed)
+    details = write_report(folder / "report.html", pipeline, summary, held, results, report)
+    write_document(folder / "report.json", summary | details)
+    return summary

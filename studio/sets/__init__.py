@@ -1,0 +1,1 @@
+"""Synthetic training sets: labelled crops, and slides with boxes and outlines."""

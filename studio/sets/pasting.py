@@ -1,0 +1,45 @@
+"""The rival of synthetic slides: the same slides, made of real grains cut from their fields."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+
+from palynology.budget import Report, track
+from palynology.collection import Specimen, with_pictures
+from palynology.labels import Field
+from palynology.material import Likeness, Material
+from palynology.names import taxon_key
+from palynology.ruler import find_outline
+from palynology.stack import spaced
+from studio.sets.grounds import Backgrounds
+from studio.sets.slides import Cutout, compose
+from training.framing import Framing
+
+_MOST_GRAINS = 3000
+
+
+def pasted(
+    real: Sequence[Field],
+    synthetic: Sequence[Field],
+    framing: Framing,
+    likeness: Likeness,
+    report: Report,
+) -> Material:
+    """A slide for each synthetic one, with as many grains of each taxon."""
+    specimens = [Specimen(one.path, mark.taxon, mark.box) for one in real for mark in one.marks]
+    specimens = [specimens[row] for row in spaced(len(specimens), _MOST_GRAINS)]
+    cutouts = defaultdict(list)
+    for specimen, picture in with_pictures(specimens, "Cutting out real grains", report=report):
+        if outline := find_outline(picture.pixels, specimen.box):
+            frame = framing.frame(picture, outline)
+            if outline := find_outline(frame.pixels):
+                cutouts[taxon_key(specimen.taxon)].append(Cutout(frame, outline, specimen.taxon))
+    material = Material(mark for field in synthetic for mark in field.marks)
+    backgrounds, rng = Backgrounds(real), np.random.default_rng(0)
+    for field in track(synthetic, "Pasting real grains", report):
+        pools = filter(None, (cutouts[taxon_key(mark.taxon)] for mark in field.marks))
+        if grains := [pool[rng.integers(len(pool))] for pool in pools]:
+            picture, marks = compose(grains, field.width, rng, backgrounds)
+            likeness.add(material, picture.pixels, marks)
+    return material
