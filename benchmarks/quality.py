@@ -1,4 +1,4 @@
-"""How well the ruler and the CNN work on held-out real grains.
+"""How well the ruler works on held-out real grains.
 
 python -m benchmarks.quality POLLEN73S/test [--model MODEL] [--sheets DIR]
 """
@@ -30,16 +30,13 @@ def outlined(picture: Picture, label: str, side: int = 160) -> Pixels:
     return np.asarray(tile.reduce(2))
 
 
-def ruler_and_cnn(lab: Studio, files: list[Path]) -> None:
+def ruler(lab: Studio, files: list[Path]) -> None:
     pictures = [read_image(file) for file in files]
     traits = [lab.measure(picture) for picture in pictures]
     spikes = np.array([found.spike if found else 0 for found in traits])
     spiny = np.array([file.parent.name.startswith(SPINY) for file in files])
     auc = mannwhitneyu(spikes[spiny], spikes[~spiny]).statistic / spiny.sum() / (~spiny).sum()
     print(f"grain found in {sum(map(bool, traits))} of {len(files)}; spike AUC {auc:.3f}")
-    names = [lab.identify(picture) for picture in pictures]
-    right = [name.taxon == file.parent.name for name, file in zip(names, files, strict=True)]
-    print(f"CNN accuracy {np.mean(right):.1%}; sure of {np.mean([n.sure for n in names]):.1%}")
 
 
 def main() -> None:
@@ -54,7 +51,7 @@ def main() -> None:
         options.sheets.mkdir(exist_ok=True)
         tiles = [outlined(read_image(file), file.parent.name) for file in one_each]
         contact_sheet(tiles, 11).save(options.sheets / "outlines.png")
-    ruler_and_cnn(lab, files)
+    ruler(lab, files)
 
 
 if __name__ == "__main__":

@@ -4,12 +4,14 @@ import math
 import time
 from collections.abc import Sequence
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from palynology import checkpoints, jitter
 from palynology.budget import Budget, Report, quiet
+from palynology.caution import Reading
 from palynology.images import Floats, Pixels
 from palynology.stack import Images
 from palynology.tensors import best_device, channels_last, device_of, mixed_precision, to_tensor
@@ -31,16 +33,25 @@ class TaxonCNN(nn.Module):
         )
 
     def forward(self, images: Tensor) -> Tensor:
+        return self.head(self._pooled(images))
+
+    def _pooled(self, images: Tensor) -> Tensor:
         if images.shape[-1] != _SIDE:
             images = F.interpolate(images, _SIDE, mode="bilinear", antialias=True)
-        return self.head(torch.cat([stage.mean((2, 3)) for stage in self.trunk(images)[1:]], dim=1))
+        return torch.cat([stage.mean((2, 3)) for stage in self.trunk(images)[1:]], dim=1)
 
     @torch.inference_mode()
-    def probabilities(self, frames: Images | Sequence[Pixels]) -> Floats:
-        """N × taxa."""
+    def read(self, frames: Images | Sequence[Pixels]) -> Reading:
         batches = (frames[start : start + _BATCH] for start in range(0, len(frames), _BATCH))
-        logits = [self(to_tensor(batch).to(device_of(self))) for batch in batches]
-        return torch.cat(logits).float().softmax(1).cpu().numpy()
+        pooled = torch.cat(
+            [self._pooled(to_tensor(batch).to(device_of(self))) for batch in batches]
+        )
+        features = self.head[0](pooled)
+        return features.float().cpu().numpy(), self.head[1:](features).float().cpu().numpy()
+
+    def probabilities(self, frames: Images | Sequence[Pixels]) -> Floats:
+        """N × taxa, uncalibrated."""
+        return np.asarray(torch.from_numpy(self.read(frames)[1]).softmax(1))
 
 
 def train_classifier(

@@ -178,6 +178,10 @@ def has_surround(pixels: Pixels) -> bool:
     return bool(np.median(pixels[[0, -1]][:, [0, -1]]) <= 30)
 
 
+def grey(pixels: Pixels) -> Pixels:
+    return np.asarray(Image.fromarray(pixels).convert("L").convert("RGB"))
+
+
 def resized(pixels: np.ndarray, zoom: float) -> Pixels:
     """Colour or grey, without aliasing."""
     size = [max(1, round(extent * zoom)) for extent in pixels.shape[1::-1]]

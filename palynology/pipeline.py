@@ -9,12 +9,11 @@ import numpy as np
 from palynology.classifier import TaxonCNN
 from palynology.detector import Detector, View
 from palynology.documents import read_document, write_document
-from palynology.errors import PollenError
 from palynology.features import Features
 from palynology.images import Box, Floats, Pixels
 from palynology.labels import Detection
 from palynology.probe import CROP, GROWTH, Probe, crop
-from palynology.tensors import best_device, load_weights, read_arrays
+from palynology.tensors import best_device, load_weights, read_record
 
 DETECTOR, CLASSIFIER = "detector.safetensors", "classifier.safetensors"
 _FORMAT = 2
@@ -58,10 +57,7 @@ class Pipeline:
             self._crop, self._embed = _CNN_CROP, cnn.to(best_device()).probabilities
             self.chances = np.asarray
             return
-        try:
-            self.chances = Probe(**read_arrays(folder / CLASSIFIER)).chances
-        except TypeError:
-            raise PollenError(f"{folder / CLASSIFIER}: belongs to another pipeline") from None
+        self.chances = read_record(Probe, folder / CLASSIFIER).chances
         self._crop, self._embed = CROP, features or embedder(settings.dino)
 
     def detect(self, pixels: Pixels, threshold: float | None = None) -> list[Detection]:

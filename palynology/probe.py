@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import softmax
 
+from palynology.caution import unit_rows
 from palynology.images import Box, Floats, Pixels, to_pixels
 from palynology.windows import Window
 
@@ -33,7 +34,7 @@ class Probe:
         """Every taxon counts equally, however many examples it has."""
         from sklearn.linear_model import LogisticRegression  # noqa: PLC0415 (slow to import)
 
-        unit, taxa = _unit(embeddings), max(labels) + 1
+        unit, taxa = unit_rows(embeddings), max(labels) + 1
         mean, sd = unit.mean(0), unit.std(0) + 1e-8
         weights, biases = np.zeros((taxa, len(mean))), np.zeros(taxa)
         if taxa > 1:
@@ -43,11 +44,11 @@ class Probe:
             weights[-rows:], biases[-rows:] = fitted.coef_, fitted.intercept_
         return cls(mean, sd, weights, biases)
 
-    def chances(self, embeddings: Floats) -> Floats:
+    def logits(self, embeddings: Floats) -> Floats:
         """N × taxa."""
-        scores = (_unit(embeddings) - self.mean) / self.sd @ self.weights.T + self.biases
-        return np.asarray(softmax(scores, axis=1))
+        return np.asarray(
+            (unit_rows(embeddings) - self.mean) / self.sd @ self.weights.T + self.biases
+        )
 
-
-def _unit(embeddings: Floats) -> Floats:
-    return np.asarray(embeddings / (np.linalg.norm(embeddings, axis=1, keepdims=True) + 1e-12))
+    def chances(self, embeddings: Floats) -> Floats:
+        return np.asarray(softmax(self.logits(embeddings), axis=1))

@@ -65,8 +65,20 @@ def read_values(path: Path, column: str | None = None) -> dict[str, float]:
     return values
 
 
-def _read_sheet(path: Path) -> tuple[str, list[str], list[dict[str, str]]]:
-    """The separator, the names in the row that has ``file``, and the rows below it."""
+def read_numbers(path: Path, columns: Sequence[str]) -> list[list[float]]:
+    """A user's table of whole numbers in these columns."""
+    _, _, rows = _read_sheet(path, columns[0])
+    try:
+        numbers = [[float(int(row[name])) for name in columns] for row in rows if any(row.values())]
+    except (KeyError, ValueError):
+        numbers = []
+    if not numbers:
+        raise PollenError(f"{path}: needs whole numbers in the columns {', '.join(columns)}")
+    return numbers
+
+
+def _read_sheet(path: Path, key: str = "file") -> tuple[str, list[str], list[dict[str, str]]]:
+    """The separator, the names in the row that has ``key``, and the rows below it."""
     try:
         text = path.read_bytes().decode("utf-8-sig")
         ways = {mark: list(csv.reader(io.StringIO(text, ""), delimiter=mark)) for mark in ",;\t"}
@@ -77,12 +89,12 @@ def _read_sheet(path: Path) -> tuple[str, list[str], list[dict[str, str]]]:
     for separator, lines in ways.items():
         for start, line in enumerate(lines, 1):
             names = [cell.strip().casefold() for cell in line]
-            if "file" in names and set(names) - {"file", ""}:
+            if key in names and set(names) - {key, ""}:
                 rows = [[cell.strip() for cell in row] + [""] * len(names) for row in lines[start:]]
                 if long := [row for row in rows if any(row[len(names) :])]:
                     raise PollenError(f"{path}: the row of {long[0][0]} has more cells than names")
                 return separator, names, [dict(zip(names, row, strict=False)) for row in rows]
-    raise PollenError(f"{path}: a row must name a `file` column and one of values")
+    raise PollenError(f"{path}: a row must name a `{key}` column and one of values")
 
 
 def _cell(value: object) -> str:

@@ -130,6 +130,14 @@ def read_arrays(path: Path, prefix: str = "") -> dict[str, Floats]:
     }
 
 
+def read_record(kind: Callable[..., T], path: Path) -> T:
+    """A dataclass of arrays, in float32."""
+    try:
+        return kind(**{name: one.astype(np.float32) for name, one in read_arrays(path).items()})
+    except TypeError:
+        raise PollenError(f"{path}: holds something else") from None
+
+
 def load_weights(network: nn.Module, path: Path) -> None:
     """Fill ``network`` from a file and ready it for inference."""
     try:

@@ -4,14 +4,13 @@ from .api import Studio as Studio
 from .api import Traits as Traits
 from .api import read_image as read_image
 from .batches import generate as generate
-from .batches import identify_files as identify_files
-from .batches import measure_files as measure_files
 from .batches import project_files as project_files
 from .batches import read_table as read_table
 from .batches import save_table as save_table
 from .batches import vector_from_table as vector_from_table
 from .building import train as train
 from .charts import save_morphospace as save_morphospace
+from .classifiers import Classifier as Classifier
 from .counting import Trap as Trap
 from .counting import detect as detect
 from .datasets import list_collection as list_collection
@@ -28,6 +27,8 @@ from .latent import StoredPicture as StoredPicture
 from .latent import read_latents as read_latents
 from .latents import Latents as Latents
 from .morphospace import Morphospace as Morphospace
+from .pellets import predict_pellets as predict_pellets
+from .pellets import train_pellets as train_pellets
 from .picking import Picked as Picked
 from .picking import pick as pick
 from .proving import prove as prove
@@ -40,3 +41,6 @@ from .retraining import retrain as retrain
 from .scorecard import Scores as Scores
 from .scoring import score as score
 from .sets.exporting import export as export
+from .surveys import identify_files as identify_files
+from .surveys import measure_files as measure_files
+from .teaching import teach as teach

@@ -21,12 +21,12 @@ from palynology.ruler import Traits
 from palynology.tensors import on_each_core
 from projector.fitting import STEPS
 from studio import editing, morphing, own_vectors, projecting
+from studio.classifiers import Classifier
 from studio.editing import Hold, Target
 from studio.latent import Latent, read_latents
 from studio.latents import Latents
 from studio.model import Model
 from studio.morphospace import Morphospace, morphospace
-from studio.naming import names_of
 from studio.references import Reference, References
 from studio.results import Edit, Naming, Panel, Projection
 from vectors.traits import COLUMNS, TRAITS
@@ -38,7 +38,7 @@ _Named = tuple[Latent | Picture, object]
 
 class Studio:
     def __init__(self, model: Model) -> None:
-        self.model = model
+        self.model, self._classifiers = model, dict[str, Classifier]()
 
     @classmethod
     def load(cls, model: AnyPath = "bundled") -> "Studio":
@@ -108,14 +108,20 @@ class Studio:
         known, _ = self._open_one(grain)
         return known.traits if isinstance(known, Latent) else ruler.measure(known)
 
-    def identify(self, grain: Grain) -> Naming:
-        return names_of(self.model, *_outlined(self._open_one(grain)[0]))[0]
+    def classifier(self, method: str = "cnn") -> Classifier:
+        if method not in self._classifiers:
+            self._classifiers[method] = Classifier.of(self.model, method)
+        return self._classifiers[method]
+
+    def identify(self, grain: Grain, method: str = "cnn") -> Naming:
+        """By the model's ``cnn``, ``dino`` or ``contour`` classifier."""
+        return self.classifier(method).names(*_outlined(self._open_one(grain)[0]))[0]
 
     def describe(self, grain: Grain) -> Panel:
         """The picture with its traits and, if the model has a CNN, its name."""
         picture, outline = _outlined(self._open_one(grain)[0])
         traits = ruler.traits_of(outline, picture.scale) if outline else None
-        names = names_of(self.model, picture, outline) if self.model.card.cnn_taxa else ()
+        names = self.classifier().names(picture, outline) if self.model.card.cnn_taxa else ()
         return Panel(picture, traits, names)
 
     def describe_all(self, grains: Sequence[Grain]) -> list[Panel]:

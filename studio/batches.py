@@ -1,12 +1,10 @@
-"""The studio's work on many files at once: sampling, projecting, measuring and naming."""
+"""The studio's work on many files at once: sampling and projecting."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import asdict, fields
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 
 import studio
-from palynology import ruler
 from palynology.budget import Report, quiet, track
 from palynology.collection import Specimen, with_pictures
 from palynology.errors import PollenError, Skip, stop
@@ -16,9 +14,9 @@ from palynology.tables import Row, read_values, write_table
 from palynology.tables import read_table as read_table  # noqa: PLC0414 (part of the API)
 from studio.api import Studio
 from studio.latent import Latent
-from studio.outputs import new_files, new_folder
+from studio.outputs import new_folder
 from studio.projecting import batch_size
-from studio.results import Naming, Projection
+from studio.results import Projection
 
 Images = Iterable[AnyPath] | AnyPath
 _DRAWN = 64
@@ -150,54 +148,6 @@ def _beside(table: Path, name: str) -> Path:
     return found.pop()
 
 
-def measure_files(
-    images: Images,
-    output: AnyPath | None = None,
-    *,
-    um_per_px: float | None = None,
-    overwrite: bool = False,
-    report: Report = quiet,
-    skip: Skip = stop,
-) -> list[Row]:
-    def read(picture: Picture) -> Row:
-        traits = ruler.measure(picture)
-        return {
-            "unit": picture.scale.unit,
-            "found": bool(traits),
-            "kind": picture.kind,
-            **(asdict(traits) if traits else {}),
-        }
-
-    paths, columns = (
-        find_images(images),
-        [*(field.name for field in fields(ruler.Traits)), "found", "kind"],
-    )
-    return _tabulate(
-        paths,
-        _pictures(paths, "Measuring", um_per_px, report, skip),
-        read,
-        columns,
-        output,
-        overwrite,
-    )
-
-
-def identify_files(
-    lab: Studio,
-    images: Images,
-    output: AnyPath | None = None,
-    *,
-    overwrite: bool = False,
-    report: Report = quiet,
-    skip: Skip = stop,
-) -> list[Row]:
-    paths, columns = find_images(images), [field.name for field in fields(Naming)]
-    unread = _pictures(paths, "Identifying", None, report, skip)
-    return _tabulate(
-        paths, unread, lambda picture: asdict(lab.identify(picture)), columns, output, overwrite
-    )
-
-
 def save_table(rows: Sequence[Row], path: AnyPath) -> None:
     """Rows as a CSV that spreadsheets open correctly."""
     write_table(Path(path), list(dict.fromkeys(name for row in rows for name in row)), rows)
@@ -210,22 +160,3 @@ def _pictures(
         [Specimen(path) for path in paths], stage, um_per_px, report, skip
     ):
         yield specimen.path, picture
-
-
-def _tabulate(
-    paths: list[Path],
-    unread: Iterator[tuple[Path, Picture]],
-    read: Callable[[Picture], Row],
-    columns: list[str],
-    output: AnyPath | None,
-    overwrite: bool,
-) -> list[Row]:
-    rows = (
-        {"file": str(path), **dict.fromkeys(columns), **read(picture)} for path, picture in unread
-    )
-    if output is None:
-        return list(rows)
-    with new_files([Path(output)], overwrite, paths) as (draft,):
-        table: list[Row] = list(rows)
-        write_table(draft, ["file", *columns], table)
-    return table

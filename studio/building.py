@@ -12,7 +12,6 @@ from torch import nn
 
 from palynology.budget import Budget, Report, check_minutes, quiet
 from palynology.checkpoints import Checkpoint
-from palynology.classifier import train_classifier
 from palynology.errors import PollenError, Skip, stop
 from palynology.files import AnyPath
 from palynology.repeats import Seen
@@ -20,10 +19,12 @@ from palynology.stack import digest_of, spaced
 from palynology.tensors import save_arrays, save_weights, to_tensor, training_device
 from palynology.trunk import Trunk
 from studio.atlas import save_atlas
+from studio.classifiers import About
 from studio.datasets import frames_of
 from studio.model import Card, Model, generator_id, weights_path
 from studio.outputs import new_folder
 from studio.references import save_references
+from studio.teaching import Lesson, fit
 from training import loop
 from training.copies import Prints
 from training.dataset import Frames
@@ -105,17 +106,20 @@ def train(
         parts = {"generator": networks.average, "encoder": networks.encoder, "trunk": trunk}
         save_parts(folder, parts | {"critic": networks.critic})
         if frames.taxa:
-            cnn = train_classifier(
-                frames.pixels,
-                frames.labels,
-                base.cnn.trunk if parent and base.card.cnn_taxa else trunk,
-                cnn_budget(frames, Budget(0.15 * budget.seconds, budget.images)),
+            about, lesson = About("cnn", list(frames.taxa), frames.framing), Lesson.of(frames)
+            fit(
+                folder,
+                about,
+                lesson,
+                Budget(0.13 * budget.seconds, budget.images),
                 report,
-                device=chip,
                 seed=seed,
+                trunk=base.cnn.trunk if parent and base.card.cnn_taxa else trunk,
+                device=chip,
                 checkpoint=replace(checkpoint, path=folder / "checkpoint.cnn.safetensors"),
             )
-            save_parts(folder, {"cnn": cnn})
+            brief = Budget(0.02 * budget.seconds, 10 * budget.images)
+            fit(folder, replace(about, method="contour"), lesson, brief, report, seed=seed)
         card = Card(
             generator_id(folder),
             networks.average.shape,
@@ -135,11 +139,6 @@ def train(
 def save_parts(folder: Path, parts: Mapping[str, nn.Module]) -> None:
     for name, network in parts.items():
         save_weights(network, weights_path(folder, name))
-
-
-def cnn_budget(frames: Frames, most: Budget) -> Budget:
-    """The CNN has little left to learn after 150 passes over the frames."""
-    return replace(most, images=min(most.images, 150 * len(frames.labels)))
 
 
 def finish(

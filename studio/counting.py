@@ -19,7 +19,6 @@ from palynology.tables import write_table
 from palynology.tallies import GRAINS_FOR_CLASSES, LEAST_READ, Trap, tally
 from palynology.tensors import in_parallel
 from studio.api import Studio
-from studio.naming import names_of
 from studio.outputs import new_folder
 from studio.overlays import overlay
 from studio.results import UNKNOWN
@@ -107,7 +106,7 @@ def _find_and_name(
     for x0, y0, x1, y1, confidence in detector.find(picture.pixels, threshold).tolist():
         box, taxon, chance = (x0, y0, x1, y1), UNKNOWN, None
         if lab.model.card.cnn_taxa:
-            best = names_of(lab.model, picture, find_outline(picture.pixels, box))[0]
+            best = lab.classifier().names(picture, find_outline(picture.pixels, box))[0]
             taxon, chance = (best.taxon, best.confidence) if best.sure else (UNKNOWN, None)
         found.append(Detection(box, confidence, taxon, chance))
     return found

@@ -9,7 +9,6 @@ import numpy as np
 import torch
 
 from palynology.budget import Budget, Report, check_minutes, quiet
-from palynology.classifier import train_classifier
 from palynology.errors import PollenError, Skip, stop
 from palynology.files import AnyPath
 from palynology.names import taxon_key
@@ -25,11 +24,13 @@ from palynology.tensors import (
 )
 from palynology.trunk import Trunk
 from studio.atlas import save_atlas
-from studio.building import cnn_budget, save_parts, save_prints
+from studio.building import save_parts, save_prints
+from studio.classifiers import About
 from studio.datasets import frames_of
 from studio.model import Card, Model, generator_id, weights_path
 from studio.outputs import new_folder
 from studio.references import save_references
+from studio.teaching import Lesson, fit
 from training import dataset
 from training.encoder import learn_encoder
 from training.framing import Framing
@@ -87,11 +88,9 @@ def import_snapshot(
             frames = frames_of(Path(real), framing, None, report, skip)
             if not frames.taxa:
                 raise PollenError(f"{real}: has no taxon labels, so it cannot teach a CNN")
-            lessons, known = cnn_budget(frames, Budget(seconds)), Counter(frames.taxa)
-            cnn = train_classifier(
-                frames.pixels, frames.labels, trunk, lessons, report, device=training_device()
-            )
-            save_parts(folder, {"cnn": cnn})
+            known = Counter(frames.taxa)
+            about, device = About("cnn", list(known), framing), training_device()
+            fit(folder, about, Lesson.of(frames), Budget(seconds), report, device=device)
         encoder = learn_encoder(generator, fold_norms(trunk), samples, report)
         save_parts(folder, {"encoder": encoder, "trunk": trunk})
         counts = {name: known[name] if set(names) == set(known) else 1 for name in names}

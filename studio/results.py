@@ -16,15 +16,15 @@ _SURE = 0.6
 
 @dataclass(frozen=True)
 class Naming:
-    """The CNN's answer. It chooses among the model's taxa; only a missing grain is unknown."""
+    """A classifier's answer: unknown if there is no grain, or if it is unlike those of its taxa."""
 
     taxon: str
-    confidence: float | None = None
+    confidence: float | None = None  # That it is the likeliest, if it is of those taxa at all.
+    likeliest: str | None = None
 
     @property
     def sure(self) -> bool:
-        """Most grains of taxa that the CNN never saw fall short of this."""
-        return (self.confidence or 0) >= _SURE
+        return self.taxon != UNKNOWN and (self.confidence or 0) >= _SURE
 
 
 @dataclass(frozen=True)
@@ -112,11 +112,9 @@ class Panel:
         if self.traits is None:
             return ["no grain found"]
         traits, name = self.traits, self.naming
-        lines = (
-            [f"{name.taxon.replace('_', ' ')} {name.confidence:.0%}"]
-            if name and name.confidence
-            else []
-        )
+        lines = [name.taxon.replace("_", " ")] if name else []
+        if name and name.taxon != UNKNOWN:
+            lines[0] += f" {name.confidence:.0%}"
         return [
             *lines,
             f"{traits.diameter:.1f} {traits.unit.replace('um', 'µm')} · "

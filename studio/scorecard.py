@@ -14,11 +14,14 @@ _TITLES = {
     "fid": "FID",
     "kid": "KID",
     "dino_distance": "Fréchet distance",
+    "shape_distance": "Fréchet distance of outlines",
     "precision": "Precision",
     "recall": "Recall",
     "js_bits": "JS divergence, bits",
     "named_as_asked": "Named as asked",
 }
+_FORMS = dict.fromkeys(("fid", "dino_distance", "shape_distance"), ".1f")
+_FORMS |= dict.fromkeys(("kid", "js_bits"), ".4f")
 
 
 @dataclass(frozen=True)
@@ -147,7 +150,7 @@ def _text(name: str, value: float | None) -> str:
         return "–"
     return format(
         value,
-        {"fid": ".1f", "dino_distance": ".1f", "kid": ".4f", "js_bits": ".4f"}.get(name, ".1%"),
+        _FORMS.get(name, ".1%"),
     )
 
 

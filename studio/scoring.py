@@ -10,6 +10,8 @@ import numpy as np
 from platformdirs import user_cache_path
 
 from palynology.budget import Report, quiet, track
+from palynology.contour.descriptors import shape_count
+from palynology.contour.network import rows_of
 from palynology.documents import write_document
 from palynology.errors import PollenError, Skip, stop
 from palynology.features import DINO, INCEPTION, STANDARD, Features
@@ -66,7 +68,9 @@ def score(
             )
             names = np.array([spelling[taxon] for taxon in taxa])[labels] if taxa else None
             named = np.array(known)[model.cnn.probabilities(images).argmax(1)] if known else None
-            return Group(inception, tokens, names, named)
+            return Group(
+                inception, tokens, names, named, rows_of(images, report)[:, : shape_count()]
+            )
 
         truth = group("Real grains", frames.pixels, list(frames.taxa), frames.labels)
         fakes = group("Samples", drawn, model.taxa, model.labels(range(count)))
@@ -75,6 +79,7 @@ def score(
             "inception": "TensorFlow Inception (standard)" if network == STANDARD else network,
             "dino": dino,
             "cnn": "the model's taxon CNN",
+            "contour": "contour descriptors",
             "probe": f"linear probe on {dino}",
         }
         closest = nearest(drawn, frames.pixels)

@@ -22,17 +22,18 @@ class Group:
     dino: Floats
     taxa: Names | None  # The labels of real grains, or what the generator was asked for.
     cnn_names: Names | None
+    shapes: Floats | None = None  # Contour descriptors; not numbers where no grain was found.
 
     def __len__(self) -> int:
         return len(self.dino)
 
     def __getitem__(self, rows: slice | NDArray[np.integer]) -> "Group":
-        inception, dino, taxa, names = (
+        inception, dino, taxa, names, shapes = (
             None if (column := getattr(self, field.name)) is None else column[rows]
             for field in fields(self)
         )
         assert inception is not None and dino is not None
-        return Group(inception, dino, taxa, names)
+        return Group(inception, dino, taxa, names, shapes)
 
     @cached_property
     def probe(self) -> Any:
@@ -69,7 +70,7 @@ class Figure:
 
 
 def figures(real: Group, samples: Group, networks: dict[str, str]) -> list[Figure]:
-    """``networks`` names the ``inception``, ``dino``, ``cnn`` and ``probe`` that were used."""
+    """``networks`` names each: ``inception``, ``dino``, ``cnn``, ``probe`` and ``contour``."""
     count = min(len(real) // 2, len(samples))
     first, second = (real[rows] for rows in _halves(real, count))
     like_for_like, baseline = (
@@ -115,6 +116,11 @@ def _compare(real: Group, other: Group) -> dict[tuple[str, str], float]:
         ("precision", "dino"): share_within(real.dino, other.dino),
         ("recall", "dino"): share_within(other.dino, real.dino),
     }
+    if real.shapes is not None and other.shapes is not None:
+        ours, theirs = (rows[np.isfinite(rows).all(1)] for rows in (real.shapes, other.shapes))
+        if min(len(ours), len(theirs)) > 1:
+            ours, theirs = (rows / (ours.std(0) + 0.05) for rows in (ours, theirs))
+            scores["shape_distance", "contour"] = frechet_distance(ours, theirs)
     for judge, (real_names, names) in namings(real, other).items():
         taxa = sorted({*real_names, *names})
         histograms = (

@@ -6,7 +6,7 @@ import warnings
 import typer
 
 from palynology.errors import PollenError
-from studio.cli import edits, grains, models, slides
+from studio.cli import edits, grains, models, names, pellets, slides
 from studio.cli.console import complain
 
 app = typer.Typer(
@@ -29,8 +29,9 @@ for command in (
     edits.interpolate,
     edits.vector,
     edits.morphospace,
-    grains.measure,
-    grains.identify,
+    names.measure,
+    names.identify,
+    names.teach,
     models.score,
     slides.export,
     slides.retrain,
@@ -38,6 +39,7 @@ for command in (
     slides.detect,
 ):
     app.command(command.__name__.rstrip("_"))(command)
+app.add_typer(pellets.app, name="pellets")
 
 
 @app.callback(invoke_without_command=True)

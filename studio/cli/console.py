@@ -38,6 +38,8 @@ Pipeline = Annotated[
     typer.Option(help="A folder that `retrain` wrote. Without it, the bundled detector."),
 ]
 Seed = Annotated[int, typer.Option(min=0, max=2**31 - 1, help="Seeds the randomness.")]
+Dino = Annotated[str, typer.Option(help="A DINOv2 or DINOv3 model's name on the hub, or folder.")]
+DINO = "facebook/dinov2-small"
 
 _LOG_EVERY_S = 20
 

@@ -17,7 +17,6 @@ from studio.cli.console import (
     Overwrite,
     Pipeline,
     PixelSize,
-    Table,
     show,
     watching,
 )
@@ -141,49 +140,3 @@ def project(
             ],
             as_json,
         )
-
-
-def measure(
-    images: Images,
-    output: Table = None,
-    um_per_px: PixelSize = None,
-    overwrite: Overwrite = False,
-    as_json: Json = False,
-) -> None:
-    """Outline and measure the central grain of each image."""
-    with watching() as watch:
-        rows = studio.measure_files(
-            images,
-            output,
-            um_per_px=um_per_px,
-            overwrite=overwrite,
-            report=watch.report,
-            skip=watch.skip,
-        )
-        found = sum(bool(row["found"]) for row in rows)
-        show(
-            rows,
-            as_json,
-            f"Found a grain in {found} of {len(rows)} images; wrote {output}" if output else None,
-        )
-
-
-def identify(
-    images: Images,
-    output: Table = None,
-    method: Annotated[Literal["cnn"], typer.Option(help="The classifier.")] = "cnn",
-    model: ModelName = "bundled",
-    overwrite: Overwrite = False,
-    as_json: Json = False,
-) -> None:
-    """Name the central grain of each image, among the model's taxa."""
-    with watching() as watch:
-        rows = studio.identify_files(
-            studio.Studio.load(model),
-            images,
-            output,
-            overwrite=overwrite,
-            report=watch.report,
-            skip=watch.skip,
-        )
-        show(rows, as_json, f"Named {len(rows)} images; wrote {output}" if output else None)

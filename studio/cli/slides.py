@@ -9,6 +9,8 @@ import typer
 import studio
 from palynology.errors import PollenError
 from studio.cli.console import (
+    DINO,
+    Dino,
     Folder,
     Images,
     Json,
@@ -32,8 +34,6 @@ Detector = Annotated[
         "or its pretrained weights, such as yolo12n.pt."
     ),
 ]
-Dino = Annotated[str, typer.Option(help="A DINOv2 or DINOv3 model's name on the hub, or folder.")]
-_DINO = "facebook/dinov2-small"
 
 
 def export(
@@ -109,7 +109,7 @@ def retrain(
     ] = None,
     steps: Annotated[int | None, typer.Option(help="Train for this many steps instead.")] = None,
     detector: Detector = "bundled",
-    dino: Dino = _DINO,
+    dino: Dino = DINO,
     side: Annotated[
         int | None,
         typer.Option(help="The long side at which the detector sees a field; set by its grains."),
@@ -163,7 +163,7 @@ def prove(
     seeds: Annotated[int, typer.Option(help="Runs of each arm.")] = 3,
     threshold: Annotated[float, typer.Option(help="The confidence threshold.")] = 0.5,
     detector: Detector = "yolo12t",
-    dino: Dino = _DINO,
+    dino: Dino = DINO,
     overwrite: Overwrite = False,
     as_json: Json = False,
 ) -> None:

@@ -35,9 +35,9 @@ def debris(side: int, grain_px: float, dye: Floats, amount: float, rng: Generato
     for _ in range(rng.poisson(5 * amount)):
         size = int(np.clip(grain_px * np.exp(rng.uniform(-1.2, 1.2)), 8, side / 3))
         if (kind := rng.random()) < 0.2:
-            thing = _bubble(size, rng)[..., None] * _GREY
+            thing = bubble(size, rng)[..., None] * _GREY
         else:
-            shape = _crumbs(size, rng) if kind < 0.4 else _fragment(size, rng)
+            shape = _crumbs(size, rng) if kind < 0.4 else fragment(size, rng)
             thing = shape[..., None] * tints[rng.integers(4).clip(max=2)]
         there, here = overlap(side, rng.integers(side, size=2) - size // 2, size)
         relief[there] -= cv2.GaussianBlur(thing, (0, 0), 0.4 + size * rng.exponential(0.008))[here]
@@ -83,7 +83,7 @@ def _radii(size: int, stretch: float = 1, angle: float = 0) -> Floats:
     return np.hypot(places.real, places.imag * stretch)
 
 
-def _bubble(size: int, rng: Generator) -> Floats:
+def bubble(size: int, rng: Generator) -> Floats:
     """Air refracts strongly: a black rim, a faint inner ring, and a clear middle."""
     radii, clear = _radii(size) / 0.85, rng.uniform(0.35, 0.85)
     rim = ramp(radii, clear - 0.15, clear + 0.1) * ramp(radii, 1 + 2 / size, 1 - 2 / size)
@@ -98,7 +98,7 @@ def _crumbs(size: int, rng: Generator) -> Floats:
     return np.asarray(heap * grains.clip(-0.2) * rng.uniform(0.1, 0.4), np.float32)
 
 
-def _fragment(size: int, rng: Generator) -> Floats:
+def fragment(size: int, rng: Generator) -> Floats:
     """A ragged piece of tissue, soot or dried stain."""
     radii = _radii(size, np.exp(rng.uniform(0, 1.2)), rng.uniform(0, np.pi))
     lumps, crumbs = clouds(size, 4, rng), clouds(size, min(size // 2, 14), rng)

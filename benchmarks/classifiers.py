@@ -1,0 +1,190 @@
+"""The three classifiers beside HOG + SVM: clean, noisy, ablated, and from five grains a taxon.
+
+python -m benchmarks.classifiers TRAIN TEST [--minutes 6]
+
+Every eleventh taxon makes the small set. With all taxa and grains, the bundled classifiers are
+used, so TRAIN must be what they learned from. `--minutes` is for the five-grain trial's generator,
+which starts from nothing. Noise is added to the frames. It needs `pip install ".[benchmarks]"`.
+"""
+
+import argparse
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+import torch
+from skimage.feature import hog
+from skimage.util import random_noise
+from sklearn.metrics import f1_score
+from sklearn.svm import SVC
+
+import studio
+from palynology import jitter
+from palynology.budget import Budget, quiet
+from palynology.contour import descriptors, network, signal
+from palynology.errors import stop
+from palynology.images import Floats, Picture, Pixels, grey, to_pixels
+from palynology.outline import Outline
+from palynology.ruler import outline_frame
+from palynology.stack import Stack
+from palynology.tensors import from_tensor, to_tensor
+from studio.classifiers import METHODS, About, Classifier
+from studio.datasets import frames_of
+from studio.teaching import Lesson, fit
+from training.dataset import Frames
+
+Namer = Callable[[Pixels], np.ndarray]
+_CNN_PASSES, _CNN_IMAGES = 30, (4000, 12_000)
+
+
+def shifted(frames: Pixels) -> Pixels:
+    """Hue anywhere on the wheel, with other saturation, contrast and brightness."""
+    torch.manual_seed(0)
+    return from_tensor(jitter.restain(to_tensor(frames), 10, 1))
+
+
+def conditions(frames: Pixels) -> dict[str, Pixels]:
+    rng = np.random.default_rng(0)
+
+    def noisy(images: Pixels, mode: str, **amount: float) -> Pixels:
+        return to_pixels(255 * random_noise(images, mode, rng, **amount))
+
+    impulses = np.where(
+        rng.random((*frames.shape[:3], 1)) < 0.02, rng.integers(256, size=frames.shape), frames
+    )
+    return {
+        "clean": frames,
+        "colours shifted": shifted(frames),
+        "grey": np.stack([grey(frame) for frame in frames]),
+        "Gaussian": (gaussian := noisy(frames, "gaussian", var=0.03**2)),
+        "impulse": impulses.astype(np.uint8),
+        "salt and pepper": noisy(frames, "s&p", amount=0.02),
+        "speckle": noisy(frames, "speckle", var=0.05**2),
+        "mixed": noisy(gaussian, "s&p", amount=0.02),
+    }
+
+
+def subset(frames: Frames, taxa: Sequence[str], most: int | None = None) -> Frames:
+    names = np.array(list(frames.taxa))[frames.labels]
+    rows = [row for taxon in taxa for row in np.flatnonzero(names == taxon)[:most]]
+    labels = [list(taxa).index(names[row]) for row in rows]
+    pixels = Stack(map(frames.pixels.one, rows))
+    return replace(frames, pixels=pixels, taxa=dict(Counter(names[rows].tolist())), labels=labels)
+
+
+def namer(classifier: Classifier) -> Namer:
+    return lambda frames: classifier.read(frames)[1].argmax(1)
+
+
+def taught(method: str, lesson: Lesson) -> Namer:
+    if method == "hog":
+
+        def features(frames: Stack | Pixels) -> Floats:
+            return np.array([hog(grey(one)[..., 0], 9, (16, 16), (2, 2)) for one in frames])
+
+        images, labels = replace(lesson, kept=np.arange(len(lesson.frames.labels))).examples()
+        machine = SVC(C=10).fit(features(images), labels)
+        return lambda frames: machine.predict(features(frames))
+    about = About(method, list(lesson.frames.taxa), lesson.frames.framing)
+    budget = Budget(images=float(np.clip(_CNN_PASSES * len(lesson.kept), *_CNN_IMAGES)))
+    with tempfile.TemporaryDirectory() as folder:
+        fit(Path(folder), about, lesson, budget if method == "cnn" else Budget())
+        return namer(Classifier(Path(folder), about))
+
+
+def text(named: np.ndarray, truth: Sequence[int]) -> str:
+    return f"{np.mean(named == truth):.1%} (F1 {f1_score(truth, named, average='macro'):.3f})"
+
+
+def ablations(train: Frames, test: Frames) -> Iterator[str]:
+    columns = np.array([name.split("_")[0] for name in [*descriptors.names(), "size"]])
+    kinds, outlines = {"fourier", "cwt", "dwt"}, dict[bytes, Outline | None]()
+    cleanings: dict[str, tuple[Callable[[Outline], Floats], list[set[str]]]] = {
+        "raw": (signal.radial_signal, [kinds, *(kinds - {kind} for kind in sorted(kinds)), set()]),
+        "filtered": (lambda outline: signal.filtered(signal.radial_signal(outline)), [set()]),
+        "filtered and corrected": (signal.clean_signal, [set(), {"colour", "size"}]),
+    }
+
+    def remembered(frame: Pixels) -> Outline | None:
+        if (key := frame.tobytes()) not in outlines:
+            outlines[key] = outline_frame(frame)
+        return outlines[key]
+
+    for name, (clean, omissions) in cleanings.items():
+        with (
+            mock.patch.object(descriptors, "clean_signal", clean),
+            mock.patch.object(network, "outline_frame", remembered),
+        ):
+            guises, rows = network.guises_of(train.pixels), network.rows_of(test.pixels)
+        for omitted in omissions:
+            keep = np.where(np.isin(columns, list(omitted)), np.nan, 1).astype(np.float32)
+            budget = Budget(images=max(16_000, network.EPOCHS * len(guises)))
+            trained = network.train_contour(guises * keep, train.labels, budget)
+            named = trained.read(rows * keep)[1].argmax(1)
+            yield f"{name}, without {sorted(omitted)}: {text(named, test.labels)}"
+
+
+def crops_of(few: Frames, minutes: float, folder: Path) -> Frames:
+    for row, label in enumerate(few.labels):
+        (home := folder / "few" / list(few.taxa)[label]).mkdir(parents=True, exist_ok=True)
+        Picture(few.pixels.one(row), few.framing.scale).save(home / f"{row}.png")
+    studio.train(folder / "few", folder / "model", minutes=minutes)
+    made = studio.export(
+        studio.Studio.load(folder / "model"), folder / "crops", 2 * len(few.labels), "crops"
+    )
+    print(made and made.dropped, flush=True)
+    return frames_of(folder / "crops" / "images", few.framing, None, quiet, stop)
+
+
+def main(train: Path, test: Path, minutes: float) -> None:
+    lab = studio.Studio.load()
+    known, unseen = (
+        frames_of(one, lab.model.card.framing, None, quiet, stop) for one in (train, test)
+    )
+    sets = [list(known.taxa), list(known.taxa)[::11]]
+    for taxa in sets:
+        ours, theirs = subset(known, taxa), subset(unseen, taxa)
+        trials = conditions(theirs.pixels[:])
+        for method in (*METHODS, "hog"):
+            bundled = taxa == lab.taxa and method in METHODS
+            name = namer(lab.classifier(method)) if bundled else taught(method, Lesson.of(ours))
+            start = time.process_time()
+            named = name(trials["clean"])
+            cost = 1000 * (time.process_time() - start) / len(named)
+            rest = {
+                one: f"{np.mean(name(trials[one]) == theirs.labels):.1%}"
+                for one in list(trials)[1:]
+            }
+            print(
+                f"{len(taxa)} taxa, {method}: {text(named, theirs.labels)}, "
+                f"{cost:.1f} ms of a core; {rest}",
+                flush=True,
+            )
+        for line in ablations(ours, theirs):
+            print(f"{len(taxa)} taxa, contour {line}", flush=True)
+    with tempfile.TemporaryDirectory() as folder:
+        crops = crops_of(subset(known, sets[0], 5), minutes, Path(folder))
+    for taxa in sets:
+        few, theirs = subset(known, taxa, 5), subset(unseen, taxa)
+        for method in (*METHODS, "hog"):
+            results = [
+                text(taught(method, Lesson.of(few, added))(theirs.pixels[:]), theirs.labels)
+                for added in (None, crops)
+            ]
+            print(
+                f"{len(taxa)} taxa, five grains, {method}: {results[0]}; with crops {results[1]}",
+                flush=True,
+            )
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("train", type=Path)
+    parser.add_argument("test", type=Path)
+    parser.add_argument("--minutes", type=float, default=6)
+    main(**vars(parser.parse_args()))

@@ -1,0 +1,116 @@
+"""The three ways to name a grain. Each reads frames, and lies in a model or in its own folder."""
+
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import numpy as np
+
+from palynology.caution import Caution, Reading
+from palynology.classifier import TaxonCNN
+from palynology.documents import read_document, write_document
+from palynology.errors import PollenError
+from palynology.features import DINO, Features
+from palynology.files import AnyPath
+from palynology.images import Picture
+from palynology.outline import Outline
+from palynology.probe import Probe
+from palynology.ruler import find_outline
+from palynology.stack import Images
+from palynology.tensors import best_device, fold_norms, load_weights, read_record
+from studio.model import Model, weights_path
+from studio.results import UNKNOWN, Naming
+from training.framing import Framing
+
+METHODS = ("cnn", "dino", "contour")
+DINO_SIDE = 168
+Reader = Callable[[Images], Reading]
+_FORMAT, _NAMES = 1, 3
+
+
+@dataclass(frozen=True)
+class About:
+    """What ``classifier.json`` says."""
+
+    method: str
+    taxa: list[str]
+    framing: Framing
+    dino: str = DINO
+
+    def save(self, folder: Path) -> None:
+        write_document(folder / "classifier.json", {"format": _FORMAT, "about": asdict(self)})
+
+    @classmethod
+    def read(cls, folder: Path) -> "About":
+        return read_document(
+            folder / "classifier.json",
+            _FORMAT,
+            lambda stored: cls(
+                **stored["about"] | {"framing": Framing(**stored["about"]["framing"])}
+            ),
+        )
+
+
+def check_method(method: str) -> None:
+    if method not in METHODS:
+        raise PollenError(f"method {method!r}: choose {', '.join(METHODS)}")
+
+
+def reader_of(folder: Path, about: About) -> Reader:
+    check_method(about.method)
+    weights = weights_path(folder, about.method)
+    if about.method == "cnn":
+        load_weights(cnn := TaxonCNN(len(about.taxa)), weights)
+        return fold_norms(cnn).to(best_device()).read
+    if about.method == "contour":
+        from palynology.contour.network import ContourCNN, rows_of  # noqa: PLC0415 (slow to import)
+
+        load_weights(network := ContourCNN(len(about.taxa)), weights)
+        return lambda frames: network.read(rows_of(frames))
+    probe, features = read_record(Probe, weights), Features.dino(about.dino, DINO_SIDE, quick=True)
+    return lambda frames: (embedded := features(frames), probe.logits(embedded))
+
+
+class Classifier:
+    def __init__(self, folder: Path, about: About) -> None:
+        self.about, self.read = about, reader_of(folder, about)
+        self.caution = Caution.read(weights_path(folder, f"{about.method}.caution"))
+
+    @classmethod
+    def load(cls, folder: AnyPath) -> "Classifier":
+        """From a folder that `teach` wrote."""
+        return cls(Path(folder), About.read(Path(folder)))
+
+    @classmethod
+    def of(cls, model: Model, method: str) -> "Classifier":
+        check_method(method)
+        if not model.card.cnn_taxa:
+            raise PollenError(
+                f"{model.folder}: was made without labelled real grains, so it cannot name grains"
+            )
+        if method != "cnn" and not weights_path(model.folder, method).exists():
+            raise PollenError(
+                f"{model.folder}: has no {method} classifier; make one with "
+                f"`teach GRAINS --method {method} -o DIR`, and name it with --classifier"
+            )
+        return cls(model.folder, About(method, model.card.cnn_taxa, model.card.framing))
+
+    def identify(self, picture: Picture) -> Naming:
+        """The central grain of a picture."""
+        return self.names(picture, find_outline(picture.pixels))[0]
+
+    def names(self, picture: Picture, outline: Outline | None) -> tuple[Naming, ...]:
+        """The likeliest few, in order."""
+        if outline is None:
+            return (Naming(UNKNOWN),)
+        return self.name_frames(self.about.framing.frame(picture, outline).pixels[None])[0]
+
+    def name_frames(self, frames: Images) -> list[tuple[Naming, ...]]:
+        reading, taxa = self.read(frames), self.about.taxa
+        return [
+            tuple(
+                Naming(taxa[label] if known else UNKNOWN, float(chances[label]), taxa[label])
+                for label in np.argsort(-chances)[:_NAMES]
+            )
+            for chances, known in zip(*self.caution.judge(reading), strict=True)
+        ]
