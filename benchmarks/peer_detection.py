@@ -41,10 +41,8 @@ class Stock:
         load_weights(network := yolo.build(settings.detector), folder / DETECTOR)
         torch.save({"model": network, "train_args": {}}, scratch / "detector.pt")
         self.yolo: Any
-        self.yolo, self.dino = (
-            YOLO(scratch / "detector.pt"),
-            AutoModel.from_pretrained(settings.dino),
-        )
+        self.yolo = YOLO(scratch / "detector.pt")
+        self.dino = AutoModel.from_pretrained(settings.dino)
         self.processor = AutoImageProcessor.from_pretrained(settings.dino)
         embeddings, labels = [], []
         for field in train:

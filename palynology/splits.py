@@ -127,22 +127,11 @@ def _spare(
         group: Counter(taxon_key(mark.taxon) for field in members for mark in field.marks)
         for group, members in groups.items()
     }
-    left, turns, queue = (
-        Counter(taxon for one in taxa.values() for taxon in one),
-        Counter[str](),
-        [],
-    )
-    main = {group: max(one, key=one.__getitem__, default="") for group, one in taxa.items()}
-    sizes = Counter(main.values())
-    for group in np.random.default_rng(seed).permutation(list(groups)).tolist():
-        if known.isdisjoint(field.path for field in groups[group]):
-            queue.append(
-                (turns[main[group]] // len(names) / sizes[main[group]], main[group], group)
-            )
-            turns[main[group]] += 1
+    free = [group for group in groups if known.isdisjoint(field.path for field in groups[group])]
+    left = Counter(taxon for one in taxa.values() for taxon in one)
     drawn: dict[str, list[Field]] = {name: [] for name in names}
     most, count = len(names) * round(_HELD_OUT * len(groups) + 0.3), 0
-    for _, _, group in sorted(queue, key=lambda entry: entry[:2]):
+    for group in _in_turns({group: taxa[group] for group in free}, len(names), seed):
         if count < most and all(left[taxon] > 1 for taxon in taxa[group]):
             left.subtract(list(taxa[group]))
             drawn[names[count % len(names)]] += groups[group]
@@ -153,3 +142,13 @@ def _spare(
         )
     out = {field.path for part in drawn.values() for field in part}
     return [field for field in fields if field.path not in out], drawn
+
+
+def _in_turns(taxa: dict[int, Counter[str]], run: int, seed: int) -> list[int]:
+    """The groups shuffled, ``run`` of one main taxon at a time, and a common taxon more often."""
+    main = {group: max(one, key=one.__getitem__, default="") for group, one in taxa.items()}
+    sizes, turns, places = Counter(main.values()), Counter[str](), {}
+    for group in np.random.default_rng(seed).permutation(list(taxa)).tolist():
+        places[group] = turns[main[group]] // run / sizes[main[group]], main[group]
+        turns[main[group]] += 1
+    return sorted(places, key=places.__getitem__)

@@ -63,11 +63,7 @@ def detect(
         pictures = with_pictures(
             [Specimen(path) for path in stems], "Detecting", None, report, skip
         )
-        for path, found in (
-            in_parallel(examine, pictures, _MOST_AT_ONCE)
-            if len(stems) > 1
-            else map(examine, pictures)
-        ):
+        for path, found in in_parallel(examine, pictures, min(len(stems), _MOST_AT_ONCE)):
             file = {"file": str(path)}
             rows += [file | dict(zip(CORNERS, one.box, strict=True)) | vars(one) for one in found]
             here = Counter(sorted(grain.taxon for grain in found))

@@ -52,10 +52,8 @@ class Lesson:
 
     def at_most(self, count: float) -> "Lesson":
         """With about so many kept frames at most, shared among the taxa."""
-        labels, each = (
-            np.array(self.frames.labels)[self.kept],
-            max(8, count / len(self.frames.taxa)),
-        )
+        labels = np.array(self.frames.labels)[self.kept]
+        each = max(8, count / len(self.frames.taxa))
         groups = [self.kept[labels == label] for label in np.unique(labels)]
         rows = [
             group[np.linspace(0, len(group) - 1, int(min(len(group), each))).astype(int)]
@@ -109,10 +107,8 @@ def teach(
             return framed
 
         crops = synthetic and Path(synthetic, "images" * Path(synthetic, "export.json").exists())
-        lesson, unseen = (
-            Lesson.of(frames, alike(crops) if crops else None),
-            alike(test) if test else None,
-        )
+        lesson = Lesson.of(frames, alike(crops) if crops else None)
+        unseen = alike(test) if test else None
         seen = frames.seen + (lesson.synthetic.seen if lesson.synthetic else Seen())
         if unseen and any(seen.among(unseen.seen.signatures)):
             raise PollenError(f"{test}: training or its generator saw some of these photographs")
@@ -163,10 +159,8 @@ def fit(
             train_contour(guises_of(images, seed, report), labels, budget, seed, report), weights
         )
     else:
-        features, turns = (
-            Features.dino(about.dino, DINO_SIDE, quick=True),
-            min(4, math.ceil(1000 / len(labels))),
-        )
+        features = Features.dino(about.dino, DINO_SIDE, quick=True)
+        turns = min(4, math.ceil(1000 / len(labels)))
         turned = Stack(np.rot90(image, turn) for turn in range(turns) for image in images)
         save_arrays(
             asdict(Probe.fit(features(turned, "Embedding", report), labels * turns)),

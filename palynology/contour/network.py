@@ -17,6 +17,7 @@ from palynology.outline import Outline
 from palynology.patches import relit
 from palynology.ruler import outline_frame
 from palynology.stack import Images
+from palynology.tensors import on_each_core
 
 _WIDTHS, _BATCH = (1, 32, 64, 128), 32
 _GUISES = 4
@@ -33,10 +34,11 @@ def row_of(frame: Pixels, outline: Outline | None) -> Floats:
 
 def rows_of(frames: Images, report: Report = quiet) -> Floats:
     """N × descriptors."""
-    rows = track(range(len(frames)), "Describing outlines", report)
-    return np.stack(
-        [row_of(frame, outline_frame(frame)) for row in rows for frame in frames[[row]]]
-    )
+    rows = []
+    for start in track(range(0, len(frames), 64), "Describing outlines", report):
+        part = list(frames[start : start + 64])
+        rows += on_each_core(lambda one: row_of(one, outline_frame(one)), part, torch.device("cpu"))
+    return np.stack(rows)
 
 
 def guises_of(frames: Images, seed: int = 0, report: Report = quiet) -> Floats:
@@ -92,16 +94,12 @@ def train_contour(
 ) -> ContourCNN:
     """Every taxon is drawn equally often."""
     torch.manual_seed(seed)
-    rows, targets, network = (
-        torch.from_numpy(guises),
-        torch.tensor(labels),
-        ContourCNN(max(labels) + 1),
-    )
+    rows = torch.from_numpy(guises)
+    targets = torch.tensor(labels)
+    network = ContourCNN(max(labels) + 1)
     known = rows.flatten(0, 1).nanmean(0).nan_to_num()
-    network.mean, network.sd = (
-        known,
-        (rows - known).square().nanmean((0, 1)).nan_to_num().sqrt() + 1e-2,
-    )
+    network.mean = known
+    network.sd = (rows - known).square().nanmean((0, 1)).nan_to_num().sqrt() + 1e-2
     rows, rarity = network.standardised(rows), 1 / targets.bincount()[targets]
     adam = torch.optim.AdamW(network.parameters(), weight_decay=0.1, fused=True)
     for step, done in enumerate(budget.steps(_BATCH), 1):

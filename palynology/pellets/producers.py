@@ -27,10 +27,8 @@ def coordinates(colours: Pixels, space: str) -> Floats:
         light, *plane = cv2.cvtColor(rgb, cv2.COLOR_RGB2Luv)[0].T
     else:
         hue, saturation, value = cv2.cvtColor(rgb, cv2.COLOR_RGB2HSV)[0].T
-        light, plane = (
-            100 * value,
-            [100 * saturation * wave(np.radians(hue)) for wave in (np.cos, np.sin)],
-        )
+        light = 100 * value
+        plane = [100 * saturation * wave(np.radians(hue)) for wave in (np.cos, np.sin)]
     return np.column_stack(plane + [light] * (len(space) == 3))
 
 

@@ -71,10 +71,8 @@ class Watch:
             self._tasks[stage] = self.bars.add_task(stage, total=1)
         self.bars.update(self._tasks[stage], completed=done)
         if self.bars.disable and time.monotonic() - self._logged > _LOG_EVERY_S:
-            self._logged, left = (
-                time.monotonic(),
-                self.bars.tasks[self._tasks[stage]].time_remaining,
-            )
+            self._logged = time.monotonic()
+            left = self.bars.tasks[self._tasks[stage]].time_remaining
             print(
                 f"{stage}: {done:.0%}" + (f", {left / 60:.1f} min left" if left else ""),
                 file=sys.stderr,

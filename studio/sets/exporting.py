@@ -3,7 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import nullcontext
+from contextlib import ExitStack
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -74,14 +74,11 @@ def export(
     order = order_of(model, format, count, seed, taxa, top_up, spans, grains, side, measure)
     if backgrounds is not None and order.crops:
         raise PollenError("backgrounds are for slides; crops have a plain ground")
-    maker = _Maker(model, order, _backgrounds(backgrounds, report), free=not (taxa or top_up))
-    with (
-        joined() as workers,
-        new_folder(output, overwrite, resumes=maker.identity)
-        if workers.leads
-        else nullcontext(Path()) as draft,
-    ):
-        report = report if workers.leads else quiet
+    with joined() as workers, ExitStack() as stack:
+        report, draft = report if workers.leads else quiet, Path()
+        maker = _Maker(model, order, _backgrounds(backgrounds, report), free=not (taxa or top_up))
+        if workers.leads:
+            draft = stack.enter_context(new_folder(output, overwrite, resumes=maker.identity))
         folder = workers.leaders(draft.resolve())
         share = range(workers.rank, order.blocks, workers.count)
         left = (block for block in share if not _record(folder, block).exists())

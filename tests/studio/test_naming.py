@@ -36,8 +36,9 @@ def grains(tmp_path_factory):
             ("Serjania erecta", shapes.polygon(3)),
         ):
             (folder / split / taxon).mkdir(parents=True)
+            stain = shapes.STAIN if taxon.startswith("S") else (200, 170, 40)
             for index in range(count):
-                picture = shapes.draw(shape, rng.uniform(60, 80), rng.uniform(0, 7), noise=2)
+                picture = shapes.draw(shape, rng.uniform(60, 80), rng.uniform(0, 7), colour=stain)
                 picture.save(folder / split / taxon / f"{index}.png")
     return folder
 
