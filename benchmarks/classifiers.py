@@ -134,20 +134,20 @@ def crops_of(few: Frames, minutes: float, folder: Path) -> Frames:
         (home := folder / "few" / list(few.taxa)[label]).mkdir(parents=True, exist_ok=True)
         Picture(few.pixels.one(row), few.framing.scale).save(home / f"{row}.png")
     studio.train(folder / "few", folder / "model", minutes=minutes)
-    made = studio.export(
-        studio.Studio.load(folder / "model"), folder / "crops", 2 * len(few.labels), "crops"
-    )
-    print(made and made.dropped, flush=True)
-    return frames_of(folder / "crops" / "images", few.framing, None, quiet, stop)
+    lab = studio.Studio.load(folder / "model")
+    labels = [label for label in range(len(lab.taxa)) for _ in range(10)]
+    # Unfiltered, since `export` would reject nearly all that so young a generator draws.
+    drawn = Stack(lab.model.draw(lab.model.sample(range(len(labels)), labels)))
+    return replace(few, pixels=drawn, labels=labels)
 
 
-def main(train: Path, test: Path, minutes: float) -> None:
+def main(train: Path, test: Path, minutes: float, only_few: bool) -> None:
     lab = studio.Studio.load()
     known, unseen = (
         frames_of(one, lab.model.card.framing, None, quiet, stop) for one in (train, test)
     )
     sets = [list(known.taxa), list(known.taxa)[::11]]
-    for taxa in sets:
+    for taxa in () if only_few else sets:
         ours, theirs = subset(known, taxa), subset(unseen, taxa)
         trials = conditions(theirs.pixels[:])
         for method in (*METHODS, "hog"):
@@ -187,4 +187,5 @@ if __name__ == "__main__":
     parser.add_argument("train", type=Path)
     parser.add_argument("test", type=Path)
     parser.add_argument("--minutes", type=float, default=6)
+    parser.add_argument("--only-few", action="store_true", help="only the five-grain trial")
     main(**vars(parser.parse_args()))

@@ -25,7 +25,7 @@ def draw_inputs(folder: Path) -> dict[str, tuple[float, ...]]:
     """A slide with a scale bar, and a collection. Returns the most central grain of each taxon."""
     lab = studio.Studio.load()
     studio.export(lab, folder / "grains", 80, "crops", taxa=_TAXA)
-    studio.export(lab, folder / "slides", 2, taxa=_TAXA, seed=16, grains=10, side=1024)
+    studio.export(lab, folder / "slides", 2, taxa=_TAXA, seed=4, grains=10, side=1024)
     with Image.open(folder / "slides/images/train/000000.png") as slide:
         ImageDraw.Draw(slide).line(_BAR, "black", 6)
         ImageDraw.Draw(slide).text((180, 970), "100 um", "black", anchor="mb", font_size=24)

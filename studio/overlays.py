@@ -14,8 +14,8 @@ _INKS = ("#00e676", "#ffea00", "#00e5ff", "#ff9100", "#ffffff", "#2979ff", "#ff1
 def overlay(pixels: Pixels, found: Sequence[Detection]) -> Image.Image:
     """Each box has its taxon's colour and, unless they are crowded, its name."""
     image = Image.fromarray(pixels)
-    pen, line = ImageDraw.Draw(image), max(1, round(max(image.size) / 800))
-    font, taxa = ImageFont.load_default(8 * line + 2), sorted({grain.taxon for grain in found})
+    pen, line = ImageDraw.Draw(image), max(1, round(max(image.size) / 650))
+    font, taxa = ImageFont.load_default(6 * line + 4), sorted({grain.taxon for grain in found})
     inks: dict[str, str] = {}
     for taxon in taxa:  # The same colour in every field, unless another taxon there has it.
         first = zlib.crc32(taxon.encode()) % len(_INKS)

@@ -49,10 +49,11 @@ class Supply:
 
     def draw(self, labels: Sequence[int], rng: Generator) -> tuple[list[Drawn], Counter[str]]:
         """A grain for each label, and how many were dropped on the way, by reason."""
-        wanted, found, dropped = dict(enumerate(labels)), {}, Counter[str]()
+        wanted, found, dropped = dict(enumerate(labels)), dict[int, Drawn](), Counter[str]()
         for attempt in range(_ATTEMPTS):
             if attempt >= _PATIENCE and self._substitutes:
-                wanted = {slot: int(rng.choice(self._substitutes)) for slot in wanted}
+                drawable = [grain.label for grain in found.values()] or self._substitutes
+                wanted = {slot: int(rng.choice(drawable)) for slot in wanted}
             seeds = rng.integers(MAX_SEED, size=len(wanted)).tolist()
             grains = self._samples(seeds, list(wanted.values()))
             if self._ranges and attempt >= _UNEDITED_ATTEMPTS:

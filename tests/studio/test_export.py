@@ -135,6 +135,7 @@ def test_copies_and_misnamed_samples_are_dropped_and_counted(tmp_path):
     lab.model.cnn.head[2].bias[0] = 1e4
     with pytest.raises(studio.PollenError, match=r"no usable zea_mays \(mostly rejected\)"):
         studio.export(lab, tmp_path / "third", format="crops", taxa={"zea_mays": 1})
+    assert studio.export(lab, tmp_path / "any", 3, "crops").taxa == {lab.taxa[0]: 3}
 
 
 def test_a_resumed_or_sharded_export_is_the_same_and_a_larger_one_begins_so(run, lab):

@@ -10,6 +10,7 @@ from PIL import Image
 
 from palynology import checkpoints
 from studio import Studio, list_collection, prepare, train
+from studio.teaching import fit
 
 TOY = ("--width", "8", "--batch", "4")
 EAGER = "import palynology.checkpoints as c; c.EVERY_S = 0; from studio.cli import main; main()"
@@ -35,7 +36,8 @@ def test_a_killed_run_ends_in_the_same_model_as_an_unbroken_one(run, frames, mon
     assert process.returncode != 0 and not Path("killed/model.json").exists()
     assert run(*options, "killed") == run(*options, "whole")
     assert sorted(path.name for path in Path("killed").iterdir()) == sorted(
-        ["logs", "samples", "model.json", "references.safetensors"]
+        ["logs", "samples", "model.json", "photographs.json", "references.safetensors"]
+        + ["contour.safetensors", "prints.safetensors"]
         + [
             f"{part}.safetensors"
             for part in ("generator", "encoder", "critic", "trunk", "cnn", "vectors", "atlas")
@@ -44,13 +46,16 @@ def test_a_killed_run_ends_in_the_same_model_as_an_unbroken_one(run, frames, mon
 
 
 def test_ctrl_c_while_the_cnn_trains_loses_nothing(frames, tmp_path, monkeypatch):
+    def longer(folder, about, lesson, budget, *rest, **options):
+        fit(folder, about, lesson, type(budget)(images=96), *rest, **options)
+
     def report(stage, done):
         stages.append((stage, done))
         if interrupt and stage == "Training the taxon CNN" and done > 0.5:
             raise KeyboardInterrupt
 
     monkeypatch.setattr(checkpoints, "EVERY_S", 0)
-    monkeypatch.setattr("studio.building.cnn_budget", lambda _, most: type(most)(images=96))
+    monkeypatch.setattr("studio.building.fit", longer)
     settings = {"kimg": 0.004, "width": 8, "batch": 4, "report": report}
     interrupt, stages = True, []
     with pytest.raises(KeyboardInterrupt):
