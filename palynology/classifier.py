@@ -42,7 +42,8 @@ class TaxonCNN(nn.Module):
 
     @torch.inference_mode()
     def read(self, frames: Images | Sequence[Pixels]) -> Reading:
-        batches = (frames[start : start + _BATCH] for start in range(0, len(frames), _BATCH))
+        size = 8 if device_of(self).type == "cpu" else _BATCH  # Few stay in a processor's cache.
+        batches = (frames[start : start + size] for start in range(0, len(frames), size))
         pooled = torch.cat(
             [self._pooled(to_tensor(batch).to(device_of(self))) for batch in batches]
         )

@@ -14,15 +14,19 @@ _WIDTHS = (24, 40, 56, 80, 112)
 
 def exposure(view: Floats, inside: NDArray[np.bool_]) -> tuple[Floats, float]:
     """A view's mean colour and contrast. The floor keeps a blank's noise looking faint."""
-    known = view[::2, ::2][inside[::2, ::2]] if inside[::2, ::2].any() else view[0]
-    mean = known.mean(axis=0)
-    return mean, float((known - mean).std()) + 3
+    planes, there = np.moveaxis(view[::2, ::2], 2, 0), inside[::2, ::2]
+    known = np.array([plane[there] for plane in planes]) if there.any() else view[0].T
+    return known.mean(axis=1), float(np.sqrt(known.var(axis=1).mean())) + 3
 
 
 def normalise(view: Floats, inside: NDArray[np.bool_]) -> Floats:
     """The network's input, VIEW × VIEW × 4: normalised RGB, and where the image exists."""
     mean, contrast = exposure(view, inside)
-    return np.dstack([(view - mean) / contrast * inside[..., None], inside]).astype(np.float32)
+    planes = np.empty((4, *inside.shape), np.float32)  # Arithmetic on triples is slow.
+    planes[:3], planes[3] = np.moveaxis(view, 2, 0), inside
+    planes[:3] -= mean[:, None, None]
+    planes[:3] *= planes[3] / contrast
+    return np.dstack(list(planes))
 
 
 def _layer(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> nn.Sequential:

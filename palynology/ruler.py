@@ -1,8 +1,9 @@
 """The one ruler: it outlines and measures real, reconstructed and generated grains alike."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Final, Literal
 
@@ -19,6 +20,8 @@ from palynology.scale import Scale, Unit
 from palynology.tensors import fold_norms, load_weights
 from palynology.windows import Window
 
+Sight = tuple[Outline, float]  # With the mean probability inside it.
+_AT_ONCE = 7
 _MARGIN = 1.12  # The closest look leaves this much room around the grain's reach.
 # The heights at which a bump starts to count as a spine, and counts in full.
 _SPINE_DIAMETERS, _SPINE_PX = np.array([0.005, 0.02]), (0.7, 1.8)
@@ -108,42 +111,51 @@ def find_outline(pixels: Pixels, box: Box | None = None) -> Outline | None:
     return seen[0] if seen else None
 
 
-def sight(pixels: Pixels, box: Box | None = None) -> tuple[Outline, float] | None:
-    """The outline, and the mean probability inside it."""
+def sight(pixels: Pixels, box: Box | None = None) -> Sight | None:
     x0, y0, x1, y1 = box or (0, 0, pixels.shape[1], pixels.shape[0])
     window = Window((x0 + x1) / 2, (y0 + y1) / 2, _MARGIN * max(x1 - x0, y1 - y0), VIEW)
-    return _settle(pixels, window, rough=True)
+    return _settle(pixels, window, _looks([pixels], [window])[0], rough=True)
+
+
+def outline_frames(frames: Sequence[Pixels]) -> list[Outline | None]:
+    """For grains on a plain ground, which shows where to look, and so mostly saves a look."""
+    windows, outlines = list(map(_window_on, frames)), []
+    for start in range(0, len(frames), _AT_ONCE):
+        part = frames[start : start + _AT_ONCE], windows[start : start + _AT_ONCE]
+        sights = map(partial(_settle, rough=False), *part, _looks(*part))
+        outlines += [seen[0] if seen else None for seen in sights]
+    return outlines
 
 
 def outline_frame(frame: Pixels) -> Outline | None:
-    """For a grain on a plain ground, which shows where to look, and so mostly saves a look."""
-    contrast = np.abs(frame[::2, ::2] - frame[3, 3].astype(np.int16)).max(2)
+    return outline_frames([frame])[0]
+
+
+def _window_on(frame: Pixels) -> Window:
+    planes = np.moveaxis(frame[::2, ::2], 2, 0).astype(np.int16, order="C")
+    contrast = np.abs(planes - frame[3, 3, :, None, None]).max(0)
     places = 2 * np.argwhere(contrast > max(6, 0.25 * contrast.max()))[:, ::-1] + 0.5
     if len(places) < _SMALLEST_GRAIN_PX:
-        return None
+        return Window(len(frame) / 2, len(frame) / 2, len(frame), VIEW)
     x, y = middle = (places.min(0) + places.max(0)) / 2
-    window = Window(x, y, 2 * _MARGIN * np.hypot(*(places - middle).T).max(), VIEW)
-    seen = _settle(frame, window, rough=False)
-    return seen[0] if seen else None
+    return Window(x, y, 2 * _MARGIN * np.hypot(*(places - middle).T).max(), VIEW)
 
 
-def _settle(pixels: Pixels, window: Window, rough: bool) -> tuple[Outline, float] | None:
-    """The network looks again until the grain fills its view.
+def _settle(pixels: Pixels, window: Window, seen: Sight | None, rough: bool) -> Sight | None:
+    """After a first look, the network looks again until the grain fills its view.
 
     So it sees every grain at the same magnification, however large the grain or the image.
     """
-    for look in range(4):
-        seen = _look(pixels, window)
+    for look in range(3):
         if seen is None:
             return None
-        outline, certainty = seen
-        closer = Window(outline.centre[0], outline.centre[1], 2 * _MARGIN * outline.reach, VIEW)
-        if (look or not rough) and abs(math.log(closer.side / window.side)) < 0.06:
+        (x, y), side = seen[0].centre, 2 * _MARGIN * seen[0].reach
+        if (look or not rough) and abs(math.log(side / window.side)) < 0.06:
             break
-        window = closer
-    if certainty < _SURE or outline.diameter < _SMALLEST_GRAIN_PX or _is_eyepiece(pixels, outline):
+        (seen,) = _looks([pixels], [window := Window(x, y, side, VIEW)])
+    if seen is None or seen[1] < _SURE or seen[0].diameter < _SMALLEST_GRAIN_PX:
         return None
-    return outline, certainty
+    return None if _is_eyepiece(pixels, seen[0]) else seen
 
 
 def _is_eyepiece(pixels: Pixels, outline: Outline) -> bool:
@@ -166,11 +178,15 @@ def soft_mask(frame: torch.Tensor) -> torch.Tensor:
     return torch.sigmoid(_outliner()(F.pad(view, (0, 0, 0, 0, 0, 1), value=1))[0])
 
 
-def _look(pixels: Pixels, window: Window) -> tuple[Outline, float] | None:
-    inside = window.depth(pixels) > 0
-    view = torch.from_numpy(normalise(window.cut(pixels), inside))
+def _looks(images: Sequence[Pixels], windows: Sequence[Window]) -> list[Sight | None]:
+    insides = [window.depth(one) > 0 for one, window in zip(images, windows, strict=True)]
+    views = np.stack(list(map(normalise, map(Window.cut, windows, images), insides)))
     with torch.no_grad():
-        chance = _outliner()(view[None].permute(0, 3, 1, 2))[0].float().sigmoid().numpy() * inside
+        chances = _outliner()(torch.from_numpy(views).permute(0, 3, 1, 2)).float().sigmoid()
+    return list(map(_trace, chances.numpy() * insides, windows))
+
+
+def _trace(chance: Floats, window: Window) -> Sight | None:
     if chance.max() <= 0.5:
         return None
     # The border of zeros closes every curve; it also shifts indices to half a pixel past centres.

@@ -12,6 +12,7 @@ import numpy as np
 import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save
+from threadpoolctl import threadpool_limits
 from torch import Tensor, nn
 from torch.nn.utils import fuse_conv_bn_eval
 
@@ -78,6 +79,7 @@ def in_parallel(
     pool = ThreadPoolExecutor(
         lanes, initializer=torch.set_num_threads, initargs=(threads // lanes,)
     )
+    blas = threadpool_limits(threads // lanes, "blas")  # NumPy's idle threads spin on busy cores.
     try:
         for item in items:
             begun.append(pool.submit(work, item))
@@ -88,6 +90,7 @@ def in_parallel(
     finally:
         (ended or Event()).set()
         pool.shutdown(cancel_futures=True)
+        blas.restore_original_limits()
         torch.set_num_threads(threads)  # The workers' setting is also the default for new threads.
 
 

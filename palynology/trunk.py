@@ -28,7 +28,7 @@ class _Residual(nn.Module):
         self.skip = _Unit(inputs, outputs, 1, stride) if stride > 1 else nn.Identity()
 
     def forward(self, x: Tensor) -> Tensor:
-        return F.relu(self.second(F.relu(self.first(x))) + self.skip(x))
+        return F.relu_(self.second(F.relu_(self.first(x))) + self.skip(x))
 
 
 class Trunk(nn.Module):
@@ -52,6 +52,6 @@ class Trunk(nn.Module):
 
     def with_edges(self, images: Tensor) -> list[Tensor]:
         """The stem's map, at half the image's side, and then those of the stages."""
-        edges = F.relu(self.stem((images - self.mean) / self.std))
+        edges = F.relu_(self.stem((images - self.mean) / self.std))
         x = F.max_pool2d(edges, 3, 2, 1)
         return [edges, *[x := stage(x) for stage in self.stages]]

@@ -41,8 +41,8 @@ class Cutout:
 
     @cached_property
     def body(self) -> Outline:
-        """An outline that is all but convex has no spines, and is spared the search for them."""
-        return self.outline if self.outline.solidity > 0.985 else self.outline.body
+        """A nearly convex outline has next to no spines, and is spared the search for them."""
+        return self.outline if self.outline.solidity > 0.975 else self.outline.body
 
     @property
     def per_pixel(self) -> float:

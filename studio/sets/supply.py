@@ -11,7 +11,7 @@ from numpy.random import Generator
 from palynology.errors import PollenError
 from palynology.images import Picture, Pixels
 from palynology.outline import Outline
-from palynology.ruler import find_outline, outline_frame, traits_of
+from palynology.ruler import find_outline, outline_frames, traits_of
 from palynology.tensors import fold_norms, from_tensor, mixed_precision
 from studio import editing
 from studio.latent import Latent
@@ -81,18 +81,20 @@ class Supply:
         return [
             Drawn(
                 Picture(pixels, model.card.framing.scale, "sampled", model.card.id),
-                self._outline(pixels),
+                outline,
                 seed,
                 label,
             )
-            for pixels, seed, label in zip(frames, seeds, labels, strict=True)
+            for pixels, outline, seed, label in zip(
+                frames, self._outline(frames), seeds, labels, strict=True
+            )
         ]
 
-    def _outline(self, pixels: Pixels) -> Outline | None:
+    def _outline(self, frames: list[Pixels]) -> list[Outline | None]:
         if self._ranges or not self._model.card.draws_frames:
-            return find_outline(pixels)  # Just as `measure` will.
+            return list(map(find_outline, frames))  # Just as `measure` will.
         with mixed_precision(torch.device("cpu")):
-            return outline_frame(pixels) if self._outlines else None
+            return outline_frames(frames) if self._outlines else [None] * len(frames)
 
     def _misses(self, grain: Drawn) -> Ranges:
         if not self._ranges or grain.outline is None:
