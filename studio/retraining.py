@@ -14,6 +14,7 @@ from palynology.evaluation import best_threshold, evaluate
 from palynology.features import DINO
 from palynology.files import AnyPath
 from palynology.material import Likeness, view_for
+from palynology.names import taxon_key
 from palynology.pipeline import Pipeline, embedder
 from palynology.pipeline_training import THRESHOLD, Start, gather, taxa_of, train_pipeline
 from palynology.splits import Splits, split_fields
@@ -56,9 +57,15 @@ def retrain(
         materials = [gather(splits.train, view, report)] if splits.train else []
         if splits.synthetic:
             materials.append(gather(splits.synthetic, Likeness(splits.train, view), report))
-        taxa = taxa_of(splits.train + splits.synthetic)
+        taxa = _taxa(splits)
         steps = train_pipeline(folder, materials, taxa, start, view, features, budget, seed, report)
         return judge(folder, Pipeline(folder, features), splits, steps, threshold, report)
+
+
+def _taxa(splits: Splits) -> list[str]:
+    """Slides of another flora altogether teach where grains are, but must not lend them names."""
+    real, made = (set(map(taxon_key, taxa_of(part))) for part in (splits.train, splits.synthetic))
+    return taxa_of(splits.train + ([] if real and real.isdisjoint(made) else splits.synthetic))
 
 
 def detector_budget(minutes: float | None, steps: int | None) -> Budget:

@@ -28,8 +28,11 @@ def _offline(monkeypatch):
 
 
 def test_a_retrained_pipeline_reports_and_counts(run, fields, eyes):
-    report = run("retrain", fields, "--steps", 4, *eyes[2:], "-o", "p", "--json")
-    assert report["threshold_from"] == "val" and report["training_fields"] == 10
+    run("export", "--count", 1, "--grains", 4, "--side", 192, "-o", "foreign")
+    options = ("--synthetic", "foreign", "--steps", 4, *eyes[2:])
+    report = run("retrain", fields, *options, "-o", "p", "--json")
+    assert report["threshold_from"] == "val" and report["training_fields"] == 10 + 1
+    assert json.loads(Path("p/pipeline.json").read_text())["settings"]["taxa"] == list(TAXA)
     assert report["test"]["grains"] == 18 and report["test"]["map50"] > 0.9
     stored, page = json.loads(Path("p/report.json").read_text()), Path("p/report.html").read_text()
     assert stored["silhouette"] > 0.3 and stored["mosaics"]["taxon_accuracy"] > 0.7
