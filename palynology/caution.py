@@ -89,10 +89,14 @@ class Caution:
         save_arrays(asdict(self) | {"whitening": packed}, path, np.float16)
 
     @classmethod
+    def none(cls) -> "Caution":
+        """For a classifier that had too few grains to hold any back. It knows everything."""
+        return cls(np.zeros((1, 1)), np.zeros((1, 1)), np.ones(1), np.full(1, np.inf))
+
+    @classmethod
     def read(cls, path: Path) -> "Caution":
-        """A classifier that had too few grains to hold any back has none, and knows everything."""
         if not path.exists():
-            return cls(np.zeros(0), np.zeros(0), np.ones(1), np.full(1, np.inf))
+            return cls.none()
         stored = read_record(cls, path)
         whitening = np.zeros(stored.centres.shape[1:] * 2, np.float32)
         whitening[np.tril_indices(len(whitening))] = stored.whitening

@@ -75,7 +75,7 @@ def in_parallel(
     Work that has begun is waited for, so long work should give up once ``ended`` is set.
     """
     threads, begun = torch.get_num_threads(), deque[Future[R]]()
-    lanes = min(threads, most)
+    lanes = max(1, min(threads, most))
     pool = ThreadPoolExecutor(
         lanes, initializer=torch.set_num_threads, initargs=(threads // lanes,)
     )

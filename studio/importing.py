@@ -100,10 +100,10 @@ def import_snapshot(
         card.save(folder)
         model = Model(folder)
         save_atlas(model, table, frames, report)
+        # Its maker may have shown it other images too.
+        Seen(frames.seen.signatures if frames else (), complete=False).save(folder)
         if frames:
             save_prints(model, frames)
-            # Its maker may have shown it other images too.
-            (frames.seen + Seen(complete=False)).save(folder)
             save_references(model, frames, samples / 2, report)
     return card
 

@@ -167,8 +167,9 @@ def fit(
             weights,
             np.float16,
         )
-    if len(lesson.held):
-        caution_of(folder, about, affordable).save(weights_path(folder, f"{about.method}.caution"))
+    # Always written, or overwriting would leave an earlier classifier's beside these weights.
+    caution = caution_of(folder, about, affordable) if len(lesson.held) else Caution.none()
+    caution.save(weights_path(folder, f"{about.method}.caution"))
 
 
 def caution_of(folder: Path, about: About, lesson: Lesson) -> Caution:

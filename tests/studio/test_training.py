@@ -37,7 +37,10 @@ def test_a_killed_run_ends_in_the_same_model_as_an_unbroken_one(run, frames, mon
     assert run(*options, "killed") == run(*options, "whole")
     assert sorted(path.name for path in Path("killed").iterdir()) == sorted(
         ["logs", "samples", "model.json", "photographs.json", "references.safetensors"]
-        + ["contour.safetensors", "prints.safetensors"]
+        + [
+            f"{part}.safetensors"
+            for part in ("contour", "contour.caution", "cnn.caution", "prints")
+        ]
         + [
             f"{part}.safetensors"
             for part in ("generator", "encoder", "critic", "trunk", "cnn", "vectors", "atlas")
