@@ -23,6 +23,11 @@ _PIXELS_A_BATCH = 4 * 224**2  # On a CPU.
 Embedding = tuple[nn.Module, Callable[[Tensor], Tensor]]  # The call takes images in 0…1.
 
 
+def lasting_name(name: str) -> str:
+    """A name on the hub as it is, and a folder so that it is found again from anywhere."""
+    return str(Path(name).resolve()) if Path(name).is_dir() else str(name)
+
+
 class Features:
     def __init__(self, name: str, load: Callable[[str], Embedding], side: int = 224) -> None:
         try:

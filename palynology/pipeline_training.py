@@ -11,7 +11,7 @@ from palynology import yolo
 from palynology.budget import Budget, Report, quiet, track
 from palynology.detector import BUNDLED_LAYOUT, BUNDLED_WEIGHTS, View
 from palynology.detector_training import new_detector, train_detector
-from palynology.features import Features
+from palynology.features import Features, lasting_name
 from palynology.images import read_image
 from palynology.labels import Field
 from palynology.material import Likeness, Material
@@ -91,6 +91,6 @@ def train_pipeline(
         embeddings.append(features(np.stack(crops)))
         labels += [label] * len(crops)
     save_arrays(asdict(Probe.fit(np.concatenate(embeddings), labels)), folder / CLASSIFIER)
-    dino = str(Path(features.name).resolve()) if Path(features.name).is_dir() else features.name
+    dino = lasting_name(features.name)
     Settings(start.layout, view.side, THRESHOLD, taxa, view.zoom, dino).save(folder)
     return steps

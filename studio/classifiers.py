@@ -84,16 +84,13 @@ class Classifier:
     @classmethod
     def of(cls, model: Model, method: str) -> "Classifier":
         check_method(method)
-        if not model.card.cnn_taxa:
-            raise PollenError(
-                f"{model.folder}: was made without labelled real grains, so it cannot name grains"
-            )
+        taxa = model.nameable_taxa()
         if method != "cnn" and not weights_path(model.folder, method).exists():
             raise PollenError(
                 f"{model.folder}: has no {method} classifier; make one with "
                 f"`teach GRAINS --method {method} -o DIR`, and name it with --classifier"
             )
-        return cls(model.folder, About(method, model.card.cnn_taxa, model.card.framing))
+        return cls(model.folder, About(method, taxa, model.card.framing))
 
     def identify(self, picture: Picture) -> Naming:
         """The central grain of a picture."""

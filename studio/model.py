@@ -108,13 +108,17 @@ class Model:
     def trunk(self) -> Trunk:
         return fold_norms(self.load(Trunk(), "trunk"))
 
-    @cached_property
-    def cnn(self) -> TaxonCNN:
+    def nameable_taxa(self) -> list[str]:
+        """Those of its classifiers, or an error if it has none."""
         if not self.card.cnn_taxa:
             raise PollenError(
                 f"{self.folder}: was made without labelled real grains, so it cannot name grains"
             )
-        return self.load(TaxonCNN(len(self.card.cnn_taxa)), "cnn")
+        return self.card.cnn_taxa
+
+    @cached_property
+    def cnn(self) -> TaxonCNN:
+        return self.load(TaxonCNN(len(self.nameable_taxa())), "cnn")
 
     def likely_classes(self, frames: Pixels, count: int) -> NDArray[np.integer]:
         """N × K: the ``count`` likeliest classes, or all if the CNN cannot tell."""

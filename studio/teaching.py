@@ -16,7 +16,7 @@ from palynology.contour.network import EPOCHS, guises_of, train_contour
 from palynology.documents import write_document
 from palynology.errors import PollenError, Skip, stop
 from palynology.evaluation import calibration_error
-from palynology.features import DINO, Features
+from palynology.features import DINO, Features, lasting_name
 from palynology.files import AnyPath
 from palynology.images import Pixels, grey
 from palynology.names import taxon_key
@@ -112,8 +112,7 @@ def teach(
         seen = frames.seen + (lesson.synthetic.seen if lesson.synthetic else Seen())
         if unseen and any(seen.among(unseen.seen.signatures)):
             raise PollenError(f"{test}: training or its generator saw some of these photographs")
-        name = str(Path(dino).resolve()) if Path(dino).is_dir() else str(dino)
-        about = About(method, list(frames.taxa), frames.framing, name)
+        about = About(method, list(frames.taxa), frames.framing, lasting_name(dino))
         fit(folder, about, lesson, budget, report, seed=seed)
         about.save(folder)
         summary: dict[str, Any] = {
