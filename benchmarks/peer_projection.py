@@ -18,9 +18,10 @@ import torch
 from benchmarks.lpips import Lpips
 from benchmarks.peer import ask_peer
 from palynology.files import find_images
-from palynology.images import contact_sheet, read_image
+from palynology.images import contact_sheet
+from palynology.readers import read_image
 from studio import Projection, Studio
-from studio.model import weights_path
+from studio.cards import weights_path
 from training.nvidia import prefixes
 
 

@@ -18,7 +18,8 @@ from palynology.budget import quiet
 from palynology.collection import Specimen, list_specimens
 from palynology.errors import stop
 from palynology.features import Features
-from palynology.images import Picture, Pixels, contact_sheet, read_image
+from palynology.images import Picture, Pixels, contact_sheet
+from palynology.readers import read_image
 from palynology.stack import spaced
 from studio import Latents, Projection, Studio
 from studio.datasets import frames_of

@@ -10,7 +10,8 @@ import numpy as np
 from PIL import Image, ImageDraw
 from scipy.stats import mannwhitneyu
 
-from palynology.images import Picture, Pixels, contact_sheet, read_image
+from palynology.images import Picture, Pixels, contact_sheet
+from palynology.readers import read_image
 from palynology.ruler import find_outline
 from studio import Studio
 

@@ -12,10 +12,11 @@ from pathlib import Path
 import numpy as np
 
 import studio
-from palynology.collection import list_specimens, with_pictures
+from palynology.collection import by_image, list_specimens
 from palynology.evaluation import calibration_error
 from palynology.images import Picture, grey, to_pixels
 from palynology.probe import crop
+from palynology.readers import read_image
 from studio.sets import medium
 
 
@@ -23,7 +24,9 @@ def pictures_of(source: Path, without: str | None = None) -> list[tuple[Picture,
     specimens = [one for one in list_specimens(source) if one.taxon != without]
     return [
         (Picture(crop(picture.pixels, one.box, 0.25, 160)) if one.box else picture, one.taxon)
-        for one, picture in with_pictures(specimens, "")
+        for path, together in by_image(specimens).items()
+        for picture in [read_image(path)]
+        for one in together
     ]
 
 

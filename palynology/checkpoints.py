@@ -1,6 +1,5 @@
 """A training run's state in one file, which is replaced whole or not at all."""
 
-import os
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -8,11 +7,10 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from safetensors.torch import save
 from torch import Tensor, nn
 
 from palynology.errors import PollenError
-from palynology.tensors import read_tensors
+from palynology.tensors import read_tensors, write_tensors
 
 State = dict[str, Tensor]
 EVERY_S = 120
@@ -73,17 +71,4 @@ class Checkpoint:
 
     def write(self, state: State) -> None:
         state = state | {"identity": torch.tensor(list(self.identity), dtype=torch.uint8)}
-        draft = self.path.with_stem(f"{self.path.stem}.draft")
-        try:
-            with draft.open("wb") as file:
-                file.write(save({name: value.cpu().contiguous() for name, value in state.items()}))
-                file.flush()
-                os.fsync(file.fileno())  # Or a power cut could leave the new name on an empty file.
-            draft.replace(self.path)
-        except OSError as error:
-            raise PollenError(
-                f"{self.path}: cannot be written ({error.strerror}); "
-                "make room, and repeat the command to go on from the last checkpoint"
-            ) from None
-        finally:
-            draft.unlink(missing_ok=True)
+        write_tensors({name: value.cpu().contiguous() for name, value in state.items()}, self.path)

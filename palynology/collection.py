@@ -1,18 +1,19 @@
 """A user's real grains: folders of taxa, loose crops, or fields with boxes."""
 
-from collections.abc import Iterator, Sequence
+import difflib
+import warnings
+from collections import Counter, defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import groupby
 from pathlib import Path
 
-from palynology.budget import Report, quiet, track
+from palynology import limits
 from palynology.errors import PollenError, Skip, stop
-from palynology.files import find_images
-from palynology.images import Box, Picture, read_image
-from palynology.labels import read_fields
-from palynology.names import one_spelling
-
-_SPLITS = {"train", "test", "val", "valid", "validation"}
+from palynology.images import Box
+from palynology.labels import read_fields, table
+from palynology.labels.reading import SPLITS, entries_in
+from palynology.names import one_spelling, taxon_key
+from palynology.readers import images_in
 
 
 @dataclass(frozen=True)
@@ -24,53 +25,47 @@ class Specimen:
     box: Box | None = None
 
 
-def list_specimens(source: Path) -> list[Specimen]:
-    fields = read_fields(source)
-    if fields is not None:
-        boxed = [
-            Specimen(field.path, mark.taxon, mark.box) for field in fields for mark in field.marks
-        ]
+def list_specimens(source: Path, skip: Skip = stop) -> list[Specimen]:
+    if (fields := read_fields(source, skip=skip)) is not None:
+        boxed = [Specimen(one.path, mark.taxon, mark.box) for one in fields for mark in one.marks]
         if not boxed:
             raise PollenError(f"{source}: its annotations hold no boxes")
         return boxed
-    folders = {
-        path: "".join(path.relative_to(source).parts[:-1][:1]) for path in find_images([source])
+    sheet = table.table_in(source, entries_in(source))
+    taxa = table.read_taxa(sheet, skip) if sheet else _by_folder(source, skip)
+    spelling = one_spelling(taxa.values())
+    limits.TAXA.check(len({*spelling.values()}), source)
+    _note_near_misses(Counter(spelling[name] for name in taxa.values()))
+    return [Specimen(path, spelling[name]) for path, name in taxa.items()]
+
+
+def _by_folder(source: Path, skip: Skip) -> dict[Path, str]:
+    """A taxon's folder may have folders of its own, such as one for each slide."""
+    taxa = {
+        path: "".join(path.parts[len(source.parts) : -1][:1]).strip() for path in images_in(source)
     }
-    names = set(folders.values())
-    if splits := sorted(name for name in names if name.lower() in _SPLITS):
+    if splits := sorted({name for name in taxa.values() if name.lower() in SPLITS}):
         raise PollenError(
             f"{source}: holds splits, not taxa; name one, such as {source / splits[-1]}"
         )
-    if "" in names and len(names) > 1:
-        loose = next(path for path, name in folders.items() if not name)
-        raise PollenError(f"{loose}: lies beside the taxon folders; move it into one, or away")
-    spelling = one_spelling(folders.values())
-    return [Specimen(path, spelling[name]) for path, name in folders.items()]
+    for path in [path for path, name in taxa.items() if not name] if any(taxa.values()) else ():
+        skip(PollenError(f"{path}: lies beside the taxon folders; move it into one, or away"))
+        del taxa[path]
+    return taxa
 
 
-def with_pictures(
-    specimens: Sequence[Specimen],
-    stage: str,
-    um_per_px: float | None = None,
-    report: Report = quiet,
-    skip: Skip = stop,
-) -> Iterator[tuple[Specimen, Picture]]:
-    """Each specimen with its image, which is read once however many grains it holds.
+def _note_near_misses(counts: Counter[str]) -> None:
+    """A slip of the finger makes a taxon of a grain or two, next to a common one."""
+    common = {taxon_key(name): name for name, count in counts.items() if count > 2}
+    for name in (name for name, count in counts.items() if count <= 2):
+        for near in difflib.get_close_matches(taxon_key(name), common, 1, 0.8):
+            note = f"{name!r} counts as a taxon of its own; did you mean {common[near]!r}?"
+            warnings.warn(note, stacklevel=2)
 
-    Unreadable images go to ``skip``. If none can be read, that is an error.
-    """
-    errors: list[PollenError] = []  # Held back until some image proves readable.
-    any_read = False
-    for path, together in groupby(track(specimens, stage, report), lambda specimen: specimen.path):
-        try:
-            picture = read_image(path, um_per_px)
-        except PollenError as error:
-            errors.append(error)
-        else:
-            any_read = True
-            yield from ((specimen, picture) for specimen in together)
-        while any_read and errors:
-            skip(errors.pop(0))
-    if errors:
-        others = f" (nor could {len(errors) - 1} more be read)" if errors[1:] else ""
-        raise PollenError(f"{errors[0]}{others}")
+
+def by_image(specimens: Iterable[Specimen]) -> dict[Path, list[Specimen]]:
+    """So that an image is read once, however many grains it holds."""
+    images = defaultdict(list)
+    for specimen in specimens:
+        images[specimen.path].append(specimen)
+    return dict(images)

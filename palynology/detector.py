@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from itertools import pairwise, product
 from pathlib import Path
 
+import cv2
 import numpy as np
 import torch
 import torch.nn.functional as F
-from torchvision.ops import nms
 
 from palynology import yolo
 from palynology.errors import PollenError
@@ -23,6 +23,7 @@ BUNDLED_WEIGHTS = Path(__file__).parent / "weights" / "detector.safetensors"
 BUNDLED_THRESHOLD = 0.6
 _TILE, _MARGIN = 1024, 96  # A tile answers for its middle, and sees this far beyond it.
 _TOO_SMALL, _TOO_LARGE, _LEAST_SIDE = 18, 110, 48  # In the pixels that the network sees.
+_CLOSEST = 4  # The most that a field is enlarged for its scale.
 _SURE, _BEYOND_DOUBT = 0.5, 0.8
 
 
@@ -31,7 +32,14 @@ class View:
     """How much a field is reduced for the network."""
 
     side: int = 1024  # To this longer side…
-    zoom: float | None = None  # …or by this factor, where the photographs' scale was learned.
+    zoom: float | None = None  # …or by this factor, where the photographs' scale was learned…
+    um_per_px: float | None = None  # …or to this pixel size, where they were calibrated.
+
+    def zoom_for(self, um_per_px: float | None) -> float | None:
+        """For a photograph with this pixel size, if it has one."""
+        return (
+            min(um_per_px / self.um_per_px, _CLOSEST) if um_per_px and self.um_per_px else self.zoom
+        )
 
 
 class Detector:
@@ -50,13 +58,13 @@ class Detector:
     def bundled(cls) -> "Detector":
         return cls.load(BUNDLED_LAYOUT, BUNDLED_WEIGHTS, View())
 
-    def find(self, pixels: Pixels, threshold: float) -> Floats:
-        found = self.candidates(pixels)
+    def find(self, pixels: Pixels, threshold: float, um_per_px: float | None = None) -> Floats:
+        found = self.candidates(pixels, um_per_px)
         return suppress(found[found[:, 4] >= threshold])
 
-    def candidates(self, pixels: Pixels) -> Floats:
+    def candidates(self, pixels: Pixels, um_per_px: float | None = None) -> Floats:
         """Every box, before overlapping ones are suppressed."""
-        fitted, learned = self._view.side / max(pixels.shape[:2]), self._view.zoom
+        fitted, learned = self._view.side / max(pixels.shape[:2]), self._view.zoom_for(um_per_px)
         if learned is None:
             return self._search(pixels, min(fitted, 1))
         # A field of another size may be another cut of the slide, or the same cut rescaled.
@@ -116,8 +124,8 @@ def check_threshold(threshold: float | None) -> None:
 
 
 def suppress(found: Floats, iou: float = NMS_IOU) -> Floats:
-    rows = torch.from_numpy(found)
-    return found[nms(rows[:, :4], rows[:, 4], iou).numpy()]
+    boxes = np.hstack([found[:, :2], found[:, 2:4] - found[:, :2]])
+    return found[np.array(cv2.dnn.NMSBoxes(boxes.tolist(), found[:, 4].tolist(), 0, iou), int)]
 
 
 def _cuts(extent: int) -> list[tuple[float, float]]:

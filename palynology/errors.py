@@ -1,6 +1,9 @@
-"""The one exception that users are meant to read."""
+"""The one exception that users are meant to read, and going on past a bad file."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TypeVar
+
+T = TypeVar("T")
 
 
 class PollenError(Exception):
@@ -13,3 +16,40 @@ Skip = Callable[[PollenError], None]  # Told of each bad file, so that the rest 
 def stop(error: PollenError) -> None:
     """The :data:`Skip` for callers that want the first bad file to end the work."""
     raise error
+
+
+def attempt(work: Callable[..., T], *arguments: object) -> T | PollenError:
+    try:
+        return work(*arguments)
+    except PollenError as error:
+        return PollenError(*error.args)  # Its traceback would keep a whole image alive.
+
+
+def sifted(outcomes: Iterable[T | PollenError], skip: Skip) -> Iterator[T]:
+    """The successes, while failures go to ``skip``. If nothing succeeds, that is an error."""
+    held, any_good = list[PollenError](), False
+    for outcome in outcomes:
+        if isinstance(outcome, PollenError):
+            held.append(outcome)
+        else:
+            any_good = True
+        if any_good:
+            for error in held:
+                skip(error)
+            held.clear()
+        if not isinstance(outcome, PollenError):
+            yield outcome
+    if held:
+        others = f" (nor could {len(held) - 1} more be read)" if held[1:] else ""
+        raise PollenError(f"{held[0]}{others}")
+
+
+def some_of(things: Sequence[object], most: int = 5) -> str:
+    """For a message: the first few, and how many more there are."""
+    rest = f" and {len(things) - most:,} more" if len(things) > most else ""
+    return ", ".join(map(str, things[:most])) + rest
+
+
+def reason_of(error: BaseException) -> str:
+    """A library's complaint, in one line."""
+    return (str(error).strip() or type(error).__name__).splitlines()[0]

@@ -5,8 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-import torch
-from torchvision.ops import box_iou
 
 from palynology.images import Box, Floats
 from palynology.labels import Detection, Mark
@@ -115,7 +113,10 @@ def confusion(pairs: Pairs, threshold: float) -> Counter[tuple[str, str]]:
 
 def overlaps(ours: Sequence[Box], theirs: Sequence[Box]) -> Floats:
     """The intersection over union of every pair."""
-    return np.asarray(box_iou(*(torch.tensor(boxes).view(-1, 4) for boxes in (ours, theirs))))
+    a, b = np.reshape(ours, (-1, 1, 2, 2)), np.reshape(theirs, (1, -1, 2, 2))
+    sides = np.minimum(a[:, :, 1], b[:, :, 1]) - np.maximum(a[:, :, 0], b[:, :, 0])
+    shared = sides.clip(0).prod(2)
+    return np.asarray(shared / (np.ptp(a, axis=2).prod(2) + np.ptp(b, axis=2).prod(2) - shared))
 
 
 def matches(pairs: Pairs, overlap: float = 0.5) -> list[tuple[Detection, Mark | None]]:

@@ -1,7 +1,7 @@
 """Pretrained networks that turn each image into one row of features."""
 
-import os
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -11,21 +11,15 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from palynology.budget import Report, quiet, track
-from palynology.errors import PollenError
+from palynology.errors import PollenError, reason_of
+from palynology.files import replacing
+from palynology.hub import DINO, INCEPTION, STANDARD, fetched, timm_source
 from palynology.images import Floats
 from palynology.stack import Images, digest_of
 from palynology.tensors import best_device, channels_last, has_bfloat16, to_tensor
 
-INCEPTION = "inception_v3.tv_in1k"
-STANDARD = "standard"  # The TensorFlow Inception weights behind published FIDs.
-DINO = "facebook/dinov2-small"
 _PIXELS_A_BATCH = 4 * 224**2  # On a CPU.
 Embedding = tuple[nn.Module, Callable[[Tensor], Tensor]]  # The call takes images in 0…1.
-
-
-def lasting_name(name: str) -> str:
-    """A name on the hub as it is, and a folder so that it is found again from anywhere."""
-    return str(Path(name).resolve()) if Path(name).is_dir() else str(name)
 
 
 class Features:
@@ -34,11 +28,8 @@ class Features:
             network, self._embed = load(name)
         except PollenError:
             raise
-        except Exception as error:  # The hub's client has an exception for every way to be offline.
-            reason = (str(error) or type(error).__name__).splitlines()[0]
-            raise PollenError(
-                f"cannot load {name}, which is downloaded on first use ({reason})"
-            ) from None
+        except Exception as error:  # A foreign or damaged network can fail in any way.
+            raise PollenError(f"cannot load {name} ({reason_of(error)})") from None
         self.name, self._side, self._device = name, side, best_device()
         self._network = channels_last(network).eval().to(self._device)
 
@@ -75,11 +66,14 @@ class Features:
         for weight in self._network.parameters():
             digest.update(weight.detach().cpu().contiguous().numpy().data)
         path = folder / f"{digest.hexdigest()[:32]}.npy"
-        if not path.exists():
+        with suppress(OSError, ValueError, EOFError):
+            return np.asarray(np.load(path))
+        features = self(frames, stage, report)
+        with suppress(OSError):  # A cache that cannot be kept only costs time.
             folder.mkdir(parents=True, exist_ok=True)
-            np.save(draft := path.with_suffix(f".{os.getpid()}.npy"), self(frames, stage, report))
-            draft.replace(path)
-        return np.asarray(np.load(path))
+            with replacing(path) as draft:
+                np.save(draft, features)
+        return features
 
 
 def _standardise(images: Tensor, mean: tuple[float, ...], std: tuple[float, ...]) -> Tensor:
@@ -87,9 +81,10 @@ def _standardise(images: Tensor, mean: tuple[float, ...], std: tuple[float, ...]
 
 
 def _timm(name: str) -> Embedding:
+    (folder,) = fetched(timm_source(name))
     import timm  # noqa: PLC0415 (each of these libraries takes seconds to import)
 
-    network = timm.create_model(name, pretrained=True, num_classes=0)
+    network = timm.create_model(f"local-dir:{folder}", pretrained=True, num_classes=0)
     wants = timm.data.resolve_model_data_config(network)
 
     def embed(images: Tensor) -> Tensor:
@@ -104,11 +99,17 @@ def _standard(_: str) -> Embedding:
         from torch_fidelity import FeatureExtractorInceptionV3  # noqa: PLC0415
     except ImportError:
         raise PollenError("the standard FID needs: pip install 'pollen-studio[fid]'") from None
-    network = FeatureExtractorInceptionV3("inception-v3-compat", ["2048"])
+    try:
+        network = FeatureExtractorInceptionV3("inception-v3-compat", ["2048"])
+    except OSError as error:
+        raise PollenError(
+            f"cannot download TensorFlow's Inception weights from github.com ({reason_of(error)})"
+        ) from None
     return network, lambda images: network((images * 255).round().byte().contiguous())[0]
 
 
 def _dino(name: str, side: int, dtype: torch.dtype) -> Embedding:
+    (folder,) = fetched(name)
     from transformers import AutoModel  # noqa: PLC0415
     from transformers.image_utils import (  # noqa: PLC0415
         IMAGENET_DEFAULT_MEAN,
@@ -117,11 +118,7 @@ def _dino(name: str, side: int, dtype: torch.dtype) -> Embedding:
     from transformers.utils import logging  # noqa: PLC0415
 
     logging.disable_progress_bar()
-    load = partial(AutoModel.from_pretrained, name, use_safetensors=True, dtype=dtype)
-    try:
-        network = load(local_files_only=True)  # Or the hub would hear of every use.
-    except OSError:
-        network = load()
+    network = AutoModel.from_pretrained(folder, use_safetensors=True, dtype=dtype)
 
     def embed(images: Tensor) -> Tensor:
         # The whole image: the usual centre crop would cut the spines off a large grain.

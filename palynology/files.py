@@ -1,22 +1,64 @@
-"""Finding a user's image files, and naming what is made from them."""
+"""Finding a user's files, and naming and writing what is made from them."""
 
 import os
-from collections.abc import Iterable, Mapping, Set
+import re
+import secrets
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Iterator, Set
+from contextlib import contextmanager
 from pathlib import Path
 
+from palynology import limits
 from palynology.errors import PollenError
 
 AnyPath = str | os.PathLike[str]
-SUFFIXES = {".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp"}
+Paths = Iterable[AnyPath] | AnyPath
+
+PHOTOS = {
+    ".png",
+    ".jpg",
+    ".jpeg",
+    ".jfif",
+    ".jp2",
+    ".bmp",
+    ".webp",
+    ".avif",
+    ".gif",
+    ".pgm",
+    ".ppm",
+}
+SCANS = {".tif", ".tiff", ".btf", ".lsm", ".czi", ".nd2", ".lif"}  # These may hold several images.
+# Listed with the rest, so that they are refused by name and not passed over.
+UNREADABLE = {".heic", ".heif", ".arw", ".cr2", ".cr3", ".dng", ".nef", ".orf"}
+UNREADABLE |= {".oib", ".oir", ".vsi", ".zvi", ".svs", ".ndpi", ".mrxs"}
+SUFFIXES = PHOTOS | SCANS | UNREADABLE
+
+IN_PROGRESS, MARKER = "in-progress", ".pollen-studio"  # A draft of results, and a file in it.
+
+_CLUTTER = {"__macosx", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin"}
+_LONGEST_STEM = 200  # In bytes. Disks allow 255 for the whole name.
 
 
-def find_images(paths: Iterable[AnyPath] | AnyPath, suffixes: Set[str] = SUFFIXES) -> list[Path]:
+def listed(paths: Paths) -> list[Path]:
+    return list(map(Path, [paths] if isinstance(paths, str | os.PathLike) else paths))
+
+
+def located(path: Path) -> tuple[Path, int]:
+    """The file, and which of its images is meant. ``slides.lif#3`` has the index 2."""
+    match = re.fullmatch(r"(.+)#([1-9]\d{0,6})", path.name)
+    if match and not path.exists() and (file := path.with_name(match[1])).is_file():
+        return file, int(match[2]) - 1
+    return path, 0
+
+
+def find_images(paths: Paths, suffixes: Set[str] = SUFFIXES) -> list[Path]:
     """The files named, and every image under the folders named, each once and in order."""
     found: list[Path] = []
-    for path in map(Path, [paths] if isinstance(paths, str | os.PathLike) else paths):
-        if not path.exists():
+    for path in listed(paths):
+        if not located(path)[0].exists():
             raise PollenError(f"{path}: no such file or folder")
-        inside = sorted(_images_under(path, suffixes)) if path.is_dir() else [path]
+        inside = sorted(files_under(path, suffixes)) if path.is_dir() else [path]
         if not inside:
             raise PollenError(f"{path}: no images in this folder")
         found += inside
@@ -25,28 +67,65 @@ def find_images(paths: Iterable[AnyPath] | AnyPath, suffixes: Set[str] = SUFFIXE
 
 def is_hidden(path: Path) -> bool:
     """What systems leave among a user's files."""
-    return path.name.startswith((".", "__MACOSX"))
+    return path.name.startswith((".", "~$")) or path.name.lower() in _CLUTTER
 
 
-def _images_under(folder: Path, suffixes: Set[str]) -> Iterable[Path]:
-    for path in folder.iterdir():
-        if is_hidden(path):
+def entries_of(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.iterdir() if not is_hidden(path))
+
+
+def files_under(top: Path, suffixes: Set[str]) -> Iterator[Path]:
+    """Links are followed, unless they lead back up."""
+    count, folders = 0, [(top, frozenset[Path]())]
+    while folders:
+        folder, above = folders.pop()
+        if (real := folder.resolve()) in above:
             continue
-        if path.is_dir():
-            yield from _images_under(path, suffixes)
-        elif path.suffix.lower() in suffixes:
-            yield path
+        with os.scandir(folder) as entries:
+            for entry in entries:
+                if is_hidden(path := folder / entry.name):
+                    continue
+                if entry.is_dir():
+                    if not (entry.name == IN_PROGRESS and (path / MARKER).exists()):
+                        folders.append((path, above | {real}))
+                elif path.suffix.lower() in suffixes:
+                    limits.FILES.check(count := count + 1, top)
+                    yield path
 
 
-def unique_stems(paths: Iterable[Path]) -> Mapping[Path, str]:
+def disk_key(name: str) -> str:
+    """Names that are one name on some disk share a key."""
+    return unicodedata.normalize("NFC", name).casefold()
+
+
+def shortened(name: str) -> str:
+    return name.encode(errors="replace")[:_LONGEST_STEM].decode(errors="ignore")
+
+
+def unique_stems(paths: Iterable[Path]) -> dict[Path, str]:
     """An output name for each file: its stem, numbered where two would collide on any disk."""
-    stems: dict[Path, str] = {}
-    taken: set[str] = set()
-    for path in paths:
-        stem, copy = path.stem, 1
-        while not taken.isdisjoint(names := {stem.casefold(), f"{stem}.target".casefold()}):
-            copy += 1
-            stem = f"{path.stem}-{copy}"
+    stems, taken, copies = dict[Path, str](), set[str](), Counter[str]()
+    for path in dict.fromkeys(paths):
+        first = shortened(path.stem).lstrip(".") or "image"
+        while True:
+            copies[key := disk_key(first)] += 1
+            stem = f"{first}-{copies[key]}" if copies[key] > 1 else first
+            if taken.isdisjoint(names := {disk_key(stem), disk_key(f"{stem}.target")}):
+                break
         taken |= names
         stems[path] = stem
     return stems
+
+
+@contextmanager
+def replacing(path: AnyPath) -> Iterator[Path]:
+    """Yields a draft, which takes the place of ``path`` only once it is whole."""
+    draft = Path(path).with_name(f".{secrets.token_hex(4)}{Path(path).suffix}")
+    try:
+        yield draft
+        draft.replace(path)
+    except OSError as error:
+        error.filename = os.fspath(path)
+        raise
+    finally:
+        draft.unlink(missing_ok=True)

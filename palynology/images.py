@@ -1,21 +1,19 @@
-"""Finding, reading and writing images, together with their scale and origin."""
+"""Pictures, which know their scale and origin, and small things to do to pixels."""
 
 import json
 import math
-import warnings
 import zlib
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import ExifTags, Image, ImageOps, PngImagePlugin, UnidentifiedImageError
+from PIL import Image, PngImagePlugin
 
 from palynology.errors import PollenError
-from palynology.files import AnyPath
+from palynology.files import AnyPath, replacing
 from palynology.scale import Scale
 
 Pixels = NDArray[np.uint8]  # height × width × RGB
@@ -24,9 +22,16 @@ Box = tuple[float, float, float, float]
 CORNERS = ("x0", "y0", "x1", "y1")  # Of a box.
 Kind = Literal["real", "reconstructed", "edited", "sampled"]
 
-MAX_PIXELS = 150_000_000
 METADATA_KEY = "pollen-studio"
-_TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+
+
+@dataclass(frozen=True)
+class Note:
+    """What a PNG says of itself, under that key."""
+
+    kind: Kind
+    model: str | None
+    scale: Scale
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,115 +62,15 @@ class Picture:
         """Write a PNG whose metadata keeps the scale and the origin."""
         if Path(path).suffix.lower() != ".png":
             raise PollenError(f"{path}: use a .png name, as only PNG keeps the grain's scale")
-        note = {"kind": self.kind, "model": self.model_id, "scale": asdict(self.scale)}
         metadata = PngImagePlugin.PngInfo()
-        metadata.add_text(METADATA_KEY, json.dumps(note))
-        Image.fromarray(self.pixels).save(path, pnginfo=metadata, compress_type=zlib.Z_RLE)
+        metadata.add_text(
+            METADATA_KEY, json.dumps(asdict(Note(self.kind, self.model_id, self.scale)))
+        )
+        with replacing(path) as draft:
+            Image.fromarray(self.pixels).save(draft, pnginfo=metadata, compress_type=zlib.Z_RLE)
 
     def _repr_png_(self) -> bytes | None:
         return Image.fromarray(self.pixels)._repr_png_()
-
-
-def read_image(
-    path: AnyPath, um_per_px: float | None = None, most_pixels: int = MAX_PIXELS
-) -> Picture:
-    """Read an image as 8-bit RGB. ``um_per_px`` overrides the scale that the file states."""
-    with _reading(path):
-        picture = (_read_tiff if _is_tiff(path) else _read_photo)(Path(path), most_pixels)
-    return picture.calibrated(um_per_px)
-
-
-def image_size(path: Path) -> tuple[int, int]:
-    """The width and height that :func:`read_image` would give, from the header where that tells."""
-    with _reading(path):
-        if _is_tiff(path):
-            height, width, _ = _read_tiff(path, MAX_PIXELS).pixels.shape
-            return width, height
-        with Image.open(path) as image:
-            sideways = image.getexif().get(ExifTags.Base.Orientation, 1) > 4
-            return (image.height, image.width) if sideways else image.size
-
-
-def is_real(path: Path) -> bool:
-    """Whether an image is not one that a generator drew, by its header alone."""
-    with _reading(path):
-        if _is_tiff(path):
-            return True
-        with Image.open(path) as image:
-            note = json.loads(image.info.get(METADATA_KEY, "{}"))
-            return bool(note.get("kind", "real") == "real")
-
-
-def _is_tiff(path: AnyPath) -> bool:
-    with open(path, "rb") as file:
-        return file.read(4) in _TIFF_SIGNATURES
-
-
-@contextmanager
-def _reading(path: AnyPath) -> Iterator[None]:
-    try:
-        with warnings.catch_warnings(action="ignore"):  # Of odd tags and large sizes.
-            yield
-    except FileNotFoundError:
-        raise PollenError(f"{path}: no such file") from None
-    except UnidentifiedImageError:
-        raise PollenError(f"{path}: not a readable image") from None
-    except PollenError:
-        raise
-    except Exception as error:  # Decoders fail on damaged files with every kind of exception.
-        raise PollenError(f"{path}: not a readable image ({error})") from None
-
-
-def check_size(path: Path, width: int, height: int, most: int) -> None:
-    """Refuse an image from its header, before any memory is spent on it."""
-    if width * height > most:
-        limit = f"{most / 1e6:g} megapixels"
-        raise PollenError(f"{path}: {width} × {height} px is over the limit of {limit}")
-
-
-def _read_tiff(path: Path, most_pixels: int) -> Picture:
-    from palynology.tiff import read_tiff  # noqa: PLC0415 (few inputs need its libraries)
-
-    return read_tiff(path, most_pixels)
-
-
-def _read_photo(path: Path, most_pixels: int) -> Picture:
-    with Image.open(path) as image:
-        check_size(path, *image.size, most_pixels)
-        pixels = upright_rgb(image)
-        if METADATA_KEY not in image.info:
-            return Picture(pixels)
-        note = json.loads(image.info[METADATA_KEY])
-    return Picture(pixels, Scale(**note["scale"]), note["kind"], note["model"])
-
-
-def upright_rgb(image: Image.Image) -> Pixels:
-    """The image as a viewer shows it: turned by its EXIF tag, with transparency on white."""
-    ImageOps.exif_transpose(image, in_place=True)
-    if image.mode.startswith(("I", "F")):
-        return to_eight_bits(np.asarray(image)[..., None].repeat(3, axis=2))
-    if image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return np.array(image if image.mode == "RGB" else image.convert("RGB"))
-
-
-def to_eight_bits(values: NDArray[np.generic]) -> Pixels:
-    """Scale by the bit depth in use, since cameras store 10, 12 or 14 bits in 16."""
-
-    def parts() -> Iterator[Floats]:
-        """As floats, a whole image could take gigabytes."""
-        for part in np.array_split(values.reshape(-1), values.size // 2**22 + 1):
-            yield np.nan_to_num(part.astype(np.float32), posinf=0)
-
-    lows, highs = zip(*((float(part.min()), float(part.max())) for part in parts()), strict=True)
-    black = min(0.0, *lows)
-    peak = max(highs) - black
-    if values.dtype.kind in "fb" and peak <= 1:
-        white = 1
-    else:
-        white = 2 ** max(8, math.ceil(math.log2(peak + 1))) - 1
-    scaled = [to_pixels((part - black) * (255 / white)) for part in parts()]
-    return np.concatenate(scaled).reshape(values.shape)
 
 
 def to_pixels(levels: Floats) -> Pixels:

@@ -1,5 +1,6 @@
 """What a pipeline learns from: patches for its detector, and single grains for its classifier."""
 
+import warnings
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -9,11 +10,12 @@ import numpy as np
 from numpy.random import Generator
 
 from palynology.detector import View
-from palynology.images import Pixels, read_image
+from palynology.images import Pixels
 from palynology.labels import Field, Mark, box_sizes
 from palynology.names import taxon_key
 from palynology.patches import Patches, relit
 from palynology.probe import CROP, GROWTH, crop
+from palynology.readers import mixed_scales, read_image
 from palynology.ruler import find_outline
 from palynology.stack import Stack, spaced
 
@@ -59,14 +61,22 @@ class Material:
 
 
 def view_for(real: Sequence[Field], side: int | None = None) -> View:
-    """The reduction at which the real grains are still large enough, unless ``side`` is given."""
-    sizes = box_sizes([mark for field in real for mark in field.marks])
-    if not len(sizes):
+    """The reduction at which the real grains are still large enough, unless ``side`` is given.
+
+    Calibrated fields are first brought to the magnification of the middle one.
+    """
+    if not any(field.marks for field in real):
         return View(side) if side else View()
-    longer = float(np.median([max(field.width, field.height) for field in real]))
-    small, large = np.percentile(sizes, [10, 95]).tolist()
+    scales = [field.um_per_px or 0 for field in real]
+    usual = float(np.median(scales)) if all(scales) else None
+    if mixture := mixed_scales({field.path: bool(field.um_per_px) for field in real}):
+        warnings.warn(f"{mixture}, so all are taken to have one magnification", stacklevel=3)
+    factors = np.divide(scales, usual) if usual else np.ones(len(real))
+    sizes = [box_sizes(field.marks) * factor for field, factor in zip(real, factors, strict=True)]
+    longer = float(np.median(factors * [max(field.width, field.height) for field in real]))
+    small, large = np.percentile(np.concatenate(sizes), [10, 95]).tolist()
     zoom = side / longer if side else min(_SMALL_PX / small, max(_LARGE_PX / large, 12 / small), 2)
-    return View(round(zoom * longer), zoom)
+    return View(round(zoom * longer), zoom, usual and usual / zoom)
 
 
 def _typical(marks: Sequence[Mark]) -> float:
@@ -78,7 +88,9 @@ class Likeness:
 
     def __init__(self, real: Sequence[Field], view: View) -> None:
         boxed = [field for field in real if field.marks]
-        self._sizes = [_typical(field.marks) * (view.zoom or 1) for field in boxed]
+        self._sizes = [
+            _typical(field.marks) * (view.zoom_for(field.um_per_px) or 1) for field in boxed
+        ]
         ratios = []
         for field in [boxed[row] for row in spaced(len(boxed), 8)] if boxed else ():
             pixels = read_image(field.path).pixels

@@ -1,16 +1,20 @@
 """Taxon names as people type them."""
 
 import difflib
+import itertools
 import re
-import unicodedata
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 
 from palynology.errors import PollenError
+from palynology.files import disk_key, is_hidden, shortened
+
+UNKNOWN = "unknown"
 
 
 def taxon_key(name: str) -> str:
     """Names that differ only in case, spaces or underscores share a key."""
-    return "_".join(unicodedata.normalize("NFC", name).casefold().replace("_", " ").split())
+    return "_".join(disk_key(name).replace("_", " ").split())
 
 
 def one_spelling(names: Iterable[str]) -> dict[str, str]:
@@ -33,12 +37,21 @@ def find_taxon(name: str, taxa: Sequence[str]) -> int:
     )
 
 
+def plain_name(name: str) -> str:
+    """Valid on any system, and never a path. Windows keeps some names for its devices."""
+    name = re.sub(r'[\\/:*?"<>|\x00-\x1f]|^\.|[. ]$', "_", name)
+    return re.sub(r"(?i)^(con|prn|aux|nul|com\d|lpt\d)(?=\.|$)", r"\1_", name)
+
+
 def folder_names(taxa: Iterable[str]) -> dict[str, str]:
-    """A distinct folder name for each taxon, valid on any system and never a path."""
-    folders: dict[str, str] = {}
+    """A folder's name for each taxon, which no other has on any disk."""
+    folders, taken = dict[str, str](), set[str]()
     for taxon in dict.fromkeys(taxa):
-        name = re.sub(r'[\\/:*?"<>|\x00-\x1f]|^\.|[. ]$', "_", taxon[:60])
-        while name.casefold() in map(str.casefold, folders.values()):
-            name += "_"
+        first = name = plain_name(shortened(taxon[:60]))
+        for copy in itertools.count(2):
+            if name and disk_key(name) not in taken and not is_hidden(Path(name)):
+                break
+            name = f"{first.replace('~', '_')}-{copy}"
+        taken.add(disk_key(name))
         folders[taxon] = name
     return folders

@@ -3,12 +3,15 @@
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Annotated
 
 import numpy as np
+from msgspec import Meta
 
 from palynology.classifier import TaxonCNN
 from palynology.detector import Detector, View
-from palynology.documents import read_document, write_document
+from palynology.documents import Positive, read_document, write_document
+from palynology.errors import PollenError
 from palynology.features import Features
 from palynology.images import Box, Floats, Pixels
 from palynology.labels import Detection
@@ -24,20 +27,19 @@ _AT_ONCE = 256
 @dataclass(frozen=True)
 class Settings:
     detector: str  # The name of an Ultralytics layout.
-    side: int
-    threshold: float
-    taxa: list[str]
-    zoom: float | None = None
+    side: Annotated[int, Meta(ge=1, le=10**6)]
+    threshold: Annotated[float, Meta(ge=0, le=1)]
+    taxa: Annotated[list[str], Meta(min_length=1)]
+    zoom: Annotated[float, Meta(gt=1e-4, le=256)] | None = None
     dino: str | None = None  # In format 1, a taxon CNN names the grains instead.
+    um_per_px: Positive | None = None  # As the detector sees calibrated fields.
 
     def save(self, folder: Path) -> None:
         write_document(folder / "pipeline.json", {"format": _FORMAT, "settings": asdict(self)})
 
     @classmethod
     def read(cls, folder: Path) -> "Settings":
-        return read_document(
-            folder / "pipeline.json", _FORMAT, lambda stored: cls(**stored["settings"])
-        )
+        return read_document(folder / "pipeline.json", _FORMAT, cls, "settings")
 
 
 def embedder(dino: str) -> Features:
@@ -50,20 +52,25 @@ class Pipeline:
 
     def __init__(self, folder: Path, features: Features | None = None) -> None:
         self.settings = settings = Settings.read(folder)
-        view = View(settings.side, settings.zoom)
+        view = View(settings.side, settings.zoom, settings.um_per_px)
         self.detector = Detector.load(settings.detector, folder / DETECTOR, view)
         if settings.dino is None:
             load_weights(cnn := TaxonCNN(len(settings.taxa)), folder / CLASSIFIER)
             self._crop, self._embed = _CNN_CROP, cnn.to(best_device()).probabilities
             self.chances = np.asarray
             return
-        self.chances = read_record(Probe, folder / CLASSIFIER).chances
+        probe = read_record(Probe, folder / CLASSIFIER)
+        if len(probe.biases) != len(settings.taxa):
+            raise PollenError(f"{folder / CLASSIFIER}: belongs to another pipeline")
+        self.chances = probe.chances
         self._crop, self._embed = CROP, features or embedder(settings.dino)
 
-    def detect(self, pixels: Pixels, threshold: float | None = None) -> list[Detection]:
+    def detect(
+        self, pixels: Pixels, threshold: float | None = None, um_per_px: float | None = None
+    ) -> list[Detection]:
         """The grains in a field, the surest first."""
         least = self.settings.threshold if threshold is None else threshold
-        return self.name(pixels, self.detector.find(pixels, least))
+        return self.name(pixels, self.detector.find(pixels, least, um_per_px))
 
     def name(self, pixels: Pixels, found: Floats) -> list[Detection]:
         """From the detector's rows."""

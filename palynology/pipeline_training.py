@@ -11,13 +11,14 @@ from palynology import yolo
 from palynology.budget import Budget, Report, quiet, track
 from palynology.detector import BUNDLED_LAYOUT, BUNDLED_WEIGHTS, View
 from palynology.detector_training import new_detector, train_detector
-from palynology.features import Features, lasting_name
-from palynology.images import read_image
+from palynology.features import Features
+from palynology.hub import lasting_name
 from palynology.labels import Field
 from palynology.material import Likeness, Material
 from palynology.names import one_spelling
 from palynology.pipeline import CLASSIFIER, DETECTOR, Settings
 from palynology.probe import Probe
+from palynology.readers import each_picture
 from palynology.tensors import read_tensors, save_arrays, save_weights
 
 THRESHOLD = 0.5  # Where there is nothing to choose one on.
@@ -51,12 +52,14 @@ def gather(fields: Sequence[Field], scale: View | Likeness, report: Report = qui
     """Real fields as a view has them, or synthetic ones in the likeness of those."""
     material = Material(mark for field in fields for mark in field.marks)
     kind = "synthetic slides" if isinstance(scale, Likeness) else "fields"
-    for field in track(fields, f"Reading {kind}", report):
-        pixels = read_image(field.path).pixels
+    paths = [field.path for field in fields]
+    pictures = each_picture(lambda _, one: one.pixels, paths, f"Reading {kind}", report, lanes=2)
+    for pixels, field in zip(pictures, fields, strict=True):
         if isinstance(scale, Likeness):
             scale.add(material, pixels, field.marks)
         else:
-            material.add(pixels, field.marks, scale.zoom or min(1, scale.side / max(pixels.shape)))
+            zoom = scale.zoom_for(field.um_per_px) or min(1, scale.side / max(pixels.shape))
+            material.add(pixels, field.marks, zoom)
     return material
 
 
@@ -92,5 +95,5 @@ def train_pipeline(
         labels += [label] * len(crops)
     save_arrays(asdict(Probe.fit(np.concatenate(embeddings), labels)), folder / CLASSIFIER)
     dino = lasting_name(features.name)
-    Settings(start.layout, view.side, THRESHOLD, taxa, view.zoom, dino).save(folder)
+    Settings(start.layout, view.side, THRESHOLD, taxa, view.zoom, dino, view.um_per_px).save(folder)
     return steps

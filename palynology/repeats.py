@@ -5,19 +5,21 @@ on the optics stays put. So pixels tell little, and the places of the grains tel
 """
 
 import hashlib
-import json
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 from scipy.spatial import KDTree
 
-from palynology.documents import read_document
-from palynology.images import Box, Floats, image_size
+from palynology.documents import read_document, write_document
+from palynology.files import located
+from palynology.images import Box, Floats
 from palynology.labels import Field
+from palynology.readers import header_of
 
 FILE = "photographs.json"
 _FORMAT = 1
@@ -37,13 +39,28 @@ class Signature:
     def of(cls, path: Path, boxes: Sequence[Box] = ()) -> "Signature":
         corners = np.reshape(sorted(boxes)[:_MOST_GRAINS], (-1, 2, 2))
         spots = np.column_stack([corners.mean(1), np.ptp(corners, axis=1).mean(1)])
-        with path.open("rb") as file:
-            digest = hashlib.file_digest(file, "sha256").hexdigest()[:16]
-        return cls(digest, spots / max(image_size(path)) if boxes else spots)
+        file, index = located(path)
+        digest = _digest(file, file.stat().st_mtime_ns) + f"#{index + 1}" * bool(index)
+        if boxes:
+            spots = spots / max((header := header_of(path)).width, header.height)
+        return cls(digest, spots)
+
+
+@lru_cache(64)
+def _digest(file: Path, version: int) -> str:
+    """Once for a file that holds many images."""
+    with file.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()[:16]
 
 
 def signature_of(field: Field) -> Signature:
     return Signature.of(field.path, [mark.box for mark in field.marks])
+
+
+@dataclass(frozen=True)
+class _Record:
+    complete: bool
+    photographs: dict[str, list[tuple[float, float, float]]]
 
 
 @dataclass(frozen=True)
@@ -66,23 +83,16 @@ class Seen:
     def save(self, folder: Path) -> None:
         listed = {one.digest: one.spots.round(4).tolist() for one in self.signatures}
         content = {"format": _FORMAT, "complete": self.complete, "photographs": listed}
-        (folder / FILE).write_text(json.dumps(content, separators=(",", ":")))
+        write_document(folder / FILE, content, indent=None)
 
     @classmethod
     def read(cls, folder: Path) -> "Seen":
         if not (folder / FILE).exists():
             return cls(complete=False)
-        return read_document(
-            folder / FILE,
-            _FORMAT,
-            lambda stored: cls(
-                tuple(
-                    Signature(digest, np.array(spots, float).reshape(-1, 3))
-                    for digest, spots in dict(stored["photographs"]).items()
-                ),
-                bool(stored["complete"]),
-            ),
-        )
+        record = read_document(folder / FILE, _FORMAT, _Record)
+        listed = record.photographs.items()
+        signatures = (Signature(digest, np.reshape(spots, (-1, 3))) for digest, spots in listed)
+        return cls(tuple(signatures), record.complete)
 
     @classmethod
     def behind(cls, images: Iterable[Path]) -> "Seen":

@@ -25,6 +25,11 @@ class Scale:
         if not 0 < self.factor < math.inf:
             raise PollenError(f"a pixel size must be a positive number, not {self.factor}")
 
+    @property
+    def um_per_px(self) -> float | None:
+        """Of a calibrated photograph."""
+        return self.factor if self.unit == "um" and self.power == 1 else None
+
     def span(self, diameter: float, side_px: int) -> float:
         """The true width of an image whose grain is truly ``diameter`` across."""
         return side_px * self.per_pixel((diameter / self.factor) ** (1 / self.power))

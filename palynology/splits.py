@@ -3,15 +3,18 @@
 import warnings
 from collections import Counter, defaultdict
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from palynology.errors import PollenError
+from palynology.archives import Sources
+from palynology.budget import Report, quiet
+from palynology.errors import PollenError, stop
 from palynology.files import AnyPath
-from palynology.images import is_real
 from palynology.labels import Field, read_fields
 from palynology.names import taxon_key
+from palynology.readers import each_picture
 from palynology.repeats import Seen, groups_of, signature_of
 
 _HELD_OUT = 0.15  # Of the photographs, for validation, and again for the test.
@@ -26,15 +29,27 @@ class Splits:
     synthetic: list[Field]
 
 
-def fields_in(source: AnyPath, split: str = "train") -> list[Field]:
+def fields_in(
+    source: AnyPath, split: str = "train", sources: Sources | None = None, report: Report = quiet
+) -> list[Field]:
+    """Given a command's ``sources``, it may be a zip, and bad fields are set aside beforehand."""
     if not Path(source).exists():
         raise PollenError(f"{source}: no such file or folder")
-    fields = read_fields(Path(source), split)
+    folder = sources.open(source) if sources else Path(source)
+    fields = read_fields(folder, split, sources.skip if sources else stop)
     if fields is None:
         raise PollenError(
-            f"{source}: no boxes here; it needs YOLO, COCO, Pascal VOC or Label Studio labels"
+            f"{source}: no boxes here; it needs YOLO, COCO, Pascal VOC or Label Studio labels, "
+            "or a table of boxes"
         )
-    return fields
+    if not (sources and fields):
+        return fields
+    known = {field.path: field for field in fields}
+    return list(
+        each_picture(
+            lambda path, _: known[path], list(known), "Checking fields", report, sources.skip
+        )
+    )
 
 
 def split_fields(
@@ -44,30 +59,28 @@ def split_fields(
     synthetic: AnyPath | None = None,
     seed: int = 0,
     spare: tuple[str, ...] = ("test", "val"),
+    sources: Sources | None = None,
+    report: Report = quiet,
 ) -> Splits:
     """Splits that are not given come from the source's own, or else those in ``spare`` are drawn.
 
     Only real photographs that neither training nor a generator has seen may judge the result.
     """
-    own = {name: fields_in(source, name) for name in ("train", "val", "test")}
-    added = (
-        [one for name in ("train", "val") for one in fields_in(synthetic, name)]
-        if synthetic
-        else []
-    )
-    real = {field.path: is_real(field.path) for part in (*own.values(), added) for field in part}
-    if wrong := [field for field in added if real[field.path]]:
+    read = partial(fields_in, sources=sources, report=report)
+    own = {name: read(source, name) for name in ("train", "val", "test")}
+    added = [*read(synthetic, "train"), *read(synthetic, "val")] if synthetic else []
+    if wrong := [field for field in added if field.real]:
         raise PollenError(f"{wrong[0].path}: is not a slide that `export` wrote")
-    made = {one.path: one for part in (*own.values(), added) for one in part if not real[one.path]}
-    train = [field for field in own["train"] if real[field.path]]
+    made = {one.path: one for part in (*own.values(), added) for one in part if not one.real}
+    train = [field for field in own["train"] if field.real]
     held: dict[str, list[Field]] = {}
     for name, given in (("val", val), ("test", test)):
         if given is None:  # A set without validation fields often names its training fields again.
             taken = {field.path for part in (train, *held.values()) for field in part}
-            held[name] = [one for one in own[name] if real[one.path] and one.path not in taken]
+            held[name] = [one for one in own[name] if one.real and one.path not in taken]
             continue
-        held[name] = fields_in(given, name) or fields_in(given)
-        if wrong := [field for field in held[name] if not is_real(field.path)]:
+        held[name] = read(given, name) or read(given)
+        if wrong := [field for field in held[name] if not field.real]:
             raise PollenError(f"{wrong[0].path}: is synthetic, so it cannot serve as --{name}")
     seen = Seen.behind(made)
     refuse_seen(held["val"] + held["test"], seen)

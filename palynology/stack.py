@@ -26,10 +26,13 @@ class Stack:
         for image in images:
             self.append(image)
 
-    def append(self, image: Pixels) -> None:
-        self._places.append((self._file.seek(0, 2), image.shape))
-        self._file.write(image.tobytes())
-        self._file.flush()
+    def append(self, image: Pixels) -> int:
+        """Returns its row."""
+        with self._turn:
+            self._places.append((self._file.seek(0, 2), image.shape))
+            self._file.write(image.tobytes())
+            self._file.flush()
+            return len(self._places) - 1
 
     def one(self, row: int) -> Pixels:
         start, shape = self._places[row]

@@ -1,22 +1,21 @@
 """Pixels to tensors and back, the choice of device, and weights on disk."""
 
 import copy
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+import os
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from threading import Event
 from typing import TypeVar
 
 import numpy as np
 import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save
-from threadpoolctl import threadpool_limits
 from torch import Tensor, nn
 from torch.nn.utils import fuse_conv_bn_eval
 
+from palynology.cores import in_parallel
 from palynology.errors import PollenError
+from palynology.files import replacing
 from palynology.images import Floats, Pixels
 
 T = TypeVar("T")
@@ -67,35 +66,15 @@ def on_each_core(work: Callable[[T], R], items: Sequence[T], device: torch.devic
     return list(in_parallel(work, items))
 
 
-def in_parallel(
-    work: Callable[[T], R], items: Iterable[T], most: int = 64, ended: Event | None = None
-) -> Iterator[R]:
-    """In order, each item on one core unless that makes over ``most`` at once; and few ahead.
-
-    Work that has begun is waited for, so long work should give up once ``ended`` is set.
-    """
-    threads, begun = torch.get_num_threads(), deque[Future[R]]()
-    lanes = max(1, min(threads, most))
-    pool = ThreadPoolExecutor(
-        lanes, initializer=torch.set_num_threads, initargs=(threads // lanes,)
-    )
-    blas = threadpool_limits(threads // lanes, "blas")  # NumPy's idle threads spin on busy cores.
-    try:
-        for item in items:
-            begun.append(pool.submit(work, item))
-            if len(begun) > 2 * lanes:
-                yield begun.popleft().result()
-        while begun:
-            yield begun.popleft().result()
-    finally:
-        (ended or Event()).set()
-        pool.shutdown(cancel_futures=True)
-        blas.restore_original_limits()
-        torch.set_num_threads(threads)  # The workers' setting is also the default for new threads.
-
-
 def device_of(network: nn.Module) -> torch.device:
     return next(network.parameters()).device
+
+
+def write_tensors(state: dict[str, Tensor], path: Path) -> None:
+    with replacing(path) as draft, draft.open("wb") as file:
+        file.write(save(state))
+        file.flush()
+        os.fsync(file.fileno())  # Or a power cut could leave the new name on an empty file.
 
 
 def save_weights(network: nn.Module, path: Path, dtype: torch.dtype = torch.float16) -> None:
@@ -103,14 +82,14 @@ def save_weights(network: nn.Module, path: Path, dtype: torch.dtype = torch.floa
         name: value.to("cpu", dtype if value.is_floating_point() else value.dtype).contiguous()
         for name, value in network.state_dict().items()
     }
-    path.write_bytes(save(state))
+    write_tensors(state, path)
 
 
 def read_tensors(path: Path) -> dict[str, Tensor]:
     try:
         return load_file(path)
     except (OSError, SafetensorError) as error:
-        raise PollenError(f"{path}: missing or damaged ({error})") from None
+        raise PollenError(f"{path}: missing, damaged or cut short ({error})") from None
 
 
 def save_arrays(arrays: Mapping[str, Floats | None], path: Path, dtype: type = np.float32) -> None:
@@ -120,7 +99,7 @@ def save_arrays(arrays: Mapping[str, Floats | None], path: Path, dtype: type = n
         for name, value in arrays.items()
         if value is not None
     }
-    path.write_bytes(save({name: torch.from_numpy(value) for name, value in present.items()}))
+    write_tensors({name: torch.from_numpy(value) for name, value in present.items()}, path)
 
 
 def read_arrays(path: Path, prefix: str = "") -> dict[str, Floats]:

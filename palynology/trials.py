@@ -8,11 +8,12 @@ import numpy as np
 from palynology.budget import Report, quiet, track
 from palynology.detector import FAINTEST, suppress
 from palynology.evaluation import Pairs, matches, overlaps
-from palynology.images import Floats, Pixels, read_image
+from palynology.images import Floats, Pixels
 from palynology.labels import Detection, Field, Mark
 from palynology.names import taxon_key
 from palynology.pipeline import Pipeline
 from palynology.probe import GROWTH
+from palynology.readers import read_image
 
 _NMS_IOUS = (0.3, 0.5, 0.65, 0.8)
 _GROWTHS = (0, 0.08, GROWTH, 0.16, 0.3)
@@ -27,15 +28,17 @@ class Ablations:
     silhouettes: dict[str, list[float]]  # Of each taxon's grains, by cosine distance.
 
 
-def try_on(pipeline: Pipeline, pixels: Pixels, marks: Sequence[Mark]) -> list[Detection]:
+def try_on(
+    pipeline: Pipeline, pixels: Pixels, marks: Sequence[Mark], um_per_px: float | None = None
+) -> list[Detection]:
     """Even faint detections, for the precision-recall curve, but not thousands: each is named."""
-    found = pipeline.detector.find(pixels, FAINTEST)
+    found = pipeline.detector.find(pixels, FAINTEST, um_per_px)
     return pipeline.name(pixels, found[: max(50 + 2 * len(marks), (found[:, 4] > 0.25).sum())])
 
 
 def trial(pipeline: Pipeline, fields: Sequence[Field], stage: str, report: Report = quiet) -> Pairs:
     return [
-        (try_on(pipeline, read_image(field.path).pixels, field.marks), field.marks)
+        (try_on(pipeline, read_image(field.path).pixels, field.marks, field.um_per_px), field.marks)
         for field in track(fields, stage, report)
     ]
 
@@ -48,7 +51,7 @@ def ablate(pipeline: Pipeline, fields: Sequence[Field], pairs: Pairs, report: Re
     stride = -(-max(1, sum(len(field.marks) for field in fields)) // _MOST_ABLATED)
     for field, pair in zip(track(fields, "Trying other settings", report), pairs, strict=True):
         pixels = read_image(field.path).pixels
-        candidates = pipeline.detector.candidates(pixels)
+        candidates = pipeline.detector.candidates(pixels, field.um_per_px)
         for row, iou in enumerate(_NMS_IOUS):
             rows = suppress(candidates[candidates[:, 4] >= threshold], iou).tolist()
             kept = [Detection((x0, y0, x1, y1), sure, "") for x0, y0, x1, y1, sure in rows]

@@ -15,8 +15,9 @@ import numpy as np
 
 from palynology.budget import Budget
 from palynology.caution import Caution, hold_back
+from studio.cards import weights_path
 from studio.classifiers import About
-from studio.model import Model, weights_path
+from studio.model import Model
 from studio.teaching import Lesson, caution_of, fit
 from training.dataset import load_frames
 

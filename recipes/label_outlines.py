@@ -14,8 +14,9 @@ import torch.nn.functional as F
 from contourpy import contour_generator
 from scipy import ndimage
 
-from palynology.images import Floats, Pixels, read_image
+from palynology.images import Floats, Pixels
 from palynology.outline import Outline
+from palynology.readers import read_image
 
 SHARP_SPINES = {"aspilia_grazielae", "cosmos_caudatus", "sida_cerradoensis", "mauritia_flexuosa"}
 BLURRED_SPINES = {"chromolaena_laevigata", "tridax_procumbens"}

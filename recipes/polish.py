@@ -21,7 +21,8 @@ from palynology.budget import quiet
 from palynology.stack import Images
 from palynology.tensors import channels_last, to_tensor
 from studio.building import finish, save_parts
-from studio.model import Model, generator_id
+from studio.cards import generator_id
+from studio.model import Model
 from training.dataset import Frames, load_frames
 from training.generator import Generator
 

@@ -15,7 +15,7 @@ from palynology.detector import BUNDLED_LAYOUT
 from palynology.detector_training import BATCH, new_detector, train_detector
 from palynology.patches import Patches
 from palynology.tensors import save_weights
-from studio.cli.console import watching
+from studio.cli.console import Watch
 from studio.model import Model
 from studio.sets.slides import Cutout, compose
 from studio.sets.supply import Supply
@@ -26,7 +26,7 @@ _EACH, _SIDE = 48, 416
 def main(output: Path, steps: int, slides: int) -> None:
     model, rng, patches = Model(), np.random.default_rng(0), Patches()
     supply = Supply(model, outlines=True, ranges={})
-    with watching() as watch:
+    with Watch() as watch:
         pool = [
             [
                 Cutout(one.picture, one.outline, "grain")

@@ -10,13 +10,14 @@ from pathlib import Path
 
 import numpy as np
 
-from palynology import ruler
+from palynology import limits, ruler
 from palynology.budget import Report, quiet, track
 from palynology.errors import PollenError, Skip, stop
 from palynology.files import SUFFIXES, AnyPath, find_images
-from palynology.images import Picture, read_image
+from palynology.images import Picture
 from palynology.names import find_taxon
 from palynology.outline import Outline
+from palynology.readers import images_in, note_other_images, read_image
 from palynology.ruler import Traits
 from palynology.tensors import on_each_core
 from projector.fitting import STEPS
@@ -27,6 +28,7 @@ from studio.latent import Latent, read_latents
 from studio.latents import Latents
 from studio.model import Model
 from studio.morphospace import Morphospace, morphospace
+from studio.progress import showing
 from studio.references import Reference, References
 from studio.results import Edit, Naming, Panel, Projection
 from vectors.traits import COLUMNS, TRAITS
@@ -79,6 +81,7 @@ class Studio:
         (latent,) = self._adopt([self._open_one(grain)])
         return latent
 
+    @showing
     def batch(self, grains: Grains, report: Report = quiet) -> Latents:
         """Many grains as latents. In a folder, a latent file stands for its own pictures."""
         given = [grains] if isinstance(grains, Latent | Picture | str | os.PathLike) else grains
@@ -99,6 +102,7 @@ class Studio:
         (latent,) = self._adopt([_read(image, um_per_px)], steps=0)
         return latent
 
+    @showing
     def fit(self, images: Sequence[Picture], steps: int = STEPS) -> list[Projection | None]:
         """Project a batch, with the quality of each fit. ``None`` means that no grain was found."""
         return projecting.fit(self.model, images, steps)
@@ -124,6 +128,7 @@ class Studio:
         names = self.classifier().names(picture, outline) if self.model.card.cnn_taxa else ()
         return Panel(picture, traits, names)
 
+    @showing
     def describe_all(self, grains: Sequence[Grain]) -> list[Panel]:
         return on_each_core(self.describe, grains, self.model.device)
 
@@ -189,10 +194,12 @@ class Studio:
             self.grain(grain), dict(zip(TRAITS, (size, spike, round), strict=True))
         )
 
+    @showing
     def interpolate(self, *grains: Grain, steps: int = 9) -> Latents:
         """A path with ``steps`` points from each grain to the next, which look evenly spaced."""
         if len(grains) < 2 or not 2 <= steps <= 200:
             raise PollenError("interpolation needs two grains or more, and 2 to 200 steps")
+        limits.PICTURES.check((len(grains) - 1) * steps, "this interpolation")
         stops = self._adopt([self._open_one(grain) for grain in grains])
         path = Latents(stops[:1])
         for start, end in pairwise(stops):
@@ -203,6 +210,7 @@ class Studio:
         """The direction of any number that the ruler measures, learned from samples."""
         return own_vectors.from_column(self.model, column)
 
+    @showing
     def vector_from(
         self, grains: Grains, values: Sequence[float], report: Report = quiet
     ) -> Latent:
@@ -210,6 +218,7 @@ class Studio:
         own_vectors.check_values(values)
         return own_vectors.from_values(self.batch(grains, report), values)
 
+    @showing
     def vector_between(self, first: Grains, second: Grains, report: Report = quiet) -> Latent:
         """The step from the mean of some example grains to the mean of others."""
         return own_vectors.between(self.batch(first, report), self.batch(second, report))
@@ -222,6 +231,7 @@ class Studio:
         self.vectors[name] = vector
         return folder
 
+    @showing
     def morphospace(
         self, real: AnyPath | None = None, report: Report = quiet, skip: Skip = stop
     ) -> Morphospace:
@@ -258,7 +268,7 @@ class Studio:
             return [(grain, "this grain")]
         if isinstance(grain, str) and grain.startswith("seed:"):
             seed, _, taxon = grain.removeprefix("seed:").partition(":")
-            if not seed.isdecimal():
+            if not seed.isdecimal() or len(seed) > 20:
                 raise PollenError(f"{grain}: write a sample as seed:42, or seed:42:TAXON")
             return [(self.sample(int(seed), taxon or None), grain)]
         if not isinstance(grain, Picture) and _is_latent_file(grain):
@@ -277,16 +287,22 @@ class Studio:
 def _read(image: Picture | AnyPath, um_per_px: float | None = None) -> _Named:
     if isinstance(image, Picture):
         return image.calibrated(um_per_px), "this picture"
+    note_other_images(Path(image))
     return read_image(image, um_per_px), image
 
 
 def _contents(grain: Grain) -> Sequence[Grain]:
     if isinstance(grain, Latent | Picture) or not Path(grain).is_dir():
         return [grain]
-    files = find_images(grain, SUFFIXES | {".npz"})
+    files = images_in(find_images(grain, SUFFIXES | {".npz"}))
     latents = filter(_is_latent_file, files)
     beside = {path.with_suffix(end) for path in latents for end in (".png", ".target.png")}
-    return [path for path in files if path not in beside]
+    return [_first(path) for path in files if path not in beside]
+
+
+def _first(path: Path) -> Path:
+    """The other images of its file are in the list too, so they need no note."""
+    return path.with_name(f"{path.name}#1") if len(images_in(path)) > 1 else path
 
 
 def _picture(known: Latent | Picture) -> Picture:

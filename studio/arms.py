@@ -9,10 +9,10 @@ from threading import Event
 from typing import Any
 
 from palynology.budget import Report
+from palynology.cores import in_parallel
 from palynology.documents import write_document
 from palynology.evaluation import Evaluation
 from palynology.material import Material
-from palynology.tensors import in_parallel
 
 SCORES = "scores.json"
 _STAGE = "Training the arms"
@@ -44,8 +44,7 @@ def run_arms(
         return homes[run]
 
     for home in in_parallel(train, [run for run in homes if not progress[run]], ended=ended):
-        write_document(home / "draft.json", asdict(score(home)))
-        (home / "draft.json").replace(home / SCORES)
+        write_document(home / SCORES, asdict(score(home)))
     report(_STAGE, 1)
     return {
         arm: [json.loads((homes[arm, seed] / SCORES).read_bytes()) for seed in range(seeds)]

@@ -8,7 +8,8 @@ import torch
 from palynology.budget import Report, track
 from palynology.stack import spaced
 from palynology.tensors import save_arrays, to_tensor
-from studio.model import Model, weights_path
+from studio.cards import weights_path
+from studio.model import Model
 from training.dataset import Frames
 from vectors.survey import Table
 

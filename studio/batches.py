@@ -1,24 +1,27 @@
 """The studio's work on many files at once: sampling and projecting."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from itertools import islice
 from pathlib import Path
 
 import studio
+from palynology import limits
+from palynology.archives import Sources
 from palynology.budget import Report, quiet, track
-from palynology.collection import Specimen, with_pictures
 from palynology.errors import PollenError, Skip, stop
-from palynology.files import AnyPath, find_images, unique_stems
+from palynology.files import AnyPath, Paths, located, unique_stems
 from palynology.images import Picture
-from palynology.tables import Row, read_values, write_table
-from palynology.tables import read_table as read_table  # noqa: PLC0414 (part of the API)
+from palynology.labels.albums import Album
+from palynology.readers import each_picture, images_in
+from palynology.sheets import read_values
+from palynology.tables import Row, write_table
 from studio.api import Studio
 from studio.latent import Latent
 from studio.outputs import new_folder
+from studio.progress import showing
 from studio.projecting import batch_size
 from studio.results import Projection
 
-Images = Iterable[AnyPath] | AnyPath
 _DRAWN = 64
 _PROJECTED = (
     "file",
@@ -33,6 +36,7 @@ _PROJECTED = (
 )
 
 
+@showing
 def generate(
     lab: Studio,
     output: AnyPath,
@@ -49,6 +53,7 @@ def generate(
         raise PollenError("give either --seeds or --latents")
     if latents and (taxon is not None or truncation != 1):
         raise PollenError("--taxon and --truncation apply to seeds; a latent is drawn as it is")
+    limits.SEEDS.check(len(seeds), "this order")
     labels, rows = lab.model.labels(seeds, taxon), list[Row]()
     with new_folder(output, overwrite, latents) as folder:
 
@@ -81,9 +86,10 @@ def generate(
     return rows
 
 
+@showing
 def project_files(
     lab: Studio,
-    images: Images,
+    images: Paths,
     output: AnyPath,
     *,
     um_per_px: float | None = None,
@@ -96,12 +102,15 @@ def project_files(
 
     With ``figure``, which is png, svg or pdf, each fit is also drawn in ``figures``.
     """
-    stems, rows = unique_stems(find_images(images)), list[Row]()
-    with new_folder(output, overwrite, stems) as folder:
-        unread = _pictures(stems, "Projecting", um_per_px, report, skip)
+    with Sources(skip) as sources:
+        stems, rows = unique_stems(images_in(sources.open_all(images))), list[Row]()
+        folder = sources.enter_context(new_folder(output, overwrite, stems))
+        unread = each_picture(
+            lambda *read: read, list(stems), "Projecting", report, sources.skip, um_per_px, 1
+        )
         while batch := dict(islice(unread, batch_size(lab.model))):
             for path, fit in zip(batch, lab.fit(list(batch.values())), strict=True):
-                row: dict[str, object] = {"source": str(path), "fit": "no grain found"}
+                row: dict[str, object] = {"source": sources.shown(path), "fit": "no grain found"}
                 if fit:
                     name = stems[path]
                     fit.latent.save(folder / f"{name}.npz")
@@ -128,35 +137,23 @@ def _quality(fit: Projection) -> Row:
     }
 
 
+@showing
 def vector_from_table(
     lab: Studio, table: AnyPath, column: str | None = None, report: Report = quiet
 ) -> Latent:
     """The direction in which a CSV's values rise. Its ``file`` column names images or latents."""
     values = read_values(Path(table), column)
-    return lab.vector_from(
-        [_beside(Path(table), name) for name in values], list(values.values()), report
-    )
+    album = Album(Path(table).parent)
+    files = [_beside(Path(table), name, album) for name in values]
+    return lab.vector_from(files, list(values.values()), report)
 
 
-def _beside(table: Path, name: str) -> Path:
+def _beside(table: Path, name: str, album: Album) -> Path:
     """A table names files from its own folder or, as `measure` writes it, from the present one."""
     name = name.replace("\\", "/")
-    found = {path.resolve() for path in (table.parent / name, Path(name)) if path.is_file()}
-    if len(found) != 1:
-        cause = "is both beside it and in the present folder" if found else "was not found"
-        raise PollenError(f"{table}: its file {name!r} {cause}")
-    return found.pop()
-
-
-def save_table(rows: Sequence[Row], path: AnyPath) -> None:
-    """Rows as a CSV that spreadsheets open correctly."""
-    write_table(Path(path), list(dict.fromkeys(name for row in rows for name in row)), rows)
-
-
-def _pictures(
-    paths: Iterable[Path], stage: str, um_per_px: float | None, report: Report, skip: Skip
-) -> Iterator[tuple[Path, Picture]]:
-    for specimen, picture in with_pictures(
-        [Specimen(path) for path in paths], stage, um_per_px, report, skip
-    ):
-        yield specimen.path, picture
+    found = {
+        path.resolve() for path in (table.parent / name, Path(name)) if located(path)[0].is_file()
+    }
+    if len(found) > 1:
+        raise PollenError(f"{table}: its file {name!r} is both beside it and in the present folder")
+    return found.pop() if found else album.find(name)

@@ -19,16 +19,18 @@ from palynology.stack import digest_of, spaced
 from palynology.tensors import save_arrays, save_weights, to_tensor, training_device
 from palynology.trunk import Trunk
 from studio.atlas import save_atlas
+from studio.cards import OPTIONAL, Card, generator_id, weights_path
 from studio.classifiers import About
 from studio.datasets import frames_of
-from studio.model import Card, Model, generator_id, weights_path
+from studio.model import Model
 from studio.outputs import new_folder
+from studio.progress import showing
 from studio.references import save_references
 from studio.teaching import Lesson, fit
 from training import loop
+from training.architecture import Architecture
 from training.copies import Prints
 from training.dataset import Frames
-from training.generator import Architecture
 from training.trainer import Networks, Recipe, Trainer
 from training.transfer import with_classes, with_colours
 from training.workers import joined
@@ -42,6 +44,7 @@ _FEWEST_GRAINS = 8
 _GUIDES = 0.15  # Of the minutes.
 
 
+@showing
 def train(
     source: AnyPath,
     output: AnyPath,
@@ -73,7 +76,7 @@ def train(
     like = parent.card.framing.resolution if parent else resolution
     with (
         joined() as workers,
-        new_folder(output, overwrite, [source], resumes="")
+        new_folder(output, overwrite, [source], resumes="", outdates=OPTIONAL)
         if workers.leads
         else nullcontext(Path(output)) as folder,
     ):

@@ -8,14 +8,17 @@ from matplotlib.figure import Figure
 
 from palynology.files import AnyPath
 from palynology.images import contact_sheet
+from studio.figures import save_figure
 from studio.latent import Latent
 from studio.latents import Latents
 from studio.morphospace import Cloud, Morphospace
 from studio.outputs import STILLS, check_suffix
+from studio.progress import showing
 
 _NODES = np.linspace(-2.4, 2.4, 7)  # Where the mosaic's grains live, in SDs.
 
 
+@showing
 def save_morphospace(space: Morphospace, path: AnyPath, marked: Sequence[Latent] = ()) -> None:
     """Real and generated grains on the first two axes, what is drawn there, and correlations."""
     check_suffix(path, STILLS)
@@ -40,7 +43,7 @@ def save_morphospace(space: Morphospace, path: AnyPath, marked: Sequence[Latent]
     _correlations(generated, "generated", space.generated, space.columns)
     title = f"Morphospace of model {space.model.card.id}"
     figure.suptitle(title)
-    figure.savefig(path, metadata={"Title": title})
+    save_figure(figure, path, title)
 
 
 def _scatter(axes: Axes, space: Morphospace) -> None:

@@ -10,16 +10,19 @@ from palynology.caution import Caution, Reading
 from palynology.classifier import TaxonCNN
 from palynology.documents import read_document, write_document
 from palynology.errors import PollenError
-from palynology.features import DINO, Features
+from palynology.features import Features
 from palynology.files import AnyPath
+from palynology.hub import DINO
 from palynology.images import Picture
+from palynology.names import UNKNOWN
 from palynology.outline import Outline
 from palynology.probe import Probe
 from palynology.ruler import find_outline
 from palynology.stack import Images
 from palynology.tensors import best_device, fold_norms, load_weights, read_record
-from studio.model import Model, weights_path
-from studio.results import UNKNOWN, Naming
+from studio.cards import weights_path
+from studio.model import Model
+from studio.results import Naming
 from training.framing import Framing
 
 METHODS = ("cnn", "dino", "contour")
@@ -42,13 +45,7 @@ class About:
 
     @classmethod
     def read(cls, folder: Path) -> "About":
-        return read_document(
-            folder / "classifier.json",
-            _FORMAT,
-            lambda stored: cls(
-                **stored["about"] | {"framing": Framing(**stored["about"]["framing"])}
-            ),
-        )
+        return read_document(folder / "classifier.json", _FORMAT, cls, "about")
 
 
 def check_method(method: str) -> None:

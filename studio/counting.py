@@ -2,26 +2,27 @@
 
 import warnings
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+from palynology.archives import Sources
 from palynology.budget import Report, quiet
-from palynology.collection import Specimen, with_pictures
 from palynology.detector import BUNDLED_THRESHOLD, Detector, check_threshold
 from palynology.errors import Skip, stop
-from palynology.files import AnyPath, find_images, unique_stems
+from palynology.files import AnyPath, Paths, unique_stems
 from palynology.images import CORNERS, Picture
 from palynology.labels import Detection
+from palynology.names import UNKNOWN
 from palynology.pipeline import Pipeline
+from palynology.readers import each_picture, images_in
 from palynology.ruler import find_outline
 from palynology.tables import write_table
 from palynology.tallies import GRAINS_FOR_CLASSES, LEAST_READ, Trap, tally
-from palynology.tensors import in_parallel
 from studio.api import Studio
 from studio.outputs import new_folder
 from studio.overlays import overlay
-from studio.results import UNKNOWN
+from studio.progress import showing
 
 _MOST_AT_ONCE = 4  # Photographs, which are large.
 _DETECTIONS = ("file", *CORNERS, "confidence", "taxon", "taxon_confidence")
@@ -29,8 +30,9 @@ _SHARES = ("taxon", "count", "share", "share_low", "share_high")
 _IN_AIR = ("per_m3", "per_m3_low", "per_m3_high")
 
 
+@showing
 def detect(
-    images: Sequence[AnyPath] | AnyPath,
+    images: Paths,
     pipeline: AnyPath | Studio,
     output: AnyPath,
     *,
@@ -47,24 +49,25 @@ def detect(
     them. ``summary.csv`` takes all the images as one sample, of honey or from a ``trap``.
     """
     check_threshold(threshold)
-    stems, rows, counts, totals = unique_stems(find_images(images)), [], [], Counter[str]()
-    with new_folder(output, overwrite, stems) as folder:
+    rows, counts, totals = [], [], Counter[str]()
+    with Sources(skip) as sources:
+        stems = unique_stems(images_in(sources.open_all(images)))
+        folder = sources.enter_context(new_folder(output, overwrite, stems))
         find = _finder(pipeline, threshold)
         (folder / "overlays").mkdir()
 
-        def examine(read: tuple[Specimen, Picture]) -> tuple[Path, list[Detection]]:
-            path, picture = read[0].path, read[1]
+        def examine(path: Path, picture: Picture) -> tuple[Path, list[Detection]]:
             found = find(picture)
             overlay(picture.pixels, found).save(
                 folder / "overlays" / f"{stems[path]}.jpg", quality=88
             )
             return path, found
 
-        pictures = with_pictures(
-            [Specimen(path) for path in stems], "Detecting", None, report, skip
+        examined = each_picture(
+            examine, list(stems), "Detecting", report, sources.skip, lanes=_MOST_AT_ONCE
         )
-        for path, found in in_parallel(examine, pictures, min(len(stems), _MOST_AT_ONCE)):
-            file = {"file": str(path)}
+        for path, found in examined:
+            file = {"file": sources.shown(path)}
             rows += [file | dict(zip(CORNERS, one.box, strict=True)) | vars(one) for one in found]
             here = Counter(sorted(grain.taxon for grain in found))
             counts += [file | row for row in tally(here) or [{"count": 0}]]
@@ -92,7 +95,7 @@ def _finder(
     if isinstance(pipeline, Studio):
         return partial(_find_and_name, Detector.bundled(), pipeline, threshold or BUNDLED_THRESHOLD)
     trained = Pipeline(Path(pipeline))
-    return lambda picture: trained.detect(picture.pixels, threshold)
+    return lambda picture: trained.detect(picture.pixels, threshold, picture.scale.um_per_px)
 
 
 def _find_and_name(

@@ -1,18 +1,21 @@
 """From a collection of real grains to frames."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from palynology import limits
+from palynology.archives import Sources, extract, unwrapped
 from palynology.budget import Report, quiet
 from palynology.errors import PollenError, Skip, stop
 from palynology.files import AnyPath
-from studio.model import Model
+from studio.cards import Card, model_folder
 from studio.outputs import new_folder
-from training import dataset
+from studio.progress import showing
+from training import dataset, preparing
 from training.dataset import Frames
 from training.framing import Framing
-from training.sources import specimens_in, unpacked, unwrapped
+from training.sources import specimens_in
 
 
 @dataclass(frozen=True)
@@ -21,6 +24,7 @@ class Prepared:
     without_grain: int
 
 
+@showing
 def prepare(
     source: AnyPath,
     output: AnyPath,
@@ -33,11 +37,11 @@ def prepare(
     skip: Skip = stop,
 ) -> Prepared:
     """Frame every grain, by a law fitted to this collection or by that of the model ``like``."""
-    framing = None if like is None else Model(like).card.framing
+    framing = None if like is None else Card.read(model_folder(like)).framing
     if framing and resolution not in (None, framing.resolution):
         raise PollenError(f"{like}: has {framing.resolution} px frames, not {resolution} px")
     with new_folder(output, overwrite, [source]) as folder:
-        found = dataset.prepare(
+        found = preparing.prepare(
             Path(source), folder, framing or resolution or 128, um_per_px, report, skip
         )
     return Prepared(found[True], found[False])
@@ -48,10 +52,26 @@ def taxon_folders(folder: AnyPath) -> Path:
     return unwrapped(Path(folder))
 
 
-def list_collection(source: AnyPath) -> list[str]:
-    """The taxon of each grain that a source lists, blank without labels. No image is read."""
-    with unpacked(Path(source)) as folder:
-        return [specimen.taxon for specimen in specimens_in(folder)]
+@showing
+def list_collection(source: AnyPath, skip: Skip = stop, confined: bool = False) -> list[str]:
+    """The taxon of each grain that a source lists, blank without labels. No pixels are read.
+
+    Labels that somebody else wrote should be ``confined`` to the images in the source.
+    """
+    with Sources(skip) as sources:
+        folder = sources.open(source)
+        lister = dataset.framed_specimens if dataset.is_prepared(folder) else specimens_in
+        specimens = list(lister(folder, sources.skip))
+        if confined and not all(
+            one.path.resolve().is_relative_to(folder.resolve()) for one in specimens
+        ):
+            raise PollenError(f"{source}: its labels name images that lie outside it")
+        return [specimen.taxon for specimen in specimens]
+
+
+def unpack(archive: AnyPath, folder: AnyPath, most_gb: float = limits.ARCHIVE.most) -> None:
+    """A zip into a new folder, outside which nothing is written."""
+    extract(Path(archive), Path(folder), limit=replace(limits.ARCHIVE, most=most_gb))
 
 
 def frames_of(
@@ -59,10 +79,10 @@ def frames_of(
 ) -> Frames:
     """A source's frames: as they are if it is prepared as asked, otherwise prepared now."""
     if dataset.is_prepared(source) and um_per_px is None:
-        framing = dataset.read_framing(source)
-        like = like or framing.resolution
-        if like == framing or (like == framing.resolution and dataset.has_own_framing(source)):
-            return dataset.load_frames(source)
+        law = dataset.read_law(source)
+        like = like or law.framing.resolution
+        if like == law.framing or (like == law.framing.resolution and law.fitted):
+            return dataset.load_frames(source, report, skip)
     with TemporaryDirectory(prefix="pollen-studio-") as scratch:
-        dataset.prepare(source, Path(scratch), like or 128, um_per_px, report, skip)
-        return dataset.load_frames(Path(scratch))
+        preparing.prepare(source, Path(scratch), like or 128, um_per_px, report, skip)
+        return dataset.load_frames(Path(scratch), report)

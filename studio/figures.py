@@ -12,16 +12,18 @@ from PIL import Image
 
 from palynology.budget import Report, quiet
 from palynology.errors import PollenError
-from palynology.files import AnyPath
+from palynology.files import AnyPath, replacing
 from studio.api import Grain, Studio
 from studio.grids import AMOUNTS, grid
 from studio.latent import Latent
 from studio.outputs import FIGURES, STILLS, check_suffix
+from studio.progress import showing
 from studio.results import Panel, Projection
 
 _LONGEST_ROW = 9
 
 
+@showing
 def save_grid(
     lab: Studio,
     grain: Grain,
@@ -36,6 +38,7 @@ def save_grid(
     return save_cells(lab, grid(lab, grain, x, y, hold, report), path, x, y)
 
 
+@showing
 def save_cells(lab: Studio, cells: Sequence[Latent], path: AnyPath, x: str, y: str) -> list[Panel]:
     """The figure of a grid that is made already."""
     check_suffix(path, FIGURES)
@@ -51,10 +54,11 @@ def save_cells(lab: Studio, cells: Sequence[Latent], path: AnyPath, x: str, y: s
         share = f"{amount:+.0%}".replace("-", "−") if amount else "0%"
         across.set_title(f"{x} {share}", fontsize=10, parse_math=False)
         up.set_ylabel(f"{y} {share}", fontsize=10, parse_math=False)
-    figure.savefig(path, metadata={"Title": _origin(shown)})
+    save_figure(figure, path, _origin(shown))
     return shown
 
 
+@showing
 def save_strip(lab: Studio, latents: Sequence[Latent], path: AnyPath) -> list[Panel]:
     """Latents side by side or, as a ``.gif``, one after another and back."""
     check_suffix(path, FIGURES)
@@ -65,7 +69,7 @@ def save_strip(lab: Studio, latents: Sequence[Latent], path: AnyPath) -> list[Pa
         _animate(shown, path)
     else:
         figure, _ = _figure(shown, min(len(shown), _LONGEST_ROW), _widest(shown))
-        figure.savefig(path, metadata={"Title": _origin(shown)})
+        save_figure(figure, path, _origin(shown))
     return shown
 
 
@@ -81,7 +85,12 @@ def save_fit(lab: Studio, fit: Projection, path: AnyPath) -> None:
     axes[2].set_xlabel(f"{verdict}, {fit.psnr_db:.1f} dB", fontsize=6.5, labelpad=2)
     for one, title in zip(axes, ("Original", "Reconstruction", "Difference"), strict=True):
         one.set_title(title, fontsize=10)
-    figure.savefig(path, metadata={"Title": _origin(shown)})
+    save_figure(figure, path, _origin(shown))
+
+
+def save_figure(figure: Figure, path: AnyPath, title: str) -> None:
+    with replacing(path) as draft:
+        figure.savefig(draft, metadata={"Title": title})
 
 
 def _is_gif(path: AnyPath) -> bool:
@@ -94,14 +103,11 @@ def _animate(shown: Sequence[Panel], path: AnyPath) -> None:
         canvas = FigureCanvasAgg(_figure([panel], 1, _widest(shown), inches=2.6)[0])
         canvas.draw()
         frames.append(Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB"))
-    frames[0].save(
-        path,
-        save_all=True,
-        append_images=frames[1:] + frames[-2:0:-1],
-        duration=150,
-        loop=0,
-        comment=_origin(shown),
-    )
+    with replacing(path) as draft:
+        rest = frames[1:] + frames[-2:0:-1]
+        frames[0].save(
+            draft, save_all=True, append_images=rest, duration=150, loop=0, comment=_origin(shown)
+        )
 
 
 def _widest(shown: Sequence[Panel]) -> dict[str, float]:

@@ -6,11 +6,13 @@ from palynology.tensors import on_each_core
 from studio.api import Grain, Studio
 from studio.editing import add_plain, edit, towards_edges
 from studio.latent import Latent
+from studio.progress import showing
 from vectors.traits import TRAITS
 
 AMOUNTS = (-1, -0.5, 0, 0.5, 1)
 
 
+@showing
 def grid(
     lab: Studio, grain: Grain, x: str, y: str, hold: bool = True, report: Report = quiet
 ) -> list[Latent]:

@@ -25,10 +25,12 @@ from palynology.tensors import (
 from palynology.trunk import Trunk
 from studio.atlas import save_atlas
 from studio.building import save_parts, save_prints
+from studio.cards import OPTIONAL, Card, generator_id, weights_path
 from studio.classifiers import About
 from studio.datasets import frames_of
-from studio.model import Card, Model, generator_id, weights_path
+from studio.model import Model
 from studio.outputs import new_folder
+from studio.progress import showing
 from studio.references import save_references
 from studio.teaching import Lesson, fit
 from training import dataset
@@ -40,6 +42,7 @@ from vectors.survey import survey
 from vectors.traits import spreads_of
 
 
+@showing
 def import_snapshot(
     snapshot: AnyPath,
     output: AnyPath,
@@ -65,7 +68,7 @@ def import_snapshot(
     scale = Scale() if um_per_px is None else Scale("um", um_per_px)
     generator = read_snapshot(Path(snapshot))
     shape, names = generator.shape, _class_names(taxa, generator.shape.classes)
-    with new_folder(output, overwrite, [snapshot, real or snapshot]) as folder:
+    with new_folder(output, overwrite, [snapshot, real or snapshot], outdates=OPTIONAL) as folder:
         if real is not None and not Path(real).exists():
             raise PollenError(f"{real}: no such file or folder")
         law = _law_of(real, shape.resolution)
@@ -121,7 +124,7 @@ def _law_of(real: AnyPath | None, resolution: int) -> Framing | None:
     """A generator that learned from a prepared dataset draws by that dataset's law."""
     if real is None or not dataset.is_prepared(Path(real)):
         return None
-    law = dataset.read_framing(Path(real))
+    law = dataset.read_law(Path(real)).framing
     return law if law.resolution == resolution else None
 
 

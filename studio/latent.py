@@ -2,19 +2,21 @@
 
 import json
 import math
-import zipfile
-import zlib
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from numbers import Integral, Real
 from pathlib import Path
+from typing import Annotated
 
+import msgspec
 import numpy as np
 
+from palynology import limits
+from palynology.archives import check_size
 from palynology.documents import check_format
 from palynology.errors import PollenError
-from palynology.files import AnyPath
+from palynology.files import AnyPath, replacing
 from palynology.images import Floats, Kind, Picture
 from palynology.outline import Outline
 from palynology.ruler import Traits, find_outline, traits_of
@@ -141,52 +143,74 @@ def pictures(latents: Sequence[Latent]) -> list[Picture]:
     ]
 
 
+@dataclass(frozen=True)
+class _Note:
+    """What a file says of one latent."""
+
+    kind: Kind
+    unit: Unit | None
+    log_zoom: Annotated[float, msgspec.Meta(ge=-500, le=500)]
+    scale: Scale
+    name: str = ""
+
+
 def write_latents(path: AnyPath, latents: Sequence[Latent]) -> None:
     _check_one_model(latents)
-    notes: list[dict[str, object]] = [
-        {"kind": one.kind, "unit": one.unit, "log_zoom": one.log_zoom, "name": one.name}
-        | {"scale": asdict(one.scale)}
-        for one in latents
+    notes = [
+        asdict(_Note(one.kind, one.unit, one.log_zoom, one.scale, one.name)) for one in latents
     ]
     if len(latents) == 1:
         about, picture = notes[0] | {"format": _ONE}, latents[0].picture.pixels
     else:
         about = {"format": _MANY, "latents": notes}
-        picture = np.stack([drawn.pixels for drawn in pictures(latents)])
+        picture = latents[0].model.draw(np.stack([one.w for one in latents]))
     text = json.dumps(about | {"model": latents[0].model.card.id})
-    np.savez_compressed(path, w=np.stack([one.w for one in latents]), picture=picture, about=text)
+    with (
+        replacing(path if str(path).lower().endswith(".npz") else f"{path}.npz") as draft,
+        draft.open("wb") as file,
+    ):
+        np.savez_compressed(
+            file, w=np.stack([one.w for one in latents]), picture=picture, about=text
+        )
 
 
-def read_latents(path: AnyPath, model: Model) -> Sequence[Latent | StoredPicture]:
+def read_latents(
+    path: AnyPath, model: Model, most_gb: float = limits.LATENTS.most
+) -> Sequence[Latent | StoredPicture]:
     """The latents in a file, or their stored pictures if another model made them."""
-    path = Path(path)
+    if not (path := Path(path)).is_file():
+        raise PollenError(f"{path}: no such file")
+    check_size(path, replace(limits.LATENTS, most=most_gb))
     try:
         with np.load(path) as stored:
             if stored.files == ["w"]:
                 return [_bare_latent(path, stored["w"], model)]
-            about = json.loads(str(stored["about"]))
-            check_format(path, about["format"], _MANY)
-            notes, shape = about.get("latents", [about]), model.card.architecture
-            names = [str(note.get("name", "")) for note in notes]
+            check_format(path, about := json.loads(str(stored["about"])), _MANY)
+            notes, shape = (
+                msgspec.convert(about.get("latents", [about]), list[_Note]),
+                model.card.architecture,
+            )
             if about["model"] != model.card.id:
-                drawn = stored["picture"] if "latents" in about else [stored["picture"]]
+                drawn = stored["picture"].astype(np.uint8, casting="safe")
                 return [
-                    StoredPicture(
-                        pixels, Scale(**note["scale"]), note["kind"], about["model"], name
+                    StoredPicture(pixels, note.scale, note.kind, str(about["model"]), note.name)
+                    for pixels, note in zip(
+                        drawn.reshape(-1, *drawn.shape[-3:-1], 3), notes, strict=True
                     )
-                    for pixels, note, name in zip(drawn, notes, names, strict=True)
                 ]
             ws = np.asarray_chkfinite(stored["w"], np.float32).reshape(
                 -1, shape.num_ws, shape.w_dim
             )
             return [
-                Latent(w, model, note["kind"], note["unit"], note["log_zoom"], name)
-                for w, note, name in zip(ws, notes, names, strict=True)
+                Latent(w, model, note.kind, note.unit, note.log_zoom, note.name)
+                for w, note in zip(ws, notes, strict=True)
             ]
-    except FileNotFoundError:
-        raise PollenError(f"{path}: no such file") from None
-    except (ValueError, LookupError, TypeError, EOFError, zipfile.BadZipFile, zlib.error):
-        raise PollenError(f"{path}: not a Pollen Studio latent, or a damaged one") from None
+    except (PollenError, PermissionError):
+        raise
+    except Exception:  # A foreign or damaged file can fail in any way.
+        raise PollenError(
+            f"{path}: not a Pollen Studio latent, or one damaged or cut short"
+        ) from None
 
 
 def _bare_latent(path: Path, w: Floats, model: Model) -> Latent:

@@ -9,6 +9,7 @@ from palynology.errors import PollenError
 from palynology.files import AnyPath
 from palynology.images import Floats, Picture, contact_sheet
 from studio.latent import Latent, combine, pictures, write_latents
+from studio.progress import showing
 
 _MOST_SHOWN = 64
 
@@ -24,12 +25,14 @@ class Latents(list[Latent]):
         return np.stack([latent.w for latent in self._some()])
 
     @property
+    @showing
     def pictures(self) -> list[Picture]:
         return pictures(self) if self else []
 
     def mean(self) -> Latent:
         return combine(self._some(), [1 / len(self)] * len(self))
 
+    @showing
     def save(self, path: AnyPath) -> None:
         """Write one ``.npz``, which `Studio.batch` reads."""
         write_latents(path, self._some())

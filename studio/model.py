@@ -1,86 +1,44 @@
 """The model folder: ``model.json`` and safetensors files, each read when first needed."""
 
-import hashlib
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, fields
 from functools import cached_property
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
 from palynology.classifier import TaxonCNN
-from palynology.documents import read_document, write_document
 from palynology.errors import PollenError
 from palynology.files import AnyPath
 from palynology.images import Floats, Pixels
 from palynology.names import find_taxon
-from palynology.tensors import Network, best_device, fold_norms, load_weights, read_arrays
+from palynology.tensors import (
+    Network,
+    best_device,
+    fold_norms,
+    load_weights,
+    read_arrays,
+    read_record,
+)
 from palynology.trunk import Trunk
 from projector.fitting import Projector
+from studio.cards import BUNDLED, Card, model_folder, weights_path
 from training.copies import Prints
 from training.drawing import draw
 from training.encoder import Encoder
-from training.framing import Framing
-from training.generator import Architecture, Generator
+from training.generator import Generator
 from vectors.directions import Directions
 from vectors.morphospace import Axes
 from vectors.survey import Table, survey
-from vectors.traits import Spread
 
-BUNDLED = Path(__file__).parent / "bundled"
 MAX_SEED = 2**32 - 1
-_FORMAT = 3
 _STAND_IN_SAMPLES = 300
-
-
-@dataclass(frozen=True)
-class Card:
-    """What ``model.json`` says."""
-
-    id: str
-    architecture: Architecture
-    framing: Framing
-    taxa: dict[str, int]  # Training frames of each taxon that the generator can be asked for.
-    traits: dict[str, Spread]  # Of the real training grains; of samples, where those are unknown.
-    kimg: float
-    credit: str
-    cnn_taxa: list[str]  # Those that the CNN knows; empty if there is none.
-    draws_frames: bool = True  # An imported generator draws whatever it was shown.
-
-    def save(self, folder: Path) -> None:
-        write_document(folder / "model.json", {"format": _FORMAT, **asdict(self)})
-
-    @classmethod
-    def parse(cls, stored: dict[str, Any]) -> "Card":
-        traits = {name: Spread(**spread) for name, spread in stored["traits"].items()}
-        shape, framing = Architecture(**stored["architecture"]), Framing(**stored["framing"])
-        if stored["format"] == 1:
-            stored = stored | {"cnn_taxa": list(stored["taxa"]), "draws_frames": True}
-        parsed: dict[str, Any] = stored | {
-            "architecture": shape,
-            "framing": framing,
-            "traits": traits,
-        }
-        return cls(**{field.name: parsed[field.name] for field in fields(cls)})
-
-
-def weights_path(folder: Path, part: str) -> Path:
-    return folder / f"{part}.safetensors"
-
-
-def generator_id(folder: Path) -> str:
-    return hashlib.sha256(weights_path(folder, "generator").read_bytes()).hexdigest()[:16]
 
 
 class Model:
     def __init__(self, location: AnyPath = "bundled") -> None:
-        self.folder = BUNDLED if str(location) == "bundled" else Path(location)
-        if not self.folder.exists():
-            raise PollenError(f"{location}: no such model folder")
-        self.card = read_document(self.folder / "model.json", _FORMAT, Card.parse)
+        self.folder = model_folder(location)
+        self.card = Card.read(self.folder)
         self.taxa, self.device = list(self.card.taxa), best_device()
 
     @property
@@ -93,12 +51,7 @@ class Model:
 
     @cached_property
     def generator(self) -> Generator:
-        generator = self.load(Generator(self.card.architecture), "generator")
-        if generator_id(self.folder) != self.card.id:
-            raise PollenError(
-                f"{self.folder}: its generator is not the one that model.json describes"
-            )
-        return generator
+        return self.load(Generator(self.card.architecture), "generator")
 
     @cached_property
     def encoder(self) -> Encoder:
@@ -128,7 +81,12 @@ class Model:
 
     @cached_property
     def directions(self) -> Directions:
-        return Directions(**read_arrays(weights_path(self.folder, "vectors")))
+        path, shape = weights_path(self.folder, "vectors"), self.card.architecture
+        directions = read_record(Directions, path)
+        wanted = (shape.num_ws, shape.w_dim), max(1, shape.classes)
+        if (directions.plain.shape[1:], len(directions.centres)) != wanted:
+            raise PollenError(f"{path}: these vectors belong to another model")
+        return directions
 
     @cached_property
     def survey(self) -> Table:

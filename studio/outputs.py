@@ -1,19 +1,22 @@
 """Writing results whole or not at all, and never over earlier ones unless told to."""
 
+import errno
+import json
 import shutil
+import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from palynology.errors import PollenError
-from palynology.files import AnyPath
+from palynology.files import IN_PROGRESS, MARKER, AnyPath, entries_of, replacing, shortened
 
 STILLS = (".png", ".svg", ".pdf")
 FIGURES = (*STILLS, ".gif")
-IN_PROGRESS = "in-progress"
-_MARKER = ".pollen-studio"
 _CHECKPOINTS = "checkpoint*"
+_UNRESUMABLE = "starts anew"
+_JOURNAL, _REPLACED, _DONE = (f"{MARKER}-{name}" for name in ("moving", "replaced", "done"))
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def check_suffix(path: AnyPath, allowed: Sequence[str]) -> None:
@@ -21,52 +24,51 @@ def check_suffix(path: AnyPath, allowed: Sequence[str]) -> None:
         raise PollenError(f"{path}: the name must end in {', '.join(allowed)}")
 
 
+def is_finished(folder: Path) -> bool:
+    return folder.is_dir() and not (folder / IN_PROGRESS).exists() and bool(entries_of(folder))
+
+
 @contextmanager
 def new_folder(
-    target: AnyPath, overwrite: bool, inputs: Iterable[AnyPath] = (), resumes: str | None = None
+    target: AnyPath,
+    overwrite: bool,
+    inputs: Iterable[AnyPath] = (),
+    resumes: str | None = None,
+    outdates: Sequence[str] = (),
 ) -> Iterator[Path]:
     """Yields a folder whose contents move into ``target`` when the work has succeeded.
 
-    Overwriting replaces only entries of the same names, and never one of the ``inputs``.
-    Work with a checkpoint stays after a failure, for an attempt that ``resumes`` the same thing.
-    That text describes it; training's is blank, as its checkpoints know what they belong to.
+    Overwriting replaces only entries of the same names and those that it ``outdates``, and never
+    one of the ``inputs``. Work with a checkpoint stays after a failure, for an attempt that
+    ``resumes`` the same thing. That text describes it; training's is blank, as its checkpoints know
+    what they belong to.
     """
-    target, existed = Path(target), Path(target).exists()
+    target, existed, given = Path(target), Path(target).exists(), list(map(Path, inputs))
     draft = target / IN_PROGRESS
-    if existed and not target.is_dir():
-        raise PollenError(f"{target}: is a file, but this command writes a folder")
-    for source in map(Path, inputs):
-        if source.is_dir() and source.resolve() in (target.resolve(), *target.resolve().parents):
-            raise PollenError(f"{target}: lies in {source}, where it would pass for a taxon")
-    if draft.exists() and not (draft / _MARKER).exists():
-        raise PollenError(f"{draft}: is in the way; choose another output folder")
-    if (
-        existed
-        and not overwrite
-        and any(entry != draft and not entry.name.startswith(".") for entry in target.iterdir())
-    ):
-        raise PollenError(f"{target}: is not empty; choose another folder, or add --overwrite")
-    begun = (draft / _MARKER).read_text() if draft.exists() else None
-    if begun is None or begun != resumes:
-        if any(draft.glob(_CHECKPOINTS)) and not (overwrite and begun):
-            raise PollenError(
-                f"{target}: holds an unfinished run with other settings; "
-                f"repeat its command, or {'add --overwrite' if begun else 'choose another folder'}"
-            )
-        shutil.rmtree(draft, ignore_errors=True)
-        draft.mkdir(parents=True)
-        (draft / _MARKER).write_text(resumes or "")
-    try:
-        yield draft
-        _publish(draft, target, inputs)
-    except BaseException:
-        if not any(draft.glob(_CHECKPOINTS)):
-            shutil.rmtree(draft, ignore_errors=True)
-        if not existed:
-            with suppress(OSError):
-                target.rmdir()
-        raise
-    shutil.rmtree(draft)
+    _take_back(draft)
+    _check_folder(target, overwrite, given)
+    fresh = not _goes_on(draft, overwrite, resumes)
+
+    def checkpoints() -> list[Path]:
+        return [] if resumes is None else list(draft.glob(_CHECKPOINTS))
+
+    with _needing_room(target):
+        try:
+            if fresh:
+                _discard(draft)
+                draft.mkdir(parents=True)
+                (draft / MARKER).write_text(_UNRESUMABLE if resumes is None else resumes)
+            yield draft
+            results = sorted(set(draft.glob("[!.]*")) - set(checkpoints()))
+            _publish(draft, [entry.name for entry in results], outdates, given)
+        except BaseException:
+            _take_back(draft)
+            if not checkpoints():
+                _discard(draft)
+            if not existed:
+                with suppress(OSError):
+                    target.rmdir()
+            raise
 
 
 @contextmanager
@@ -79,28 +81,99 @@ def new_files(
             raise PollenError(f"{target}: is a folder, but this command writes a file")
         if target.exists() and not overwrite:
             raise PollenError(f"{target}: already exists; choose another name, or add --overwrite")
-    folder = targets[0].parent
-    folder.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(prefix=".", dir=folder) as draft:
-        yield [Path(draft, target.name) for target in targets]
-        _publish(Path(draft), folder, inputs)
+    _spare_inputs(targets, inputs)
+    # Named after the file, so that the next attempt clears away what a killed one left.
+    drafts = targets[0].with_name(f"{MARKER}-for-{shortened(targets[0].name)}")
+    with _needing_room(targets[0]):
+        drafts.mkdir(parents=True, exist_ok=True)
+        try:
+            yield [drafts / target.name for target in targets]
+            for target in targets:
+                (drafts / target.name).replace(target)
+        finally:
+            shutil.rmtree(drafts, ignore_errors=True)
 
 
-def _publish(draft: Path, target: Path, inputs: Iterable[AnyPath]) -> None:
-    unfinished = set(draft.glob(_CHECKPOINTS)) if draft.name == IN_PROGRESS else set()
-    entries = [
-        entry for entry in draft.iterdir() if entry.name != _MARKER and entry not in unfinished
-    ]
-    replaced = {
-        (target / entry.name).resolve() for entry in entries if (target / entry.name).exists()
-    }
+def _check_folder(target: Path, overwrite: bool, inputs: list[Path]) -> None:
+    draft = target / IN_PROGRESS
+    if target.exists() and not target.is_dir():
+        raise PollenError(f"{target}: is a file, but this command writes a folder")
+    for source in filter(Path.is_dir, inputs):
+        if target.resolve().is_relative_to(source.resolve()):
+            raise PollenError(f"{target}: lies in {source}, where it would pass for a taxon")
+    if (
+        draft.exists()
+        and not (draft / MARKER).exists()
+        and (draft.is_file() or any(draft.iterdir()))
+    ):
+        raise PollenError(f"{draft}: is in the way; choose another output folder")
+    if target.exists() and not overwrite and set(entries_of(target)) - {draft}:
+        raise PollenError(f"{target}: is not empty; choose another folder, or add --overwrite")
+
+
+def _goes_on(draft: Path, overwrite: bool, resumes: str | None) -> bool:
+    """Whether a draft is of the same work. Other work is refused, if it has a checkpoint."""
+    begun = (draft / MARKER).read_text() if (draft / MARKER).exists() else None
+    if begun is not None and begun == resumes:
+        return True
+    if begun != _UNRESUMABLE and any(draft.glob(_CHECKPOINTS)) and not (overwrite and begun):
+        raise PollenError(
+            f"{draft.parent}: holds an unfinished run with other settings; "
+            f"repeat its command, or {'add --overwrite' if begun else 'choose another folder'}"
+        )
+    return False
+
+
+def _spare_inputs(doomed: Iterable[Path], inputs: Iterable[AnyPath]) -> None:
+    replaced = {path.resolve() for path in doomed if path.exists()}
     for path in map(Path, inputs if replaced else ()):
-        if replaced & {path.resolve(), *path.resolve().parents}:
+        if replaced & {real := path.resolve(), *real.parents}:
             raise PollenError(
                 f"{path}: is an input and would be overwritten; choose another output"
             )
-    for entry in entries:
-        final = target / entry.name
-        if final.is_dir() or (entry.is_dir() and final.exists()):
-            final.rename(draft / f"{_MARKER}-{entry.name}")  # Deleted with the draft folder.
-        entry.replace(final)
+
+
+def _publish(draft: Path, names: list[str], outdates: Sequence[str], inputs: list[Path]) -> None:
+    """Until the draft is discarded, its journal lets :func:`_take_back` undo every move."""
+    target, leaving = draft.parent, dict.fromkeys([*names, *outdates])
+    _spare_inputs((target / name for name in leaving), inputs)
+    (draft / _REPLACED).mkdir(exist_ok=True)
+    with replacing(draft / _JOURNAL) as journal:
+        journal.write_text(json.dumps(names))
+    for name in leaving:
+        with suppress(FileNotFoundError):
+            (target / name).rename(draft / _REPLACED / name)
+        with suppress(FileNotFoundError):
+            (draft / name).rename(target / name)
+    _discard(draft)
+
+
+def _take_back(draft: Path) -> None:
+    if not (draft / _JOURNAL).is_file():
+        return
+    for name in (Path(name).name for name in json.loads((draft / _JOURNAL).read_bytes())):
+        if not (draft / name).exists() and (draft.parent / name).exists():
+            (draft.parent / name).rename(draft / name)
+    for earlier in list((draft / _REPLACED).iterdir()):
+        earlier.rename(draft.parent / earlier.name)
+    (draft / _JOURNAL).unlink()
+
+
+def _discard(draft: Path) -> None:
+    """Renamed first, since half a draft would pass for somebody's own folder."""
+    shutil.rmtree(done := draft.with_name(_DONE), ignore_errors=True)
+    if draft.exists():
+        shutil.rmtree(draft.rename(done), ignore_errors=True)
+
+
+@contextmanager
+def _needing_room(target: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in _NO_ROOM:
+            raise
+        raise PollenError(
+            f"{target}: cannot be finished ({error.strerror}); make room there and in "
+            f"{tempfile.gettempdir()}, and repeat the command"
+        ) from None

@@ -11,8 +11,9 @@ from palynology.errors import PollenError
 from palynology.files import AnyPath
 from palynology.ruler import NUMERIC
 from palynology.tensors import read_arrays, save_arrays
+from studio.cards import BUNDLED, weights_path
 from studio.latent import Latent, combine
-from studio.model import BUNDLED, Model, weights_path
+from studio.model import Model
 from studio.outputs import new_files, new_folder
 from vectors.directions import column_vector, extreme_weights
 from vectors.traits import COLUMNS, TRAITS

@@ -1,24 +1,29 @@
 """Telling a bee-pollen sample's producer from photographs of its pellets."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
+from msgspec import Meta
 from PIL import Image
 
+from palynology.archives import Sources
 from palynology.budget import Report, quiet
-from palynology.collection import Specimen, list_specimens, with_pictures
+from palynology.collection import list_specimens
 from palynology.documents import read_document, write_document
 from palynology.errors import PollenError, Skip, stop
-from palynology.files import AnyPath, find_images, unique_stems
-from palynology.images import CORNERS, Floats, Pixels
+from palynology.files import AnyPath, Paths, unique_stems
+from palynology.images import CORNERS, Floats, Picture, Pixels
 from palynology.pellets import producers
 from palynology.pellets.segmentation import Patch, segment
-from palynology.tables import Row, read_numbers, write_table
+from palynology.readers import each_picture, images_in
+from palynology.sheets import read_numbers
+from palynology.tables import Row, write_table
 from studio.outputs import new_folder
+from studio.progress import showing
 from studio.reports.pages import write_page
 
 _FORMAT = 1
@@ -31,13 +36,28 @@ class Stored:
 
     space: str
     method: str
-    reference: list[list[float]]  # A box and a colour for each patch.
+    reference: list[
+        Annotated[list[float], Meta(min_length=7, max_length=7)]
+    ]  # A box and a colour for each patch.
     producers: list[str]
     palette: list[list[float]]
     shares: list[list[float]]  # Of each training photograph…
     labels: list[int]  # …and its producer.
 
+    def __post_init__(self) -> None:
+        sound = (
+            self.space in producers.SPACES
+            and self.method in producers.METHODS
+            and len(self.producers) > 1
+            and set(self.labels) == set(range(len(self.producers)))
+            and np.shape(self.palette)[1:] == (len(self.space),)
+            and np.shape(self.shares) == (len(self.labels), len(self.palette))
+        )
+        if not sound:
+            raise ValueError("its parts do not go together")
 
+
+@showing
 def train_pellets(
     source: AnyPath,
     output: AnyPath,
@@ -57,17 +77,17 @@ def train_pellets(
             "choose a space ({}), a method ({}) and 2 to 128 colours".format(*choices)
         )
     patches = [] if reference is None else read_numbers(Path(reference), (*CORNERS, "r", "g", "b"))
-    with new_folder(output, overwrite, [source]) as folder:
-        found = {}
-        for specimen, pixels in _pellets(
-            list_specimens(Path(source)), patches, folder, report, skip
-        ):
+    with Sources(skip) as sources, new_folder(output, overwrite, [source]) as folder:
+        home, found = sources.open(source), {}
+        makers = {one.path: one.taxon for one in list_specimens(home, sources.skip)}
+        for path, pixels in _pellets(list(makers), patches, folder, report, sources.skip):
             if len(pixels):
-                found[specimen] = pixels
+                found[path] = pixels
             else:
-                skip(PollenError(f"{specimen.path}: no pellets found"))
-        samples = ["/".join(one.path.relative_to(source).parts[:2]) for one in found]
-        taxa = [one.taxon for one in found]
+                sources.skip(PollenError(f"{path}: no pellets found"))
+        top = len((home if home.is_dir() else home.parent).parts)
+        samples = ["/".join(path.parts[top : top + 2]) for path in found]
+        taxa = [makers[path] for path in found]
         counts = Counter(dict(zip(samples, taxa, strict=True)).values())
         if len(counts) < 2 or min(counts.values()) < 2:
             raise PollenError(
@@ -103,8 +123,9 @@ def train_pellets(
     return summary
 
 
+@showing
 def predict_pellets(
-    images: Sequence[AnyPath] | AnyPath,
+    images: Paths,
     model: AnyPath,
     output: AnyPath,
     *,
@@ -113,21 +134,14 @@ def predict_pellets(
     skip: Skip = stop,
 ) -> list[Row]:
     """The likeliest of the model's producers for each photograph; none if it shows no pellets."""
-    paths = find_images(images)
-
-    def parse(content: dict[str, Any]) -> tuple[Stored, Any]:
-        stored = Stored(**content["model"])
-        return stored, producers.fitted(
-            stored.method, np.array(stored.shares), np.array(stored.labels)
-        )
-
-    stored, classifier = read_document(Path(model, "pellets.json"), _FORMAT, parse)
+    stored = read_document(Path(model, "pellets.json"), _FORMAT, Stored, "model")
+    classifier = producers.fitted(stored.method, np.array(stored.shares), np.array(stored.labels))
     palette, rows, bars = np.array(stored.palette, np.float32), list[Row](), []
-    with new_folder(output, overwrite, paths) as folder:
-        for specimen, pixels in _pellets(
-            list(map(Specimen, paths)), stored.reference, folder, report, skip
-        ):
-            producer, file = None, str(specimen.path)
+    with Sources(skip) as sources:
+        paths = images_in(sources.open_all(images))
+        folder = sources.enter_context(new_folder(output, overwrite, paths))
+        for path, pixels in _pellets(paths, stored.reference, folder, report, sources.skip):
+            producer, file = None, sources.shown(path)
             if len(pixels):
                 shares = producers.shares_of(producers.coordinates(pixels, stored.space), palette)
                 producer = stored.producers[classifier.predict([shares])[0]]
@@ -139,22 +153,21 @@ def predict_pellets(
 
 
 def _pellets(
-    specimens: list[Specimen],
-    reference: list[list[float]],
-    folder: Path,
-    report: Report,
-    skip: Skip,
-) -> Iterator[tuple[Specimen, Pixels]]:
+    paths: list[Path], reference: list[list[float]], folder: Path, report: Report, skip: Skip
+) -> Iterator[tuple[Path, Pixels]]:
     """Some of each photograph's pellet pixels, in random order. ``masks`` shows which count."""
     patches = tuple(Patch((x0, y0, x1, y1), (r, g, b)) for x0, y0, x1, y1, r, g, b in reference)
-    stems = unique_stems(one.path for one in specimens)
+    stems = unique_stems(paths)
     (folder / "masks").mkdir()
-    for specimen, picture in with_pictures(specimens, "Finding pellets", None, report, skip):
+
+    def work(path: Path, picture: Picture) -> tuple[Path, Pixels]:
         pixels, mask = segment(picture.pixels, patches)
         shown = np.where(mask[..., None], pixels, pixels // 4 + np.array([110, 140, 190], np.uint8))
-        Image.fromarray(shown).save(folder / "masks" / f"{stems[specimen.path]}.jpg")
+        Image.fromarray(shown).save(folder / "masks" / f"{stems[path]}.jpg")
         chosen = np.random.default_rng(0).permutation(np.flatnonzero(mask))[:_KEPT_PIXELS]
-        yield specimen, pixels.reshape(-1, 3)[chosen if len(chosen) >= _FEWEST_PIXELS else []]
+        return path, pixels.reshape(-1, 3)[chosen if len(chosen) >= _FEWEST_PIXELS else []]
+
+    return each_picture(work, paths, "Finding pellets", report, skip)
 
 
 def _swatches(pixels: Pixels, space: str, palette: Floats) -> list[tuple[str, float]]:

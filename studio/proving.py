@@ -6,13 +6,14 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from palynology.archives import Sources
 from palynology.budget import Report, check_minutes, quiet
 from palynology.detector import BUNDLED_LAYOUT, check_threshold
 from palynology.documents import write_document
-from palynology.errors import PollenError
+from palynology.errors import PollenError, Skip, stop
 from palynology.evaluation import Evaluation, evaluate
-from palynology.features import DINO
 from palynology.files import AnyPath
+from palynology.hub import DINO
 from palynology.labels import coco
 from palynology.material import Likeness, view_for
 from palynology.pipeline import Pipeline, embedder
@@ -24,7 +25,8 @@ from studio.api import Studio
 from studio.arms import SCORES, run_arms
 from studio.building import train
 from studio.model import Model
-from studio.outputs import new_folder
+from studio.outputs import is_finished, new_folder
+from studio.progress import showing
 from studio.reports.proof import verdict_of, write_report
 from studio.retraining import detector_budget, judge
 from studio.sets.exporting import export
@@ -33,6 +35,7 @@ from studio.sets.pasting import pasted
 _SIDE = 768
 
 
+@showing
 def prove(
     source: AnyPath,
     output: AnyPath,
@@ -48,6 +51,7 @@ def prove(
     dino: str = DINO,
     overwrite: bool = False,
     report: Report = quiet,
+    skip: Skip = stop,
 ) -> dict[str, Any]:
     """Fine-tune a generator for ``minutes``, export slides, train every arm, and give a verdict.
 
@@ -58,34 +62,35 @@ def prove(
     budget = detector_budget(None, steps)
     if not (2 <= seeds <= 20 and slides >= 1):
         raise PollenError("a proof needs 2 to 20 seeds, and one slide or more")
-    splits = split_fields(source, test=test, spare=("test",))
-    if not (splits.train and any(field.marks for field in splits.test)) or splits.synthetic:
-        raise PollenError(
-            f"{source}: a proof needs real fields alone, and others to test on; give --test"
-        )
-    parent, taxa = Model(generator or "bundled"), taxa_of(splits.train)
-    refuse_seen(splits.test, Seen.read(parent.folder))
     start, features = Start.named(detector), embedder(str(dino))
-    fields = [
-        (signature_of(one).digest, [(m.box, m.taxon) for m in one.marks])
-        for one in splits.train + splits.test
-    ]
-    settings = {
-        "steps": steps,
-        "seeds": seeds,
-        "threshold": threshold,
-        "detector": detector,
-        "slides": slides,
-    }
-    order = ascii((fields, len(splits.train), settings, parent.card.id, minutes, str(dino)))
-    with new_folder(output, overwrite, resumes=order) as folder:
+    with Sources(skip) as sources:
+        splits = split_fields(source, test=test, spare=("test",), sources=sources, report=report)
+        if not (splits.train and any(field.marks for field in splits.test)) or splits.synthetic:
+            raise PollenError(
+                f"{source}: a proof needs real fields alone, and others to test on; give --test"
+            )
+        parent, taxa = Model(generator or "bundled"), taxa_of(splits.train)
+        refuse_seen(splits.test, Seen.read(parent.folder))
+        fields = [
+            (signature_of(one).digest, [(m.box, m.taxon) for m in one.marks])
+            for one in splits.train + splits.test
+        ]
+        settings = {
+            "steps": steps,
+            "seeds": seeds,
+            "threshold": threshold,
+            "detector": detector,
+            "slides": slides,
+        }
+        order = ascii((fields, len(splits.train), settings, parent.card.id, minutes, str(dino)))
+        folder = sources.enter_context(new_folder(output, overwrite, resumes=order))
         (work := folder / "checkpoint-runs").mkdir(exist_ok=True)
         coco.write(work, splits.train, taxa)
         own = work / "annotations.json"
-        if generator is None and not (folder / "generator" / "model.json").exists():
+        if generator is None and not is_finished(folder / "generator"):
             train(own, folder / "generator", minutes=minutes, start="bundled", report=report)
         lab, made = Studio.load(generator or folder / "generator"), folder / "synthetic"
-        if not (made / "export.json").exists():
+        if not is_finished(made):
             # A generator that was given may know other taxa as well.
             export(
                 lab,
@@ -120,7 +125,7 @@ def prove(
         kept = shutil.copytree(work / "synthetic-0", folder / "pipeline", dirs_exist_ok=True)
         (kept / SCORES).unlink()
         used = replace(splits, val=[], synthetic=synthetic)
-        judge(kept, Pipeline(kept, features), used, steps, threshold, report)
+        judge(kept, Pipeline(kept, features), used, steps, threshold, sources, report)
         result = verdict_of(runs) | settings | {"training_fields": len(splits.train), "runs": runs}
         write_document(folder / "verdict.json", result)
         write_report(folder / "report.html", result, [field.path for field in synthetic[:3]])

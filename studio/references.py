@@ -11,8 +11,9 @@ from palynology.budget import Report, track
 from palynology.images import Floats, Pixels
 from palynology.stack import spaced
 from palynology.tensors import on_each_core, save_arrays, to_tensor
+from studio.cards import weights_path
 from studio.latent import Latent
-from studio.model import Model, weights_path
+from studio.model import Model
 from training.dataset import Frames
 
 _FILE = "references"

@@ -5,10 +5,10 @@ from dataclasses import asdict, dataclass
 import numpy as np
 
 from palynology.images import Picture, Pixels, to_pixels
+from palynology.names import UNKNOWN
 from palynology.ruler import Traits
 from studio.latent import Latent
 
-UNKNOWN = "unknown"
 _POOR_MISMATCH = 0.6  # About twice that of a typical textured grain.
 _POOR_DIAMETER, _POOR_ROUND = 0.08, 0.12
 _SURE = 0.6

@@ -5,14 +5,15 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
+from palynology.archives import Sources
 from palynology.budget import Budget, Report, check_minutes, quiet
 from palynology.detector import FAINTEST, check_threshold
 from palynology.detector_training import BATCH
 from palynology.documents import write_document
-from palynology.errors import PollenError
+from palynology.errors import PollenError, Skip, stop
 from palynology.evaluation import best_threshold, evaluate
-from palynology.features import DINO
 from palynology.files import AnyPath
+from palynology.hub import DINO
 from palynology.material import Likeness, view_for
 from palynology.names import taxon_key
 from palynology.pipeline import Pipeline, embedder
@@ -22,12 +23,14 @@ from palynology.stack import spaced
 from palynology.tables import write_table
 from palynology.trials import trial
 from studio.outputs import new_folder
+from studio.progress import showing
 from studio.reports.pipeline import write_report
 
 DEFAULT_MINUTES = 10
 _TUNING_FIELDS = 10
 
 
+@showing
 def retrain(
     source: AnyPath,
     output: AnyPath,
@@ -44,22 +47,23 @@ def retrain(
     seed: int = 0,
     overwrite: bool = False,
     report: Report = quiet,
+    skip: Skip = stop,
 ) -> dict[str, Any]:
     """Train a detector and a classifier on fields with boxes, and return their report."""
     budget = detector_budget(minutes, steps)
     if side is not None and not 128 <= side <= 16384:
         raise PollenError(f"side {side}: use 128 to 16384 px")
     check_threshold(threshold)
-    with new_folder(output, overwrite) as folder:
-        splits = split_fields(source, val, test, synthetic, seed)
+    with Sources(skip) as sources, new_folder(output, overwrite) as folder:
         start, features = Start.named(detector), embedder(str(dino))
+        splits = split_fields(source, val, test, synthetic, seed, sources=sources, report=report)
         view = view_for(splits.train, side)
         materials = [gather(splits.train, view, report)] if splits.train else []
         if splits.synthetic:
             materials.append(gather(splits.synthetic, Likeness(splits.train, view), report))
         taxa = _taxa(splits)
         steps = train_pipeline(folder, materials, taxa, start, view, features, budget, seed, report)
-        return judge(folder, Pipeline(folder, features), splits, steps, threshold, report)
+        return judge(folder, Pipeline(folder, features), splits, steps, threshold, sources, report)
 
 
 def _taxa(splits: Splits) -> list[str]:
@@ -82,6 +86,7 @@ def judge(
     splits: Splits,
     steps: int,
     threshold: float | None,
+    sources: Sources,
     report: Report,
 ) -> dict[str, Any]:
     """Settle the threshold, unless it is given, and write the reports into a pipeline's folder."""
@@ -111,7 +116,7 @@ def judge(
         **{name: asdict(evaluate(pairs, threshold)) for name, pairs in results.items()},
     }
     listed = [
-        {"file": str(field.path), "split": name, "grains": len(field.marks)}
+        {"file": sources.shown(field.path), "split": name, "grains": len(field.marks)}
         for name, fields in {"train": splits.train, **held}.items()
         for field in fields
     ]

@@ -4,6 +4,8 @@ import json
 from dataclasses import dataclass
 from pathlib import Path
 
+import msgspec
+
 from palynology.errors import PollenError
 from palynology.files import AnyPath
 from palynology.images import Pixels, contact_sheet
@@ -103,14 +105,8 @@ class Scores:
     def read(cls, path: AnyPath) -> "Scores":
         """From the ``scores.json`` that `score` wrote."""
         try:
-            stored = json.loads(Path(path).read_bytes())
-            parts = {
-                "figures": [Figure(**figure) for figure in stored["figures"]],
-                "memorisation": Memorisation(**stored["memorisation"]),
-                "per_taxon": [TaxonScore(**row) for row in stored["per_taxon"]],
-            }
-            return cls(**stored | parts)
-        except (OSError, ValueError, LookupError, TypeError):
+            return msgspec.convert(json.loads(Path(path).read_bytes()), cls)
+        except (OSError, ValueError, msgspec.ValidationError):
             raise PollenError(f"{path}: not the scores that `score` writes") from None
 
     @property
@@ -148,10 +144,7 @@ class Scores:
 def _text(name: str, value: float | None) -> str:
     if value is None:
         return "–"
-    return format(
-        value,
-        _FORMS.get(name, ".1%"),
-    )
+    return format(value, _FORMS.get(name, ".1%"))
 
 
 def write_report(

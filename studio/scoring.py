@@ -9,27 +9,30 @@ from pathlib import Path
 import numpy as np
 from platformdirs import user_cache_path
 
+from palynology import limits
 from palynology.budget import Report, quiet, track
 from palynology.contour.descriptors import shape_count
 from palynology.contour.network import rows_of
 from palynology.documents import write_document
 from palynology.errors import PollenError, Skip, stop
-from palynology.features import DINO, INCEPTION, STANDARD, Features
+from palynology.features import Features
 from palynology.files import AnyPath
+from palynology.hub import DINO, INCEPTION, STANDARD, fetched, timm_source
 from palynology.images import Picture, Pixels, contact_sheet
 from palynology.names import one_spelling
+from palynology.ruler import find_outline
 from palynology.stack import Stack
 from studio.api import Studio
 from studio.datasets import frames_of
 from studio.model import Model
 from studio.outputs import new_folder
+from studio.progress import showing
 from studio.scorecard import Memorisation, Scores, TaxonScore, write_report
 from training.comparison import Group, agreement, figures, namings
 from training.copies import Nearest, nearest
 
-_MOST_SAMPLES = 50_000
 
-
+@showing
 def score(
     lab: Studio,
     real: AnyPath,
@@ -48,15 +51,18 @@ def score(
 
     ``test`` holds grains that the model never saw, as the yardstick for memorisation.
     """
-    if samples is not None and not 2 <= samples <= _MOST_SAMPLES:
-        raise PollenError(f"samples {samples}: use 2 to {_MOST_SAMPLES}")
+    if samples is not None and samples < 2:
+        raise PollenError(f"samples {samples}: scoring needs two or more")
+    limits.SAMPLES.check(samples or 0, f"samples {samples}")
+    dino = str(dino)
+    fetched(*[timm_source(network)] * (network != STANDARD), dino)
     model, law, sources = lab.model, lab.model.card.framing, [real, test or real]
     with nullcontext() if output is None else new_folder(output, overwrite, sources) as folder:
+        eyes = Features.inception(network), Features.dino(dino)
         unseen = None if test is None else frames_of(Path(test), law, um_per_px, report, skip)
         frames = frames_of(Path(real), law, um_per_px, report, skip)
         if len(frames.pixels) < 2:
             raise PollenError(f"{real}: scoring needs two grains or more")
-        eyes = Features.inception(network), Features.dino(dino)
         count = samples or min(2000, 500 * math.ceil(len(frames.pixels) / 500))
         drawn = Stack(_samples(model, count, report))
         spelling = one_spelling([*model.card.cnn_taxa, *model.taxa, *frames.taxa])
@@ -111,8 +117,8 @@ def _samples(model: Model, count: int, report: Report) -> Iterator[Pixels]:
     for start in track(range(0, count, 64), "Sampling", report):
         seeds = range(start, min(count, start + 64))
         for pixels in model.draw(model.sample(seeds, model.labels(seeds))):
-            placed = None if model.card.draws_frames else law.place(Picture(pixels, law.scale))
-            yield placed.pixels if placed else pixels
+            outline = None if model.card.draws_frames else find_outline(pixels)
+            yield law.frame(Picture(pixels, law.scale), outline).pixels if outline else pixels
 
 
 def _memorisation(samples: Nearest, real: Nearest, held_out: bool) -> Memorisation:

@@ -16,8 +16,9 @@ from palynology.contour.network import EPOCHS, guises_of, train_contour
 from palynology.documents import write_document
 from palynology.errors import PollenError, Skip, stop
 from palynology.evaluation import calibration_error
-from palynology.features import DINO, Features, lasting_name
+from palynology.features import Features
 from palynology.files import AnyPath
+from palynology.hub import DINO, fetched, lasting_name
 from palynology.images import Pixels, grey
 from palynology.names import taxon_key
 from palynology.probe import Probe
@@ -25,10 +26,12 @@ from palynology.repeats import Seen
 from palynology.stack import Images, Stack
 from palynology.tensors import save_arrays, save_weights
 from palynology.trunk import Trunk
+from studio.cards import weights_path
 from studio.classifiers import DINO_SIDE, About, Classifier, check_method, reader_of
 from studio.datasets import frames_of
-from studio.model import Model, weights_path
+from studio.model import Model
 from studio.outputs import new_folder
+from studio.progress import showing
 from training.dataset import Frames
 
 _CNN_EPOCHS = 150  # It has little left to learn after these.
@@ -77,6 +80,7 @@ class Lesson:
         return images, labels
 
 
+@showing
 def teach(
     source: AnyPath,
     output: AnyPath,
@@ -95,6 +99,8 @@ def teach(
     """Train a classifier on labelled grains for ``minutes`` at most, and return its report."""
     check_method(method)
     budget = Budget(check_minutes(minutes))
+    if method == "dino":
+        fetched(str(dino))
     with new_folder(output, overwrite, filter(None, [source, synthetic, test])) as folder:
         frames = frames_of(Path(source), None, um_per_px, report, skip)
         if len(frames.taxa) < 2:
@@ -106,8 +112,7 @@ def teach(
                 raise PollenError(f"{other}: has none of the taxa of {source}")
             return framed
 
-        crops = synthetic and Path(synthetic, "images" * Path(synthetic, "export.json").exists())
-        lesson = Lesson.of(frames, alike(crops) if crops else None)
+        lesson = Lesson.of(frames, alike(synthetic) if synthetic else None)
         unseen = alike(test) if test else None
         seen = frames.seen + (lesson.synthetic.seen if lesson.synthetic else Seen())
         if unseen and any(seen.among(unseen.seen.signatures)):

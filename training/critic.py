@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.nn.utils.parametrizations import spectral_norm
 
 from palynology.trunk import WIDTHS
-from training.generator import Architecture
+from training.architecture import Architecture
 from training.layers import GAIN, Conv, Dense, leaky
 
 _EMBEDDING = 128

@@ -6,7 +6,8 @@ from torch import Tensor, nn
 
 from palynology.budget import Report, quiet, track
 from palynology.trunk import WIDTHS, Trunk
-from training.generator import Architecture, Generator
+from training.architecture import Architecture
+from training.generator import Generator
 from training.layers import Conv, Dense, unit_rms
 
 _THUMBNAIL = 32

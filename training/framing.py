@@ -7,16 +7,19 @@ frame follows a power law of its true diameter. The law can be inverted: size is
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
+from msgspec import Meta
 from scipy.ndimage import distance_transform_edt
 
+from palynology.documents import Positive
 from palynology.images import Floats, Picture, to_pixels
 from palynology.masks import distance_outside, ramp
 from palynology.outline import Outline
-from palynology.ruler import find_outline
 from palynology.scale import Scale, Unit
 from palynology.windows import Window
+from training.architecture import Side
 
 RESOLUTIONS = (64, 128, 256, 512)
 _REACH = 0.48  # Of the frame's side. A grain within this circle can be turned freely.
@@ -26,12 +29,16 @@ _WIDEST_SPAN = 1.7  # The largest grains are drawn at most this many times wider
 
 @dataclass(frozen=True)
 class Framing:
-    resolution: int
+    resolution: Side
     unit: Unit
-    smallest: float  # The law covers true diameters from here…
-    largest: float  # …to here, in `unit`.
-    largest_px: float  # The diameter in the frame of a grain of the largest size.
-    exponent: float  # 1 where sizes are alike enough for one magnification.
+    smallest: Positive  # The law covers true diameters from here…
+    largest: Positive  # …to here, in `unit`.
+    largest_px: Annotated[
+        float, Meta(ge=1, le=4096)
+    ]  # The diameter in the frame of a grain of the largest size.
+    exponent: Annotated[
+        float, Meta(ge=0.02, le=1)
+    ]  # 1 where sizes are alike enough for one magnification.
 
     @classmethod
     def fit(
@@ -52,18 +59,14 @@ class Framing:
         power = 1 / self.exponent
         return Scale(self.unit, self.largest / self.largest_px**power, power)
 
-    def place(self, picture: Picture) -> Picture | None:
-        """The frame of the picture's central grain, if it has one."""
-        outline = find_outline(picture.pixels)
-        return None if outline is None else self.frame(picture, outline)
-
-    def frame(self, picture: Picture, outline: Outline) -> Picture:
+    def frame(self, picture: Picture, outline: Outline, body_px: float | None = None) -> Picture:
         """The grain, centred on a plain ground of its own background's colour.
 
         The frame carries its exact scale, also where the law cannot place the grain: when its size
-        is out of range or in another unit, or when its shape would not fit.
+        is out of range or in another unit, or when its shape would not fit. ``body_px`` is the
+        diameter of the outline's body, if that is known already.
         """
-        diameter_px = outline.body.diameter
+        diameter_px = body_px or outline.body.diameter
         per_pixel = picture.scale.per_pixel(diameter_px)
         size = min(max(diameter_px * per_pixel, self.smallest), self.largest)
         if picture.scale.unit != self.unit:

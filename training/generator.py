@@ -5,7 +5,6 @@ single image they scale the weights, if those are fewer. The result is the same.
 """
 
 import math
-from dataclasses import dataclass
 from itertools import pairwise
 from typing import cast
 
@@ -16,36 +15,10 @@ from torch import Tensor, nn
 
 from palynology.frozen import once_if_frozen
 from palynology.winograd import conv3x3
+from training.architecture import Architecture
 from training.ground import plain_ground
 from training.layers import GAIN, Dense, leaky, unit_rms
 from training.spines import SpineLayer
-
-
-@dataclass(frozen=True)
-class Architecture:
-    resolution: int = 128
-    colours: int = 3  # Or 1 for grey, which is drawn as three equal colours.
-    classes: int = 0  # Zero for a generator that takes no taxon.
-    z_dim: int = 128
-    w_dim: int = 128
-    mapping_layers: int = 2
-    mapping_pace: float = 0.01
-    channel_base: int = 4096
-    channel_max: int = 256
-    clamp: float | None = None  # Bounds every activation; networks trained in float16 need it.
-    plain_ground: bool = False  # For a generator of frames; see `training.ground`.
-    spine_layer: bool = False  # See `training.spines`.
-
-    @property
-    def sides(self) -> list[int]:
-        return [2**power for power in range(2, self.resolution.bit_length())]
-
-    @property
-    def num_ws(self) -> int:
-        return 2 * len(self.sides)
-
-    def channels(self, side: int) -> int:
-        return min(self.channel_base // side, self.channel_max)
 
 
 class Mapping(nn.Module):

@@ -11,7 +11,8 @@ import torch
 from torch import Tensor
 
 from palynology.errors import PollenError
-from training.generator import Architecture, Generator
+from training.architecture import Architecture
+from training.generator import Generator
 
 Module = dict[str, Any]  # A network's attributes, as the snapshot stores them.
 

@@ -11,9 +11,10 @@ from torch import Tensor, nn
 from palynology import checkpoints, jitter
 from palynology.tensors import channels_last, fold_norms, mixed_precision, to_tensor
 from palynology.trunk import Trunk
+from training.architecture import Architecture
 from training.critic import Critic
 from training.encoder import Encoder, feature_distance
-from training.generator import Architecture, Generator
+from training.generator import Generator
 from training.replay import Replayed
 from training.workers import ALONE, Workers
 

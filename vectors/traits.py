@@ -2,18 +2,21 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from palynology import ruler
 from palynology.images import Floats
+
+if TYPE_CHECKING:  # Describing a model must not wait for the ruler's network.
+    from palynology.ruler import Traits
 
 COLUMNS = {"size": "diameter", "spike": "spike", "round": "round"}  # The ruler's name for each.
 TRAITS = tuple(COLUMNS)
 Values = dict[str, float]  # By trait.
 
 
-def values_of(traits: ruler.Traits) -> Values:
+def values_of(traits: "Traits") -> Values:
     return {name: getattr(traits, column) for name, column in COLUMNS.items()}
 
 

@@ -1,32 +1,50 @@
 """COCO: one JSON file, with boxes in pixels."""
 
 import json
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import Any
 
-from palynology.images import Box
-from palynology.labels.fields import Album, Field, Mark, field_of
+from palynology.errors import PollenError
+from palynology.labels.albums import Album
+from palynology.labels.fields import Field, Mark, Sketch, Sketches
 from palynology.outline import signed_area
 
 
-def read(file: Path, coco: dict[str, Any]) -> list[Field]:
-    names = {category["id"]: str(category["name"]) for category in coco["categories"]}
-    boxes: dict[object, list[tuple[Box, str]]] = {image["id"]: [] for image in coco["images"]}
-    for note in coco["annotations"]:
-        x, y, width, height = map(float, note["bbox"])
-        boxes[note["image_id"]].append(((x, y, x + width, y + height), names[note["category_id"]]))
+def read(file: Path, coco: dict[str, Any]) -> Sketches:
+    names = {str(one["id"]): str(one.get("name") or "") for one in coco["categories"]}
+    images, notes = {str(image["id"]): image for image in coco["images"]}, defaultdict(list)
+    if len(images) < len(coco["images"]):
+        raise PollenError(f"{file}: gives two images the same id")
+    for note in coco["annotations"] or ():
+        notes[str(note["image_id"])].append(note)
     apart = file.parent.name.lower() == "annotations"
     album = Album(file.parent.parent if apart else file.parent)
-    return [
-        field_of(
-            album.find(image["file_name"]),
-            boxes[image["id"]],
-            (image.get("width"), image.get("height")),
-        )
-        for image in coco["images"]
-    ]
+
+    def sketch(key: str) -> Sketch:
+        if key not in images:
+            raise PollenError(f"{file}: has boxes for the image {key}, which it does not list")
+        path, sides = album.find(images[key]["file_name"]), ("width", "height")
+        try:
+            shapes = [(_points(note), names[str(note["category_id"])]) for note in notes[key]]
+            width, height = (float(images[key].get(side) or 0) for side in sides)
+        except (ValueError, LookupError, TypeError):
+            raise PollenError(
+                f"{file}: an annotation of {path.name} lacks a box or a known category"
+            ) from None
+        return Sketch(path, list(shapes), (width, height) if width and height else None)
+
+    return [partial(sketch, key) for key in images | notes]
+
+
+def _points(note: dict[str, Any]) -> list[float]:
+    if not note.get("bbox"):
+        return [float(number) for number in note["segmentation"][0]]
+    x, y, width, height = map(float, note["bbox"])
+    return [x, y, x + width, y + height]
 
 
 def write(folder: Path, fields: Iterable[Field], taxa: Sequence[str]) -> None:

@@ -1,15 +1,19 @@
 """Label Studio's own JSON, full or minimal: a list of tasks, with shapes in percentages."""
 
 import warnings
+from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
 import numpy as np
 
+from palynology.errors import some_of
 from palynology.files import SUFFIXES
-from palynology.images import Floats, image_size
-from palynology.labels.fields import Album, Field, field_of
+from palynology.images import Floats
+from palynology.labels.albums import Album
+from palynology.labels.fields import Sketch, Sketches
+from palynology.readers import header_of
 
 Json = dict[str, Any]
 _LABELS = ("rectanglelabels", "polygonlabels", "ellipselabels", "labels")
@@ -22,34 +26,31 @@ def is_export(content: object) -> bool:
     )
 
 
-def read(file: Path, tasks: list[Json]) -> list[Field]:
+def read(file: Path, tasks: list[Json]) -> Sketches:
     """Where several people labelled one image, the last one's work counts."""
-    album, fields, unlabelled = Album(file.parent), {}, 0
+    album, labelled, unlabelled = Album(file.parent), {}, []
     for task in tasks:
-        if (shapes := _shapes(task)) is None:
-            unlabelled += 1
-            continue
         texts = [text for text in task.get("data", task).values() if isinstance(text, str)]
-        name = [text for text in texts if Path(unquote(text)).suffix.lower() in SUFFIXES][0]  # noqa: RUF015
-        path = album.find(name.rpartition("?d=")[2])
-        size = np.array(image_size(path))
-        named = [
-            (shape, names[0]) for shape in shapes for key in _LABELS if (names := shape.get(key))
-        ]
-        stated = next(
-            (
-                (one["original_width"], one["original_height"])
-                for one, _ in named
-                if "original_width" in one
-            ),
-            None,
-        )
-        turned = stated is not None and (stated[0] > stated[1]) != (size[0] > size[1])
-        points = [(_points(shape, size), taxon) for shape, taxon in named]
-        fields[path] = field_of(path, points, stated if turned else None)
+        names = (text for text in texts if Path(unquote(text)).suffix.lower() in SUFFIXES)
+        name = next(names, f"task {task.get('id')}").rpartition("?d=")[2]
+        if (shapes := _shapes(task)) is None:
+            unlabelled.append(name)
+        else:
+            labelled[name] = shapes
     if unlabelled:
-        warnings.warn(f"{file}: {unlabelled} unlabelled tasks are left out", stacklevel=2)
-    return list(fields.values())
+        note = f"{file}: {len(unlabelled)} unlabelled tasks are left out: {some_of(unlabelled)}"
+        warnings.warn(note, stacklevel=2)
+    return [partial(_sketch, album, name, shapes) for name, shapes in labelled.items()]
+
+
+def _sketch(album: Album, name: str, shapes: list[Json]) -> Sketch:
+    path = album.find(name)
+    drawn = [(shape, shape[key]) for shape in shapes for key in _LABELS if key in shape]
+    sizes = [(one.get("original_width"), one.get("original_height")) for one, _ in drawn]
+    stated = next((size for size in sizes if all(size)), None)
+    size = np.array(stated or ((header := header_of(path)).width, header.height), float)
+    points = [(_points(shape, size) / size, "".join(names[:1])) for shape, names in drawn]
+    return Sketch(path, list(points), tuple(size) if stated else None, relative=True)
 
 
 def _shapes(task: Json) -> list[Json] | None:

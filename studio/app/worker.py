@@ -17,7 +17,7 @@ from studio.app.workspace import source_in
 _SHEET_EVERY_S = 30
 
 
-def export(model: str, report: Any, skip: Any, **settings: Any) -> object:
+def export(model: str, report: Any, **settings: Any) -> object:
     done = studio.export(studio.Studio.load(model), "set", report=report, **settings)
     report("Packing", 0)
     shutil.make_archive("set", "zip", "set")

@@ -1,5 +1,9 @@
 """The ``pollen-studio`` command. Each subcommand imports what it needs only when it runs."""
 
+import atexit
+import gc
+import io
+import logging
 import sys
 import warnings
 
@@ -50,13 +54,28 @@ def _bare(context: typer.Context) -> None:
 
 def main(arguments: list[str] | None = None) -> None:
     """Run a command. Bad input ends in one line on stderr and exit status 1."""
+    if arguments is None:
+        _own_the_process()
     try:
         with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", module=r"PIL\.")  # Of odd tags and large sizes.
             warnings.showwarning = lambda message, *_, **__: complain(message, "note")
             app(arguments, prog_name="pollen-studio")
     except PollenError as error:
         complain(error)
-        sys.exit(1)
     except OSError as error:
         complain(f"{error.filename}: {error.strerror}" if error.filename else error)
-        sys.exit(1)
+    except MemoryError:
+        complain("there is not enough memory for this")
+    sys.exit(1)
+
+
+def _own_the_process() -> None:
+    # Looking for garbage among PyTorch's modules takes a second, as they load and again at exit.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
+    for library in ("tifffile", "liffile"):  # A damaged file gets one line of ours instead.
+        logging.getLogger(library).disabled = True
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # A name may not exist in the console's encoding.
+            stream.reconfigure(errors="backslashreplace")

@@ -2,23 +2,31 @@
 
 import json
 import sys
-import time
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from palynology.errors import PollenError
+from studio.cli import checks
+from studio.progress import Progress, say
 
-Images = Annotated[list[Path], typer.Argument(help="Image files or folders.")]
+Images = Annotated[
+    list[Path], typer.Argument(help="Image files, folders or zips.", callback=checks.images)
+]
 Source = Annotated[
     Path,
-    typer.Argument(help="Folders of taxa, loose crops, fields with boxes, a dataset, or a zip."),
+    typer.Argument(
+        help="Folders of taxa, loose crops, fields with boxes, a dataset, or a zip.",
+        callback=checks.source,
+    ),
 ]
 GrainName = Annotated[
-    str, typer.Argument(help="A latent .npz, an image, seed:42 or seed:42:TAXON.")
+    str,
+    typer.Argument(
+        help="A latent .npz, an image, seed:42 or seed:42:TAXON.", callback=checks.grains
+    ),
 ]
 ModelName = Annotated[str, typer.Option("--model", help="A model folder, or `bundled`.")]
 Folder = Annotated[Path, typer.Option("--output", "-o", help="The folder to write.")]
@@ -39,62 +47,31 @@ Pipeline = Annotated[
 ]
 Seed = Annotated[int, typer.Option(min=0, max=2**31 - 1, help="Seeds the randomness.")]
 Dino = Annotated[str, typer.Option(help="A DINOv2 or DINOv3 model's name on the hub, or folder.")]
-DINO = "facebook/dinov2-small"
 
-_LOG_EVERY_S = 20
+
+def source_option(help: str) -> Any:
+    return typer.Option(help=help, callback=checks.source)
 
 
 def complain(message: object, label: str = "error") -> None:
-    print(f"{label}: {' '.join(str(message).splitlines())}", file=sys.stderr)
+    say(f"{label}: {' '.join(str(message).splitlines())}", sys.stderr)
 
 
-class Watch:
-    """Shows progress on stderr: a bar in a terminal, and a line now and then in a log."""
+class Watch(Progress):
+    """If a file was skipped, the command finishes its work and then exits with status 1."""
 
     def __init__(self) -> None:
-        from rich.console import Console  # noqa: PLC0415
-        from rich.progress import Progress, TaskID  # noqa: PLC0415
-
-        self.bars = Progress(
-            *Progress.get_default_columns(),
-            "left",
-            console=Console(stderr=True),
-            disable=not sys.stderr.isatty(),
-            redirect_stdout=False,
-        )
-        self.skipped = 0
-        self._tasks: dict[str, TaskID] = {}
-        self._logged = time.monotonic()
-
-    def report(self, stage: str, done: float) -> None:
-        if stage not in self._tasks:
-            self._tasks[stage] = self.bars.add_task(stage, total=1)
-        self.bars.update(self._tasks[stage], completed=done)
-        if self.bars.disable and time.monotonic() - self._logged > _LOG_EVERY_S:
-            self._logged = time.monotonic()
-            left = self.bars.tasks[self._tasks[stage]].time_remaining
-            print(
-                f"{stage}: {done:.0%}" + (f", {left / 60:.1f} min left" if left else ""),
-                file=sys.stderr,
-            )
+        super().__init__(logs=True)
+        self._skipped = False
 
     def skip(self, error: PollenError) -> None:
-        self.skipped += 1
+        self._skipped = True
         complain(error)
 
-
-@contextmanager
-def watching() -> Iterator[Watch]:
-    """If a file was skipped, the command finishes its work and then exits with status 1."""
-    watch = Watch()
-    watch.bars.start()
-    try:
-        yield watch
-    finally:
-        if not watch.bars.disable:
-            watch.bars.stop()
-    if watch.skipped:
-        raise typer.Exit(1)
+    def __exit__(self, *failure: object) -> None:
+        super().__exit__(*failure)
+        if self._skipped and not failure[0]:
+            raise typer.Exit(1)
 
 
 def show(
@@ -104,13 +81,12 @@ def show(
 ) -> None:
     """Print a result as JSON, or else its summary, or else all of it."""
     if as_json:
-        print(json.dumps(result, indent=2))
-    elif summary:
-        print(summary)
+        text = json.dumps(result, indent=2)
     elif isinstance(result, Mapping):
-        print("\n".join(f"{key}: {_text(value)}" for key, value in result.items()))
+        text = summary or "\n".join(f"{key}: {_text(value)}" for key, value in result.items())
     else:
-        print("\n".join(map(_text, result)))
+        text = summary or "\n".join(map(_text, result))
+    say(text, sys.stdout)
 
 
 def _text(value: object) -> str:

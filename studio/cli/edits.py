@@ -7,8 +7,19 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import studio
+from palynology import limits
 from palynology.errors import PollenError
-from studio.cli.console import File, GrainName, Json, ModelName, Overwrite, show, watching
+from studio.cli import checks
+from studio.cli.console import (
+    File,
+    GrainName,
+    Json,
+    ModelName,
+    Overwrite,
+    Watch,
+    show,
+    source_option,
+)
 from studio.outputs import FIGURES, STILLS, check_suffix, new_files
 
 if TYPE_CHECKING:
@@ -34,7 +45,10 @@ def edit(
 ) -> None:
     """Make a grain larger, spinier or rounder. Writes a PNG and, beside it, its latent."""
     check_suffix(output, [".png"])
-    with new_files([output, output.with_suffix(".npz")], overwrite, [grain]) as (picture, latent):
+    with (
+        Watch(),
+        new_files([output, output.with_suffix(".npz")], overwrite, [grain]) as (picture, latent),
+    ):
         lab = studio.Studio.load(model)
         moves = [_move(lab, text) for text in add or ()]
         result = lab.try_edit(sum(moves, lab.grain(grain)), size, spike, round, hold)
@@ -74,18 +88,25 @@ def grid(
 ) -> None:
     """Draw a 5 × 5 figure of a grain along two traits (.png, .svg, .pdf or .gif)."""
     check_suffix(output, FIGURES)
-    with watching() as watch, new_files([output], overwrite, [grain]) as (draft,):
+    with Watch() as watch, new_files([output], overwrite, [grain]) as (draft,):
         panels = studio.save_grid(studio.Studio.load(model), grain, draft, x, y, hold, watch.report)
     show([panel.facts for panel in panels], as_json, f"Wrote {output}")
 
 
 def interpolate(
     grains: Annotated[
-        list[str], typer.Argument(help="Two or more of: a latent .npz, an image, seed:42.")
+        list[str],
+        typer.Argument(
+            help="Two or more of: a latent .npz, an image, seed:42.", callback=checks.grains
+        ),
     ],
     output: File,
     steps: Annotated[
-        int | None, typer.Option(help="Pictures from one grain to the next: 9, or 24 in a GIF.")
+        int | None,
+        typer.Option(
+            help="Pictures from one grain to the next: 9, or 24 in a GIF.",
+            callback=checks.within(limits.PICTURES, "--steps"),
+        ),
     ] = None,
     model: ModelName = "bundled",
     overwrite: Overwrite = False,
@@ -95,7 +116,7 @@ def interpolate(
     check_suffix(output, FIGURES)
     if steps is None:
         steps = 24 if output.suffix.lower() == ".gif" else 9
-    with new_files([output], overwrite, grains) as (draft,):
+    with Watch(), new_files([output], overwrite, grains) as (draft,):
         lab = studio.Studio.load(model)
         panels = studio.save_strip(lab, lab.interpolate(*grains, steps=steps), draft)
     show(
@@ -129,7 +150,7 @@ def vector(
         raise PollenError("give --column, or --table, or both --from and --to")
     from studio.own_vectors import check_saving  # noqa: PLC0415
 
-    with watching() as watch:
+    with Watch() as watch:
         lab = studio.Studio.load(model)
         check_saving(lab.model, name, output, overwrite)
         if first and second:
@@ -144,9 +165,11 @@ def vector(
 
 def morphospace(
     output: File,
-    grains: Annotated[list[str] | None, typer.Argument(help="Grains or folders to mark.")] = None,
+    grains: Annotated[
+        list[str] | None, typer.Argument(help="Grains or folders to mark.", callback=checks.grains)
+    ] = None,
     real: Annotated[
-        Path | None, typer.Option(help="A collection to show instead of the training grains.")
+        Path | None, source_option("A collection to show instead of the training grains.")
     ] = None,
     model: ModelName = "bundled",
     overwrite: Overwrite = False,
@@ -154,7 +177,7 @@ def morphospace(
 ) -> None:
     """Chart the principal axes of w, the real grains on them, and how traits go together."""
     check_suffix(output, STILLS)
-    with watching() as watch:
+    with Watch() as watch:
         with new_files([output], overwrite, grains or ()) as (draft,):
             lab = studio.Studio.load(model)
             space = lab.morphospace(real, watch.report, watch.skip)

@@ -8,7 +8,9 @@ from typing import Annotated, Literal
 import typer
 
 import studio
+from palynology import limits
 from palynology.errors import PollenError
+from studio.cli import checks
 from studio.cli.console import (
     Folder,
     Images,
@@ -17,11 +19,10 @@ from studio.cli.console import (
     Overwrite,
     Pipeline,
     PixelSize,
+    Watch,
     show,
-    watching,
 )
 
-_MOST_SEEDS = 1_000_000
 _PASSWORD = "POLLEN_STUDIO_PASSWORD"
 
 
@@ -61,10 +62,9 @@ def parse_seeds(text: str) -> list[int]:
     for part in text.split(","):
         match = re.fullmatch(r"\s*(\d{1,10})\s*(?:[-–]\s*(\d{1,10})\s*)?", part)
         span = range(int(match[1]), int(match[2] or match[1]) + 1) if match else range(0)
-        if not span or len(seeds) + len(span) > _MOST_SEEDS:
-            raise PollenError(
-                f"seeds {text!r}: write them as 7, 0-99 or 1,5,10-19, a million at most"
-            )
+        if not span:
+            raise PollenError(f"seeds {text!r}: write them as 7, 0-99 or 1,5,10-19")
+        limits.SEEDS.check(len(seeds) + len(span), f"seeds {text!r}")
         seeds += span
     return list(dict.fromkeys(seeds))
 
@@ -72,7 +72,10 @@ def parse_seeds(text: str) -> list[int]:
 def generate(
     output: Folder,
     files: Annotated[
-        list[Path] | None, typer.Argument(metavar="[F]...", help="Latent files, after --latents.")
+        list[Path] | None,
+        typer.Argument(
+            metavar="[F]...", help="Latent files, after --latents.", callback=checks.grains
+        ),
     ] = None,
     seeds: Annotated[str | None, typer.Option(help="Such as 0-99 or 1,5,10-19.")] = None,
     latents: Annotated[
@@ -92,7 +95,7 @@ def generate(
     if latents != bool(files):
         raise PollenError("write --latents and then one latent file or more")
     chosen = [] if seeds is None else parse_seeds(seeds)
-    with watching() as watch:
+    with Watch() as watch:
         lab = studio.Studio.load(model)
         rows = studio.generate(
             lab,
@@ -120,7 +123,7 @@ def project(
     as_json: Json = False,
 ) -> None:
     """Find the latent that redraws each real grain."""
-    with watching() as watch:
+    with Watch() as watch:
         lab = studio.Studio.load(model)
         rows = studio.project_files(
             lab,

@@ -7,7 +7,11 @@ from typing import Annotated
 import typer
 
 import studio
+from palynology import limits
+from palynology.hub import DINO, INCEPTION
+from studio.cli import checks
 from studio.cli.console import (
+    Dino,
     Folder,
     Json,
     ModelName,
@@ -15,8 +19,9 @@ from studio.cli.console import (
     PixelSize,
     Seed,
     Source,
+    Watch,
     show,
-    watching,
+    source_option,
 )
 
 Credit = Annotated[str, typer.Option(help="Whose images these are; stored in the model.")]
@@ -35,7 +40,7 @@ def prepare(
     as_json: Json = False,
 ) -> None:
     """Turn real grains into square frames, a table of traits and a contact sheet."""
-    with watching() as watch:
+    with Watch() as watch:
         done = studio.prepare(
             source,
             output,
@@ -89,7 +94,7 @@ def train(
 
     Sample sheets appear in OUTPUT/in-progress/samples. Repeat an interrupted command to resume it.
     """
-    with watching() as watch:
+    with Watch() as watch:
         card = studio.train(
             source,
             output,
@@ -115,14 +120,16 @@ def train(
 
 def info(model: ModelName = "bundled", as_json: Json = False) -> None:
     """Describe a model: its taxa, framing, real trait ranges and credit."""
-    show(asdict(studio.Studio.load(model).model.card), as_json)
+    from studio.cards import Card, model_folder  # noqa: PLC0415
+
+    show(asdict(Card.read(model_folder(model))), as_json)
 
 
 def import_(
     snapshot: Annotated[Path, typer.Argument(help="A stylegan2-ada-pytorch network-*.pkl.")],
     output: Folder,
     real: Annotated[
-        Path | None, typer.Option(help="Labelled real grains, from which it gains a taxon CNN.")
+        Path | None, source_option("Labelled real grains, from which it gains a taxon CNN.")
     ] = None,
     taxa: Annotated[str, typer.Option(help="Names for classes 0, 1, 2…, between commas.")] = "",
     samples: Annotated[int, typer.Option(help="Samples that teach encoder and vectors.")] = 600,
@@ -135,7 +142,7 @@ def import_(
     as_json: Json = False,
 ) -> None:
     """Make a model from a stylegan2-ada-pytorch snapshot. Nothing in the file is run."""
-    with watching() as watch:
+    with Watch() as watch:
         card = studio.import_snapshot(
             snapshot,
             output,
@@ -153,30 +160,32 @@ def import_(
 
 
 def score(
-    real: Annotated[Path, typer.Option(help="The real grains to compare with.")],
+    real: Annotated[Path, source_option("The real grains to compare with.")],
     output: Annotated[
         Path | None,
         typer.Option("--output", "-o", help="A folder for scores.json and report.html."),
     ] = None,
     test: Annotated[
-        Path | None, typer.Option(help="Grains that the model never saw, to judge copying by.")
+        Path | None, source_option("Grains that the model never saw, to judge copying by.")
     ] = None,
     samples: Annotated[
-        int | None, typer.Option(help="By default about as many as real grains: 500 to 2000.")
+        int | None,
+        typer.Option(
+            help="By default about as many as real grains: 500 to 2000.",
+            callback=checks.within(limits.SAMPLES, "--samples"),
+        ),
     ] = None,
     network: Annotated[
         str, typer.Option(help="For FID and KID: a timm network, or `standard`.")
-    ] = "inception_v3.tv_in1k",
-    dino: Annotated[
-        str, typer.Option(help="The DINO model: a name on the hub, or a folder.")
-    ] = "facebook/dinov2-small",
+    ] = INCEPTION,
+    dino: Dino = DINO,
     um_per_px: PixelSize = None,
     model: ModelName = "bundled",
     overwrite: Overwrite = False,
     as_json: Json = False,
 ) -> None:
     """Score a model: FID, KID, DINO distance, precision, recall, taxa and copying."""
-    with watching() as watch:
+    with Watch() as watch:
         scores = studio.score(
             studio.Studio.load(model),
             real,

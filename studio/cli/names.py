@@ -7,8 +7,8 @@ import typer
 
 import studio
 from palynology.errors import PollenError
+from palynology.hub import DINO
 from studio.cli.console import (
-    DINO,
     Dino,
     Folder,
     Images,
@@ -19,8 +19,9 @@ from studio.cli.console import (
     Seed,
     Source,
     Table,
+    Watch,
     show,
-    watching,
+    source_option,
 )
 
 Method = Literal["cnn", "dino", "contour"]
@@ -40,7 +41,7 @@ def measure(
     as_json: Json = False,
 ) -> None:
     """Outline and measure the central grain of each image."""
-    with watching() as watch:
+    with Watch() as watch:
         rows = studio.measure_files(
             images,
             output,
@@ -70,7 +71,7 @@ def identify(
     as_json: Json = False,
 ) -> None:
     """Name the central grain of each image, or call it unknown."""
-    with watching() as watch:
+    with Watch() as watch:
         namer = (
             studio.Classifier.load(classifier)
             if classifier
@@ -89,11 +90,9 @@ def teach(
     output: Folder,
     method: Annotated[Method, typer.Option(help="The kind of classifier.")] = "cnn",
     synthetic: Annotated[
-        Path | None, typer.Option(help="Exported crops to learn from as well.")
+        Path | None, source_option("Exported crops to learn from as well.")
     ] = None,
-    test: Annotated[
-        Path | None, typer.Option(help="Other real grains, on which to report.")
-    ] = None,
+    test: Annotated[Path | None, source_option("Other real grains, on which to report.")] = None,
     minutes: Annotated[float, typer.Option(help="The longest to train a network.")] = 5,
     dino: Dino = DINO,
     um_per_px: PixelSize = None,
@@ -102,7 +101,7 @@ def teach(
     as_json: Json = False,
 ) -> None:
     """Train a taxon classifier alone, on your own labelled grains."""
-    with watching() as watch:
+    with Watch() as watch:
         summary = studio.teach(
             source,
             output,

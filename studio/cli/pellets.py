@@ -6,7 +6,8 @@ from typing import Annotated, Literal
 import typer
 
 import studio
-from studio.cli.console import Folder, Images, Json, Overwrite, show, watching
+from studio.cli import checks
+from studio.cli.console import Folder, Images, Json, Overwrite, Watch, show
 
 app = typer.Typer(
     help="Tell a bee-pollen sample's producer from its colours.", rich_markup_mode=None
@@ -15,7 +16,10 @@ app = typer.Typer(
 
 @app.command()
 def train(
-    source: Annotated[Path, typer.Argument(help="Photographs in PRODUCER/SAMPLE/ folders.")],
+    source: Annotated[
+        Path,
+        typer.Argument(help="Photographs in PRODUCER/SAMPLE/ folders.", callback=checks.source),
+    ],
     output: Folder,
     space: Annotated[
         Literal["uv", "luv", "hs", "hsv"], typer.Option(help="The colour space.")
@@ -32,7 +36,7 @@ def train(
     as_json: Json = False,
 ) -> None:
     """Learn the producers, and cross-validate."""
-    with watching() as watch:
+    with Watch() as watch:
         summary = studio.train_pellets(
             source,
             output,
@@ -56,7 +60,7 @@ def predict(
     as_json: Json = False,
 ) -> None:
     """Name the producer of each photograph."""
-    with watching() as watch:
+    with Watch() as watch:
         rows = studio.predict_pellets(
             images, model, output, overwrite=overwrite, report=watch.report, skip=watch.skip
         )

@@ -7,9 +7,11 @@ from typing import Annotated, Literal
 import typer
 
 import studio
+from palynology import limits
 from palynology.errors import PollenError
+from palynology.hub import DINO
+from studio.cli import checks
 from studio.cli.console import (
-    DINO,
     Dino,
     Folder,
     Images,
@@ -18,14 +20,18 @@ from studio.cli.console import (
     Overwrite,
     Pipeline,
     Seed,
+    Watch,
     show,
-    watching,
+    source_option,
 )
 
 Fields = Annotated[
-    Path, typer.Argument(help="Fields with boxes, as YOLO, COCO, Pascal VOC or Label Studio.")
+    Path,
+    typer.Argument(
+        help="Fields with boxes, as YOLO, COCO, Pascal VOC or Label Studio.", callback=checks.source
+    ),
 ]
-Test = Annotated[Path | None, typer.Option(help="Real fields on which to report.")]
+Test = Annotated[Path | None, source_option("Real fields on which to report.")]
 Span = Annotated[str | None, typer.Option(help="Keep to a range: LOW:HIGH, LOW: or :HIGH.")]
 Detector = Annotated[
     str,
@@ -38,7 +44,12 @@ Detector = Annotated[
 
 def export(
     output: Folder,
-    count: Annotated[int | None, typer.Option(help="How many crops or slides.")] = None,
+    count: Annotated[
+        int | None,
+        typer.Option(
+            help="How many crops or slides.", callback=checks.within(limits.GRAINS, "--count")
+        ),
+    ] = None,
     format: Annotated[
         Literal["crops", "yolo", "coco"], typer.Option(help="Crops, or slides with boxes.")
     ] = "yolo",
@@ -55,7 +66,7 @@ def export(
     grains: Annotated[int, typer.Option(help="Grains a slide.")] = 20,
     side: Annotated[int, typer.Option(help="A slide's side in px.")] = 640,
     backgrounds: Annotated[
-        Path | None, typer.Option(help="Training fields with boxes, to lay the grains on.")
+        Path | None, source_option("Training fields with boxes, to lay the grains on.")
     ] = None,
     measure: Annotated[
         bool, typer.Option("--measure", help="List each grain's traits, which is slower.")
@@ -66,7 +77,7 @@ def export(
     as_json: Json = False,
 ) -> None:
     """Write a synthetic training set."""
-    with watching() as watch:
+    with Watch() as watch:
         done = studio.export(
             studio.Studio.load(model),
             output,
@@ -84,6 +95,7 @@ def export(
             measure=measure,
             overwrite=overwrite,
             report=watch.report,
+            skip=watch.skip,
         )
         if done:
             dropped = ", ".join(
@@ -98,12 +110,10 @@ def retrain(
     source: Fields,
     output: Folder,
     val: Annotated[
-        Path | None, typer.Option(help="Real fields on which to choose the threshold.")
+        Path | None, source_option("Real fields on which to choose the threshold.")
     ] = None,
     test: Test = None,
-    synthetic: Annotated[
-        Path | None, typer.Option(help="Exported slides to train on as well.")
-    ] = None,
+    synthetic: Annotated[Path | None, source_option("Exported slides to train on as well.")] = None,
     minutes: Annotated[
         float | None, typer.Option(help="About how long to train; 10 unless told.")
     ] = None,
@@ -120,7 +130,7 @@ def retrain(
     as_json: Json = False,
 ) -> None:
     """Train a grain detector and a taxon classifier."""
-    with watching() as watch:
+    with Watch() as watch:
         summary = studio.retrain(
             source,
             output,
@@ -136,6 +146,7 @@ def retrain(
             seed=seed,
             overwrite=overwrite,
             report=watch.report,
+            skip=watch.skip,
         )
         lines = [
             f"{name}: mAP@.5 {scores['map50']:.3f}, F1 {scores['f1']:.3f}, taxon accuracy "
@@ -168,7 +179,7 @@ def prove(
     as_json: Json = False,
 ) -> None:
     """Find out whether synthetic slides help on your own fields."""
-    with watching() as watch:
+    with Watch() as watch:
         result = studio.prove(
             source,
             output,
@@ -183,6 +194,7 @@ def prove(
             dino=dino,
             overwrite=overwrite,
             report=watch.report,
+            skip=watch.skip,
         )
         show(result, as_json, f"{result['verdict']}\nSee {output / 'report.html'}")
 
@@ -211,7 +223,7 @@ def detect(
         trap = None
     else:
         raise PollenError("for a trap, give either --sweeps and --field-mm, or --read-mm2")
-    with watching() as watch:
+    with Watch() as watch:
         counts = studio.detect(
             images,
             pipeline or studio.Studio.load(model),

@@ -3,28 +3,29 @@
 import json
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import ExitStack
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from palynology.archives import Sources
 from palynology.budget import Report, quiet
+from palynology.cores import in_parallel
 from palynology.documents import write_document
-from palynology.errors import PollenError
+from palynology.errors import PollenError, Skip, stop
 from palynology.files import AnyPath
-from palynology.images import CORNERS, Picture, is_real
+from palynology.images import CORNERS, Picture
 from palynology.labels import Field, Mark, coco, yolo
 from palynology.names import folder_names
 from palynology.repeats import Seen, signature_of
 from palynology.ruler import traits_of
 from palynology.splits import fields_in
 from palynology.tables import write_table
-from palynology.tensors import in_parallel
 from studio.api import Studio
 from studio.model import Model
 from studio.outputs import new_folder
+from studio.progress import showing
 from studio.sets.grounds import Backgrounds
 from studio.sets.orders import CROPS_A_BLOCK, Order, Span, Taxa, order_of
 from studio.sets.slides import Cutout, compose
@@ -34,6 +35,7 @@ from training.workers import joined
 _FORMAT = 1
 _ORIGIN = ("file", "kind", "model", "seed", "taxon")
 _TRAITS = ("unit", "area", "diameter", "round", "spike")
+_LABELS = ("labels", "data.yaml", "annotations.json")  # Of earlier images, they would mislead.
 _BLOCKS = "checkpoint-blocks"
 Json = dict[str, Any]
 
@@ -46,6 +48,7 @@ class Exported:
     dropped: dict[str, int | None]  # By reason. Copies are None if the model cannot tell them.
 
 
+@showing
 def export(
     lab: Studio,
     output: AnyPath,
@@ -64,6 +67,7 @@ def export(
     measure: bool = False,
     overwrite: bool = False,
     report: Report = quiet,
+    skip: Skip = stop,
 ) -> Exported | None:
     """Write ``count`` crops, or slides of ``side`` px with ``grains`` grains each.
 
@@ -74,11 +78,16 @@ def export(
     order = order_of(model, format, count, seed, taxa, top_up, spans, grains, side, measure)
     if backgrounds is not None and order.crops:
         raise PollenError("backgrounds are for slides; crops have a plain ground")
-    with joined() as workers, ExitStack() as stack:
+    with joined() as workers, Sources(skip) as sources:
         report, draft = report if workers.leads else quiet, Path()
-        maker = _Maker(model, order, _backgrounds(backgrounds, report), free=not (taxa or top_up))
+        grounds = _backgrounds(backgrounds, sources, report)
+        maker = _Maker(model, order, grounds, free=not (taxa or top_up))
         if workers.leads:
-            draft = stack.enter_context(new_folder(output, overwrite, resumes=maker.identity))
+            draft = sources.enter_context(
+                new_folder(
+                    output, overwrite, maker.inputs, resumes=maker.identity, outdates=_LABELS
+                )
+            )
         folder = workers.leaders(draft.resolve())
         share = range(workers.rank, order.blocks, workers.count)
         left = (block for block in share if not _record(folder, block).exists())
@@ -89,10 +98,12 @@ def export(
         return maker.finish(folder) if workers.leads else None
 
 
-def _backgrounds(source: AnyPath | None, report: Report) -> Backgrounds | None:
+def _backgrounds(source: AnyPath | None, sources: Sources, report: Report) -> Backgrounds | None:
     if source is None:
         return None
-    if not (fields := [field for field in fields_in(source) if is_real(field.path)]):
+    if not (
+        fields := [field for field in fields_in(source, "train", sources, report) if field.real]
+    ):
         raise PollenError(f"{source}: holds no real training fields to take backgrounds from")
     return Backgrounds(fields, report)
 
@@ -113,6 +124,7 @@ class _Maker:
         self._sequence, self._names = order.sequence(), model.taxa or ["grain"]
         self._folders = folder_names(self._names[label] for label in order.classes)
         shown = tuple(map(signature_of, backgrounds.fields)) if backgrounds else ()
+        self.inputs = [field.path for field in backgrounds.fields] if backgrounds else []
         self._seen = Seen.read(model.folder) + Seen(shown)
         self.identity = ascii((model.card.id, order, free, [one.digest for one in shown]))
 
@@ -141,10 +153,8 @@ class _Maker:
         for file, picture in pictures.items():
             (folder / file).parent.mkdir(parents=True, exist_ok=True)
             picture.save(folder / file)
-        draft = _record(folder, block).with_suffix(".draft")
-        draft.parent.mkdir(exist_ok=True)
-        draft.write_text(json.dumps({"rows": rows, "dropped": dropped}))
-        draft.replace(_record(folder, block))
+        (folder / _BLOCKS).mkdir(exist_ok=True)
+        write_document(_record(folder, block), {"rows": rows, "dropped": dropped}, indent=None)
         return block
 
     def _row(self, grain: Drawn) -> Json:

@@ -8,9 +8,10 @@ import numpy as np
 from numpy.random import Generator
 
 from palynology.budget import Report, quiet, track
-from palynology.images import Floats, Pixels, read_image, resized, to_pixels
+from palynology.images import Floats, Pixels, resized, to_pixels
 from palynology.labels import Field, box_sizes
 from palynology.masks import Mask, ramp
+from palynology.readers import read_image
 from palynology.stack import Stack, spaced
 from studio.sets.medium import clouds
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.random import Generator
 
+from palynology import limits
 from palynology.errors import PollenError
 from palynology.names import find_taxon
 from studio.model import Model
@@ -15,7 +16,6 @@ from studio.sets.supply import Ranges
 from vectors.targets import resolve
 
 FORMATS = ("crops", "yolo", "coco")
-MOST_GRAINS = 10_000_000
 CROPS_A_BLOCK = 16
 Span = str | tuple[float | None, float | None] | None  # "20:40", "0.5:" or a pair.
 Taxa = Sequence[str] | Mapping[str, int]
@@ -90,8 +90,7 @@ def order_of(
     if count is None and not any(counts):
         raise PollenError("say how many: give --count, counts such as --taxon NAME=50, or --top-up")
     total = sum(counts) if count is None else count * each
-    if total > MOST_GRAINS:
-        raise PollenError(f"{total:,} grains are over the limit of {MOST_GRAINS:,} for one set")
+    limits.GRAINS.check(total, f"an order of {total:,}")
     edges = np.rint(np.cumsum([0, *counts]) / max(1, sum(counts)) * total).astype(int)
     quotas = np.diff(edges).tolist() if any(counts) else None
     ranges = {name: _range(model, name, span) for name, span in spans.items() if span is not None}

@@ -2,14 +2,17 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 
 from palynology.budget import Report, track
-from palynology.collection import Specimen, with_pictures
+from palynology.collection import Specimen, by_image
+from palynology.images import Picture
 from palynology.labels import Field
 from palynology.material import Likeness, Material
 from palynology.names import taxon_key
+from palynology.readers import each_picture
 from palynology.ruler import find_outline
 from palynology.stack import spaced
 from studio.sets.grounds import Backgrounds
@@ -30,11 +33,17 @@ def pasted(
     specimens = [Specimen(one.path, mark.taxon, mark.box) for one in real for mark in one.marks]
     specimens = [specimens[row] for row in spaced(len(specimens), _MOST_GRAINS)]
     cutouts = defaultdict(list)
-    for specimen, picture in with_pictures(specimens, "Cutting out real grains", report=report):
-        if outline := find_outline(picture.pixels, specimen.box):
-            frame = framing.frame(picture, outline)
-            if outline := find_outline(frame.pixels):
-                cutouts[taxon_key(specimen.taxon)].append(Cutout(frame, outline, specimen.taxon))
+    images = by_image(specimens)
+
+    def cut_out(path: Path, picture: Picture) -> list[Cutout]:
+        seen = [(one.taxon, find_outline(picture.pixels, one.box)) for one in images[path]]
+        frames = [(taxon, framing.frame(picture, outline)) for taxon, outline in seen if outline]
+        framed = [(frame, find_outline(frame.pixels), taxon) for taxon, frame in frames]
+        return [Cutout(frame, outline, taxon) for frame, outline, taxon in framed if outline]
+
+    for part in each_picture(cut_out, list(images), "Cutting out real grains", report):
+        for cutout in part:
+            cutouts[taxon_key(cutout.taxon)].append(cutout)
     material = Material(mark for field in synthetic for mark in field.marks)
     backgrounds, rng = Backgrounds(real), np.random.default_rng(0)
     for field in track(synthetic, "Pasting real grains", report):

@@ -11,10 +11,11 @@ from palynology.detector import BUNDLED_THRESHOLD, Detector, View
 from palynology.detector_training import BATCH, new_detector, train_detector
 from palynology.errors import PollenError
 from palynology.evaluation import evaluate
-from palynology.images import read_image, resized
+from palynology.images import resized
 from palynology.labels import Detection, read_fields
 from palynology.patches import Patches
 from palynology.pipeline_training import Start
+from palynology.readers import read_image
 from tests import shapes
 
 

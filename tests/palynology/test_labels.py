@@ -3,10 +3,11 @@ import shutil
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageOps
 
 from palynology.errors import PollenError
 from palynology.labels import Field, Mark, coco, read_fields, yolo
+from palynology.labels.albums import Album
 
 TAXA = ["Érica", "no: 1"]
 
@@ -79,6 +80,12 @@ LAYOUTS = {
         "dataset.yaml": "path: /elsewhere\ntrain: ../images\nnames: [Abies, Pinus]",
         "labels/Föhre 1.2.txt": "\ufeff1 0.1 0.1 0.3 0.2 0.2 0.4\n\n",
     },
+    "YOLO, prefixed and reordered": {
+        "data.YAML": "train: C:\\sets\\images\nnames: {'1': Abies, '0': Pinus}",
+        "labels/0a1b2c3d-föhre 1.2.TXT": "0 0.2 0.25 0.2 0.3 0.97\r\n",
+    },
+    "COCO, apart": {"annotations/instances_default.json": json.dumps(COCO)},
+    "table": {"boxes.csv": "Image;Class;xmin;ymin;xmax;ymax\nFöhre 1.2.JPG;Pinus;20,0;10;60;40\n"},
     "VOC": {"Annotations/Föhre 1.2.xml": VOC.format("stale.jpg")},
     "VOC, numbered": {"1.xml": VOC.format(NAME), "scope.xml": "<OME/>"},
 }
@@ -125,3 +132,56 @@ def test_an_image_that_is_missing_or_ambiguous_is_named(tmp_path):
         path.rename(path.with_stem("other"))
     with pytest.raises(PollenError, match="no such image"):
         read_fields(tmp_path)
+
+
+@pytest.mark.parametrize("orientation", range(2, 9))
+@pytest.mark.parametrize("heeded", [True, False], ids=["tool heeded EXIF", "tool did not"])
+@pytest.mark.parametrize("write", [yolo.write, coco.write])
+def test_boxes_stay_on_the_grains_of_a_turned_photograph(tmp_path, write, heeded, orientation):
+    (tmp_path / "images/train").mkdir(parents=True)
+    stored, path = Image.new("RGB", (200, 120), "white"), tmp_path / "images/train/a.jpg"
+    stored.paste("purple", (130, 10, 170, 40))
+    stored.getexif()[274] = orientation
+    stored.save(path, exif=stored.getexif())
+    shown = ImageOps.exif_transpose(stored)
+    boxes = [ImageOps.invert(one).getbbox() for one in (stored, shown)]
+    write(
+        tmp_path,
+        [Field(path, *(stored, shown)[heeded].size, (Mark(boxes[heeded], "Érica"),))],
+        TAXA,
+    )
+    assert read_fields(tmp_path)[0].marks[0].box == pytest.approx(boxes[1], abs=0.01)
+
+
+def test_each_bad_label_is_named_and_the_rest_are_read(tmp_path):
+    for name in "abcde":
+        Image.new("RGB", (200, 100)).save(tmp_path / f"{name}.png")
+    boxes = {
+        "a": [-2, 80, 30, 21.5],
+        "b": None,
+        "c": [300, 0, 9, 9],
+        "d": [5, 5, 9, 9],
+        "f": [1, 1, 2, 2],
+    }
+    notes = [{"image_id": name, "category_id": "1", "bbox": box} for name, box in boxes.items()]
+    notes += [{"image_id": name, "category_id": 1, "bbox": [7, 7, 0, 0]} for name in "dz"]
+    images = [{"id": name, "file_name": f"{name}.png", "width": None} for name in "abcdef"]
+    (tmp_path / "a.json").write_text(json.dumps(COCO | {"images": images, "annotations": notes}))
+    errors = []
+    fields = read_fields(tmp_path, skip=errors.append)
+    assert {field.path.stem: [mark.box for mark in field.marks] for field in fields} == {
+        "a": [(0, 80, 28, 100)],
+        "d": [(5, 5, 14, 14)],
+        "e": [],
+    }
+    for error, part in zip(errors, ["b.png", "c.png", "f.png", "image z", "d.png"], strict=True):
+        assert part in str(error)
+
+
+def test_a_namesake_never_stands_in_for_a_missing_image(tmp_path):
+    for name in ("day 1/b.png", "day 2/a.png", "day 2/20270101-c.png"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).touch()
+    for name in ("day 1/a.png", "20270102-c.png"):
+        with pytest.raises(PollenError, match="no such image"):
+            Album(tmp_path).find(name)

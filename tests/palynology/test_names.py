@@ -9,7 +9,14 @@ def test_taxon_names_are_forgiving_and_never_paths():
     assert find_taxon(" Zea  Mays", ["poaceae_sp", "zea_mays"]) == 1
     with pytest.raises(PollenError, match="did you mean zea_mays"):
         find_taxon("zea mais", ["poaceae_sp", "zea_mays"])
-    assert list(folder_names(["../x", "a/b", "a:b"]).values()) == ["_._x", "a_b", "a_b_"]
+    assert list(folder_names(["../x", "a/b", "A:b", "..", "con", "__MACOSX"]).values()) == [
+        "_._x",
+        "a_b",
+        "A_b-2",
+        "__",
+        "con_",
+        "__MACOSX-2",
+    ]
 
 
 def test_formulas_stay_text_in_tables(tmp_path):

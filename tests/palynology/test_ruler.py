@@ -3,7 +3,8 @@ import pytest
 from scipy.stats import mannwhitneyu
 
 from benchmarks.quality import SPINY
-from palynology.images import Picture, read_image
+from palynology.images import Picture
+from palynology.readers import read_image
 from palynology.ruler import find_outline, measure, size_class
 from tests.shapes import draw, ellipse, paint, placed, polygon, spiny
 

@@ -4,7 +4,7 @@ import torch
 
 from benchmarks.projection import crop
 from palynology.collection import list_specimens
-from palynology.images import read_image
+from palynology.readers import read_image
 from studio import PollenError
 from tests.shapes import draw, ellipse, paint
 

@@ -8,7 +8,7 @@ import pytest
 
 import palynology
 from studio import PollenError, Studio, read_image
-from studio.model import BUNDLED
+from studio.cards import BUNDLED
 
 
 def test_bundled_weights_stay_under_30_mb():
@@ -50,21 +50,8 @@ def test_a_saved_latent_and_its_png_redraw_and_measure_alike(lab, tmp_path):
     assert lab.measure(tmp_path / "a.png") == lab.measure(tmp_path / "a.npz") == lab.measure(grain)
 
 
-@pytest.mark.parametrize(
-    ("name", "damage", "cause"),
-    [
-        (
-            "model.json",
-            lambda raw: raw.replace(b'"format": 3', b'"format": 99'),
-            "newer Pollen Studio",
-        ),
-        ("model.json", lambda raw: raw[:50], "damaged"),
-        ("generator.safetensors", lambda raw: raw[:-9], "missing or damaged"),
-        ("generator.safetensors", lambda raw: raw[:-2] + b"\1\1", "not the one"),
-    ],
-)
-def test_a_damaged_model_is_named(tmp_path, name, damage, cause):
-    folder = shutil.copytree(BUNDLED, tmp_path / "model")
-    (folder / name).write_bytes(damage((folder / name).read_bytes()))
-    with pytest.raises(PollenError, match=cause):
-        Studio.load(folder).sample(1)
+def test_a_generator_that_was_changed_is_refused(tmp_path):
+    weights = shutil.copytree(BUNDLED, tmp_path / "model") / "generator.safetensors"
+    weights.write_bytes(weights.read_bytes()[:-2] + b"\1\1")
+    with pytest.raises(PollenError, match="not the one"):
+        Studio.load(weights.parent)

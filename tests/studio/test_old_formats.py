@@ -8,7 +8,7 @@ from safetensors.numpy import load_file, save_file
 
 from palynology.tables import read_table, write_table
 from studio import Studio, prepare
-from studio.model import BUNDLED, generator_id
+from studio.cards import BUNDLED, generator_id
 from training.dataset import load_frames
 
 

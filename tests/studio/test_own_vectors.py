@@ -3,7 +3,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from palynology.tables import read_values
+from palynology.sheets import read_values
 from studio import PollenError, Studio, vector_from_table
 
 

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from PIL import Image, ImageDraw, ImageFilter
 
-from palynology.images import read_image
 from palynology.pellets import producers
 from palynology.pellets.segmentation import Patch, segment
+from palynology.readers import read_image
 
 COLOURS = np.array([(225, 180, 40), (215, 115, 30), (110, 55, 90), (150, 150, 50)])
 MIXES = {"Ana &": (6, 2, 1, 1), "Bea": (1, 6, 2, 1), "Cruz": (1, 1, 4, 4)}

@@ -17,7 +17,7 @@ from palynology.repeats import Seen, signature_of
 from palynology.splits import split_fields
 from palynology.tables import read_table
 from palynology.tensors import save_weights
-from studio.model import BUNDLED
+from studio.cards import BUNDLED
 from studio.reports.proof import verdict_of
 from tests.shapes import TAXA
 

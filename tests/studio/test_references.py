@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from studio import Scores
-from studio.model import BUNDLED
+from studio.cards import BUNDLED
 
 
 def test_every_taxon_has_reference_grains_that_the_cnn_knows(lab):

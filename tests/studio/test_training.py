@@ -65,7 +65,8 @@ def test_ctrl_c_while_the_cnn_trains_loses_nothing(frames, tmp_path, monkeypatch
         train(frames, tmp_path, **settings)
     interrupt, stages = False, []
     train(frames, tmp_path, **settings)
-    assert stages[:2] == [("Training the generator", 1), ("Training the taxon CNN", 2 / 3)]
+    trained = [(stage, done) for stage, done in stages if stage.startswith("Training")]
+    assert trained[:2] == [("Training the generator", 1), ("Training the taxon CNN", 2 / 3)]
 
 
 def test_under_torchrun_the_first_worker_writes_one_model(frames, tmp_path):

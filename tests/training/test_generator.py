@@ -7,7 +7,8 @@ import torch
 import torch.nn.functional as F
 
 from palynology.errors import PollenError
-from training.generator import Architecture, Generator, StyledConv
+from training.architecture import Architecture
+from training.generator import Generator, StyledConv
 from training.ground import plain_ground
 from training.nvidia import read_snapshot
 

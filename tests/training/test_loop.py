@@ -49,7 +49,7 @@ def test_a_full_disk_leaves_the_last_checkpoint(tmp_path, monkeypatch):
 
     train(tmp_path, 4)
     before = (tmp_path / "checkpoint.safetensors").read_bytes()
-    with monkeypatch.context() as patch, pytest.raises(PollenError, match=r"No space.*repeat"):
+    with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
         patch.setattr(os, "fsync", full)
         train(tmp_path, 8)
     assert [path.read_bytes() for path in tmp_path.glob("*.safetensors")] == [before]

@@ -7,7 +7,7 @@ from palynology.budget import Budget, quiet
 from palynology.checkpoints import Checkpoint
 from palynology.trunk import Trunk
 from training import loop
-from training.generator import Architecture
+from training.architecture import Architecture
 from training.trainer import Networks, Recipe, Trainer
 from training.workers import ALONE, joined
 

@@ -28,7 +28,7 @@ from studio.app.typed import micrometres
 from studio.app.uploads import MOST_PIXELS
 from studio.app.views import shelf
 from studio.app.visitors import Visit
-from studio.app.wiring import Wiring
+from studio.app.wiring import Wiring, tell
 
 _SHOWN = 1600  # In px, on the longer side.
 Point = tuple[float, float]
@@ -70,11 +70,11 @@ def upload(visit: Visit, batch: str) -> Iterator[Any]:
         if len(paths) != 1:
             raise PollenError("drop one photograph at a time here; Count and Teach take many")
         picture = read_image(paths[0], most_pixels=MOST_PIXELS)
+        if (count := len(studio.list_images(paths[0]))) > 1:
+            tell(f"This is the first of {count} images in {paths[0].name}. Count takes them all.")
     image = Image.fromarray(picture.pixels)
     image.thumbnail((_SHOWN, _SHOWN))
-    if (
-        np.ptp(np.asarray(image)) < 128
-    ):  # A deep camera's image may use few of its levels. Only shown so.
+    if np.ptp(np.asarray(image)) < 128:  # A dim image is only shown brighter.
         image = ImageOps.autocontrast(image, preserve_tone=True)
     picked = pick(picture := replace(picture, pixels=_on_disk(picture.pixels, visit)))
     yield from _rebuild(visit, Micrograph(paths[0].name, picture, source(image), picked=picked))

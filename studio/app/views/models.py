@@ -2,13 +2,12 @@
 
 import shutil
 import zipfile
-import zlib
 from pathlib import Path
 from typing import Any
 
 import gradio as gr
 
-from studio import PollenError, Scores, Studio
+from studio import PollenError, Scores, Studio, unpack
 from studio.app.bench import first_state
 from studio.app.downloads import Download
 from studio.app.jobs import Job
@@ -83,13 +82,7 @@ def bring(visit: Visit, batch: str) -> tuple[Any, ...]:
 
 
 def _unzipped(path: Path) -> list[Path]:
-    try:
-        with zipfile.ZipFile(path) as archive:
-            if sum(member.file_size for member in archive.infolist()) > MOST_BATCH_BYTES:
-                raise PollenError(f"{path}: is over the limit of 2 GB when unpacked")
-            archive.extractall(folder := path.with_suffix(".unpacked"))
-    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError):
-        raise PollenError(f"{path}: not a readable zip file") from None
+    unpack(path, folder := path.with_suffix(".unpacked"), MOST_BATCH_BYTES / 1e9)
     return list(folder.rglob("*"))
 
 

@@ -1,20 +1,18 @@
 """The shelf, which stands beside every view."""
 
-import zipfile
-from collections.abc import Iterator, Sequence
-from pathlib import Path
+from collections.abc import Iterator
 from typing import Any
 
 import gradio as gr
 
-from studio import Latent, Latents, PollenError, StoredPicture, Studio, read_latents
+from studio import Latent, Latents, PollenError, read_latents
 from studio.app.downloads import Download
 from studio.app.grains import SHELF_ROOM, Grain
 from studio.app.markup import render
 from studio.app.visitors import Visit
 from studio.app.wiring import Wiring, tell
 
-_MOST_BYTES = 200 * 10**6  # Unpacked.
+_MOST_GB = 0.2  # Unpacked.
 
 
 def build(ui: Wiring, page: gr.Blocks) -> gr.HTML:
@@ -52,7 +50,11 @@ def act(visit: Visit, data: dict[str, Any]) -> str:
 def load(visit: Visit, batch: str) -> Iterator[str]:
     lab, shelf = visit.lab, visit.visitor.shelf
     with visit.visitor.uploads.files(batch) as paths:
-        stored = [(one, one.name or path.stem) for path in paths for one in _read(lab, path)]
+        stored = [
+            (one, one.name or path.stem)
+            for path in paths
+            for one in read_latents(path, lab.model, _MOST_GB)
+        ]
     if len(shelf) + len(stored) > SHELF_ROOM:
         raise PollenError(f"{len(stored)} more grains would not fit: the shelf holds {SHELF_ROOM}")
     if all(isinstance(one, Latent) for one, _ in stored):
@@ -63,14 +65,3 @@ def load(visit: Visit, batch: str) -> Iterator[str]:
     for one, name in stored:
         shelf.keep(Grain.named(lab.grain(one), name))
         yield show(visit)
-
-
-def _read(lab: Studio, path: Path) -> Sequence[Latent | StoredPicture]:
-    try:
-        with zipfile.ZipFile(path) as archive:
-            size = sum(member.file_size for member in archive.infolist())
-    except zipfile.BadZipFile:
-        raise PollenError(f"{path}: not a shelf; choose the .npz that you downloaded") from None
-    if size > _MOST_BYTES:
-        raise PollenError(f"{path}: holds too many grains for the shelf")
-    return read_latents(path, lab.model)

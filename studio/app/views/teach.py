@@ -52,7 +52,8 @@ def receive(visit: Visit, batch: str) -> str:
     visitor = visit.visitor
     folder = visitor.uploads.claim(batch)
     try:
-        taxa = Counter(list_collection(source_in(folder)))
+        # What must be left out is named when teaching meets it again.
+        taxa = Counter(list_collection(source_in(folder), lambda _: None, confined=True))
         if taxa.total() < _FEWEST:
             raise PollenError(f"teaching needs {_FEWEST} grains or more, not {taxa.total()}")
     except BaseException:

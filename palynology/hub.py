@@ -1,0 +1,68 @@
+"""Pretrained networks from the Hugging Face hub, which hears of nothing but the first download."""
+
+from pathlib import Path
+
+from palynology.errors import PollenError, reason_of
+
+INCEPTION = "inception_v3.tv_in1k"
+STANDARD = "standard"  # The TensorFlow Inception weights behind published FIDs.
+DINO = "facebook/dinov2-small"
+
+_FILES = ("config.json", "model.safetensors")
+_PATIENCE_S = 4
+
+
+def lasting_name(name: str) -> str:
+    """A name on the hub as it is, and a folder so that it is found again from anywhere."""
+    return str(Path(name).resolve()) if Path(name).is_dir() else str(name)
+
+
+def timm_source(name: str) -> str:
+    """The repository or folder behind one of timm's names."""
+    scheme, _, rest = name.partition(":")
+    if scheme in ("local-dir", "hf-hub"):
+        return rest
+    if "." not in name:
+        import timm  # noqa: PLC0415 (it takes seconds, and only it knows a name's default weights)
+
+        if config := timm.get_pretrained_cfg(name):
+            name = f"{name}.{config.tag}"
+    return f"timm/{name}"
+
+
+def fetched(*names: str) -> list[Path]:
+    """The folder of each network. If some cannot be had, the error names them all, at once."""
+    missing = [name for name in names if not _cached(name)]
+    if missing:
+        _download(missing)
+    return [_cached(name) or Path(name) for name in names]
+
+
+def _cached(name: str) -> Path | None:
+    if Path(name).is_dir():
+        return Path(name)
+    if name.count("/") > 1 or name.startswith((".", "/")) or "\\" in name:
+        raise PollenError(f"{name}: no such folder of a network")
+    from huggingface_hub import try_to_load_from_cache  # noqa: PLC0415 (slow to import)
+
+    try:
+        files = [try_to_load_from_cache(name, file) for file in _FILES]
+    except ValueError:
+        raise PollenError(f"{name}: neither a folder nor a name on the hub") from None
+    return Path(str(files[0])).parent if all(isinstance(file, str) for file in files) else None
+
+
+def _download(names: list[str]) -> None:
+    import huggingface_hub as hub  # noqa: PLC0415
+
+    try:
+        # One brief try comes first, since a download keeps retrying for half a minute.
+        hub.get_hf_file_metadata(hub.hf_hub_url(names[0], _FILES[0]), timeout=_PATIENCE_S)
+        for name in names:
+            for file in _FILES:
+                hub.hf_hub_download(name, file)
+    except Exception as error:  # The hub's client has an exception for every way to be offline.
+        raise PollenError(
+            f"cannot download {' and '.join(names)} from huggingface.co, which is needed once; "
+            f"go online, or name a folder that holds it ({reason_of(error)})"
+        ) from None

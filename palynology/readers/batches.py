@@ -1,0 +1,79 @@
+"""Many images: listing them, and working on each while the bad ones are set aside."""
+
+import threading
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Any, TypeVar
+
+from palynology.budget import Report, quiet
+from palynology.cores import in_parallel
+from palynology.errors import PollenError, Skip, attempt, sifted, some_of, stop
+from palynology.files import SCANS, Paths, find_images
+from palynology.images import Picture
+from palynology.readers.reading import header_of, read_image
+
+R = TypeVar("R")
+
+_LANES = 8
+_LARGE_PX = 40_000_000
+_LARGE_TURN = threading.Lock()  # Several large images at once could exhaust a laptop's memory.
+
+
+def images_in(paths: Paths) -> list[Path]:
+    """A file that holds several images stands for the first, and ``name#2`` and on for the rest."""
+    return list(dict.fromkeys(part for path in find_images(paths) for part in _parts(path)))
+
+
+def _parts(path: Path) -> Iterable[Path]:
+    header = attempt(header_of, path) if path.suffix.lower() in SCANS else None
+    count = 1 if header is None or isinstance(header, PollenError) else header.images
+    return [path, *(path.with_name(f"{path.name}#{number}") for number in range(2, count + 1))]
+
+
+def note_other_images(path: Path) -> None:
+    """For work on one image, whose file may hold more."""
+    if (count := len(list(_parts(path)))) > 1:
+        note = f"{path} holds {count} images, and this is the first; name another as {path.name}#2"
+        warnings.warn(note, stacklevel=4)
+
+
+def mixed_scales(calibrated: Mapping[Any, bool]) -> str | None:
+    """In words, if only some images are calibrated."""
+    have, lack = ([path for path in calibrated if calibrated[path] == end] for end in (True, False))
+    if not (have and lack):
+        return None
+    return (
+        f"some images are calibrated in µm ({some_of(have)}) but others are not ({some_of(lack)})"
+    )
+
+
+def each_picture(
+    work: Callable[[Path, Picture], R],
+    paths: Sequence[Path],
+    stage: str,
+    report: Report = quiet,
+    skip: Skip = stop,
+    um_per_px: float | None = None,
+    lanes: int | None = None,
+) -> Iterator[R]:
+    """``work`` of every readable image, in order. If none can be read, that is an error."""
+
+    def one(path: Path) -> R | PollenError:
+        if isinstance(header := attempt(header_of, path), PollenError):
+            return header
+        with _LARGE_TURN if header.width * header.height > _LARGE_PX else nullcontext():
+            if isinstance(picture := attempt(read_image, path), PollenError):
+                return picture
+            return work(path, picture.calibrated(um_per_px))
+
+    def outcomes() -> Iterator[R | PollenError]:
+        report(stage, 0)
+        for done, outcome in enumerate(
+            in_parallel(one, paths, min(lanes or _LANES, len(paths))), 1
+        ):
+            yield outcome
+            report(stage, done / len(paths))
+
+    return sifted(outcomes(), skip)

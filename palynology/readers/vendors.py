@@ -1,0 +1,108 @@
+"""Zeiss's CZI, Nikon's ND2 and Leica's LIF, whose libraries are an optional extra."""
+
+import importlib
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+from xml.etree import ElementTree
+
+import numpy as np
+
+from palynology.errors import PollenError
+from palynology.readers.planes import Planes, Values
+from palynology.readers.units import pixel_um
+
+
+def _library(name: str, path: Path) -> Any:
+    try:
+        return importlib.import_module(name)
+    except ImportError:
+        raise PollenError(
+            f"{path}: CZI, ND2 and LIF files need the extra `microscopes`: "
+            "pip install 'pollen-studio[microscopes]'"
+        ) from None
+
+
+def _place(sizes: Mapping[str, int], number: int) -> dict[str, int]:
+    """The index along each axis of one plane, or image, out of all."""
+    return dict(zip(sizes, map(int, np.unravel_index(number, [*sizes.values()])), strict=True))
+
+
+@contextmanager
+def open_czi(path: Path) -> Iterator[list[Planes]]:
+    """An image for each scene."""
+    with _library("pylibCZIrw.czi", path).open_czi(str(path)) as file:
+        metadata = ElementTree.fromstring(file.raw_metadata or "<none/>")
+        across, down = (
+            (float(metadata.findtext(f".//Scaling/Items/Distance[@Id='{axis}']/Value") or 0), "m")
+            for axis in "XY"
+        )
+        sizes = {axis: end for axis, (_, end) in file.total_bounding_box.items() if axis in "TZC"}
+        channels, samples = sizes.pop("C"), 3 if file.pixel_types[0].startswith("Bgr") else 1
+
+        def planes(scene: int | None, box: Any) -> Planes:
+            def plane(depth: int, channel: int) -> Values:
+                place = _place(sizes, depth) | {"C": channel}
+                return np.asarray(file.read(box, place, scene))[..., ::-1]
+
+            depth = math.prod(sizes.values())
+            return Planes(box.w, box.h, plane, depth, channels, samples, pixel_um(across, down))
+
+        scenes = file.scenes_bounding_rectangle_no_pyramid
+        whole = {None: file.total_bounding_rectangle_no_pyramid}
+        yield [planes(*scene) for scene in (scenes or whole).items()]
+
+
+@contextmanager
+def open_nd2(path: Path) -> Iterator[list[Planes]]:
+    """An image for each position of the stage."""
+    with _library("nd2", path).ND2File(path) as file:
+        height, width = file.sizes["Y"], file.sizes["X"]
+        channels, samples = file.sizes.get("C", 1), file.sizes.get("S", 1)
+        size, positions = None, defaultdict(list)
+        if file.is_legacy or any(one.volume.axesCalibrated[0] for one in file.metadata.channels):
+            size = pixel_um((file.voxel_size().x, "um"), (file.voxel_size().y, "um"))
+        for number, place in enumerate(file.loop_indices or [{}]):
+            positions[place.get("P")].append(number)
+
+        def planes(frames: list[int]) -> Planes:
+            def plane(depth: int, channel: int) -> Values:
+                frame = file.read_frame(frames[depth]).reshape(channels, height, width, samples)
+                return np.array(frame[channel, ..., ::-1])  # It is BGR, and maps the open file.
+
+            return Planes(width, height, plane, len(frames), channels, samples, size)
+
+        yield list(map(planes, positions.values()))
+
+
+@contextmanager
+def open_lif(path: Path) -> Iterator[list[Planes]]:
+    """Each image of the project, and each tile of one that was not stitched."""
+    with _library("liffile", path).LifFile(path) as file:
+        images = [one for one in file.images if not one.is_flim and {*"XY"} <= {*one.sizes}]
+        yield [_lif_planes(one, tile) for one in images for tile in range(one.sizes.get("M", 1))]
+
+
+def _lif_planes(image: Any, tile: int) -> Planes:
+    sizes, coords = image.sizes, image.coords
+    others = {axis: count for axis, count in sizes.items() if axis not in ("X", "Y", "S", "C", "M")}
+
+    def plane(depth: int, channel: int) -> Values:
+        place = _place(others, depth) | {"C": channel, "M": tile}
+        if _padded(image):
+            at = tuple(place.get(axis, slice(None)) for axis in sizes)
+            return np.atleast_3d(image.asarray()[at])
+        return np.atleast_3d(image.frame(**{axis: place[axis] for axis in place if axis in sizes}))
+
+    steps = [abs(float(np.diff(coords[axis][:2])[0])) if axis in coords else 0 for axis in "XY"]
+    size = pixel_um((steps[0], "m"), (steps[1], "m"))
+    depth, channels = math.prod(others.values()), sizes.get("C", 1)
+    return Planes(sizes["X"], sizes["Y"], plane, depth, channels, sizes.get("S", 1), size)
+
+
+def _padded(image: Any) -> bool:
+    """Colour cameras pad their rows, which liffile heeds only when it reads a whole image."""
+    return bool(image.memory_block.size > image.nbytes)

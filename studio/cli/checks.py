@@ -1,0 +1,56 @@
+"""Refusing what cannot work before PyTorch loads, which takes seconds. These are callbacks."""
+
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+from palynology import limits
+from palynology.errors import PollenError, attempt, sifted
+from palynology.files import SUFFIXES, files_under, find_images
+
+
+def images(paths: list[Path]) -> list[Path]:
+    _some_readable(find_images(paths))
+    return paths
+
+
+def source(path: Path | None) -> Path | None:
+    """A folder without images may still have labels that point to some."""
+    if path and path.is_dir() and any(path.iterdir()):
+        _some_readable(files_under(path, SUFFIXES))
+    elif path and (not path.is_file() or path.suffix.lower() in {*SUFFIXES, ".zip"}):
+        images([path])
+    return path
+
+
+def grains(given: Any) -> Any:
+    for name in given if isinstance(given, list) else [given] if given else []:
+        path = Path(name)
+        if path.suffix.lower() == ".npz":
+            from palynology.archives import check_size  # noqa: PLC0415
+
+            check_size(path, limits.LATENTS)
+        elif not (str(name).startswith("seed:") or path.is_dir()):
+            _some_readable([path])
+    return given
+
+
+def within(limit: limits.Limit, option: str) -> Callable[[int | None], int | None]:
+    def check(count: int | None) -> int | None:
+        limit.check(count or 0, f"{option} {count}")
+        return count
+
+    return check
+
+
+def _some_readable(paths: Iterable[Path]) -> None:
+    from palynology.archives import is_archive, opened  # noqa: PLC0415 (`--help` needs neither)
+    from palynology.readers import header_of  # noqa: PLC0415
+
+    def look(path: Path) -> object:
+        if is_archive(path):
+            with opened(path):
+                return path
+        return header_of(path)
+
+    next(sifted((attempt(look, path) for path in paths), list[PollenError]().append), None)
