@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 import shapely
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
-from scipy.ndimage import maximum_filter1d
 
 from palynology.images import Floats
 
@@ -40,7 +40,7 @@ class Outline:
     def area(self) -> float:
         return signed_area(self.points)
 
-    @property
+    @cached_property
     def perimeter(self) -> float:
         return float(np.hypot(*(self.points - np.roll(self.points, 1, axis=0)).T).sum())
 
@@ -62,7 +62,7 @@ class Outline:
     def calipers(self) -> tuple[float, float]:
         """The widest and the narrowest span between parallel lines (Feret diameters)."""
         angles = np.radians(np.arange(0, 180, 0.5))
-        spans = np.ptp(self.points @ [np.cos(angles), np.sin(angles)], axis=0)
+        spans = np.ptp(np.array([np.cos(angles), np.sin(angles)]).T @ self.points.T, axis=1)
         return float(spans.max()), float(spans.min())
 
     @property
@@ -93,8 +93,8 @@ class Outline:
         and the rim of a furrow, which has one.
         """
         size, depth = self.diameter, self._nook_depths()
-        deepest = depth == maximum_filter1d(depth, 5, mode="wrap")
-        ripple = depth < 0.2 * maximum_filter1d(depth, 41, mode="wrap")  # On the flank of a spine.
+        deepest = depth == _highest_near(depth, 2)
+        ripple = depth < 0.2 * _highest_near(depth, 20)  # On the flank of a spine.
         feet = np.flatnonzero(deepest & ~ripple & (depth > _SMALLEST_NOOK * size))
         body, heights = self.points.copy(), []
         body[feet] = self._sharpened(feet, np.minimum(_MOST_BLUR * size, depth[feet] / 6))
@@ -145,10 +145,14 @@ class Outline:
         return shapely.distance(shapely.points(self.points), rolled.boundary)
 
 
+def _highest_near(ring: Floats, reach: int) -> Floats:
+    return np.asarray(sliding_window_view(np.pad(ring, reach, "wrap"), 2 * reach + 1).max(1))
+
+
 def _cross(a: Floats, b: Floats) -> Floats:
     return a[:, 0] * b[:, 1] - a[:, 1] * b[:, 0]
 
 
 def signed_area(points: Floats) -> float:
-    x, y = (points - points[0]).T
-    return float(x @ np.roll(y, -1) - y @ np.roll(x, -1)) / 2
+    x, y = (points - points[0]).T  # From the first point, the closing edge adds nothing.
+    return float(x[:-1] @ y[1:] - y[:-1] @ x[1:]) / 2

@@ -12,8 +12,7 @@ from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
-from scipy.cluster.hierarchy import DisjointSet
-from scipy.spatial import KDTree
+import scipy  # Its subpackages load on first use.
 
 from palynology.documents import read_document, write_document
 from palynology.files import located
@@ -106,7 +105,7 @@ class Seen:
 
 def groups_of(signatures: Sequence[Signature]) -> list[int]:
     """A number for each photograph, which it shares with its copies and repeats."""
-    groups = DisjointSet(range(len(signatures)))
+    groups = scipy.cluster.hierarchy.DisjointSet(range(len(signatures)))
     first: dict[str, int] = {}
     for index, one in enumerate(signatures):
         groups.merge(index, first.setdefault(one.digest, index))
@@ -122,11 +121,13 @@ def _suspects(fields: list[Floats]) -> Iterable[tuple[int, int]]:
     if len(rows) < 2:
         return
     reach = range(2, _NEIGHBOURS + 2)
-    gaps = [KDTree(fields[row][:, :2]).query(fields[row][:, :2], reach)[0] for row in rows]
+    gaps = [
+        scipy.spatial.KDTree(fields[row][:, :2]).query(fields[row][:, :2], reach)[0] for row in rows
+    ]
     owners, marks = np.repeat(rows, [len(one) for one in gaps]), np.vstack(gaps).clip(max=2)
     votes: dict[int, Counter[int]] = defaultdict(Counter)
     for owner, alike in zip(
-        owners, KDTree(marks).query(marks, min(12, len(marks)))[1], strict=True
+        owners, scipy.spatial.KDTree(marks).query(marks, min(12, len(marks)))[1], strict=True
     ):
         votes[int(owner)].update(set(owners[alike].tolist()) - {owner})
     for row, counts in votes.items():
@@ -137,12 +138,12 @@ def _suspects(fields: list[Floats]) -> Iterable[tuple[int, int]]:
 def _repeats(a: Floats, b: Floats) -> bool:
     """Whether a shift, and a slight turn or zoom, lays most of the fewer grains on the others."""
     a, b = sorted((a, b), key=len)
-    near, tree = _NEAR * float(np.median(a[:, 2])), KDTree(b[:, :2])
+    near, tree = _NEAR * float(np.median(a[:, 2])), scipy.spatial.KDTree(b[:, :2])
     if len(a) < 4:  # So few can meet by chance, unless they are not moved at all.
         return len(a) == len(b) and bool((tree.query(a[:, :2])[0] < near / 2).all())
     ours, theirs = a[:, :2] @ [1, 1j], b[:, :2] @ [1, 1j]
     shifts = (b[:, :2] - a[:: -(-len(a) // 40), None, :2]).reshape(-1, 2)
-    support = KDTree(shifts).query_ball_point(shifts, 1.5 * near, return_length=True)
+    support = scipy.spatial.KDTree(shifts).query_ball_point(shifts, 1.5 * near, return_length=True)
     moved = ours + shifts[support.argmax()] @ [1, 1j]
     for slack in (2, 2, 1.5, 1):
         gaps, partners = tree.query(np.column_stack([moved.real, moved.imag]))

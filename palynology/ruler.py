@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cache, partial
 from pathlib import Path
 from typing import Final, Literal
@@ -22,6 +22,7 @@ from palynology.windows import Window
 
 Sight = tuple[Outline, float]  # With the mean probability inside it.
 _AT_ONCE = 7
+_GLANCE, _PLAIN = 96, 0.9  # A first look this small will do, if it leaves this little doubt.
 _MARGIN = 1.12  # The closest look leaves this much room around the grain's reach.
 # The heights at which a bump starts to count as a spine, and counts in full.
 _SPINE_DIAMETERS, _SPINE_PX = np.array([0.005, 0.02]), (0.7, 1.8)
@@ -113,8 +114,11 @@ def find_outline(pixels: Pixels, box: Box | None = None) -> Outline | None:
 
 def sight(pixels: Pixels, box: Box | None = None) -> Sight | None:
     x0, y0, x1, y1 = box or (0, 0, pixels.shape[1], pixels.shape[0])
-    window = Window((x0 + x1) / 2, (y0 + y1) / 2, _MARGIN * max(x1 - x0, y1 - y0), VIEW)
-    return _settle(pixels, window, _looks([pixels], [window])[0], rough=True)
+    window = Window((x0 + x1) / 2, (y0 + y1) / 2, _MARGIN * max(x1 - x0, y1 - y0), _GLANCE)
+    (seen,) = _looks([pixels], [window])
+    if seen is None or seen[1] < _PLAIN:
+        (seen,) = _looks([pixels], [replace(window, size=VIEW)])
+    return _settle(pixels, window, seen, rough=True)
 
 
 def outline_frames(frames: Sequence[Pixels]) -> list[Outline | None]:
@@ -191,13 +195,14 @@ def _trace(chance: Floats, window: Window) -> Sight | None:
         return None
     # The border of zeros closes every curve; it also shifts indices to half a pixel past centres.
     curves = contour_generator(z=np.pad(chance, 1)).lines(0.5)
-    outline = max((Outline.through(np.asarray(curve) - 0.5) for curve in curves), key=_prominence)
+    outlines = (Outline.through(np.asarray(curve) - 0.5) for curve in curves)
+    outline = max(outlines, key=partial(_prominence, window.size))
     return Outline(window.to_image(outline.points)), _certainty(chance)
 
 
-def _prominence(outline: Outline) -> float:
+def _prominence(size: int, outline: Outline) -> float:
     """Large and central wins."""
-    return outline.area / (1 + (4 * math.dist(outline.points.mean(0), (VIEW / 2,) * 2) / VIEW) ** 2)
+    return outline.area / (1 + (4 * math.dist(outline.points.mean(0), (size / 2,) * 2) / size) ** 2)
 
 
 def _certainty(chance: Floats) -> float:

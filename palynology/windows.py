@@ -3,10 +3,13 @@
 import math
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 from PIL import Image
 
 from palynology.images import Floats, Pixels
+
+_GAP = 1.5  # Whole pixels are averaged first, down to this many times the window's size.
 
 
 @dataclass(frozen=True)
@@ -37,13 +40,16 @@ class Window:
             return reduced.cut(np.asarray(Image.fromarray(pixels).reduce(factor)))
         reach = self.side / 2 + 3 * max(1, self.step) + 1  # Lanczos looks three samples away.
         left, top = math.floor(self.x - reach), math.floor(self.y - reach)
-        rows = np.arange(top, math.ceil(self.y + reach)).clip(0, height - 1)
-        columns = np.arange(left, math.ceil(self.x + reach)).clip(0, width - 1)
-        part = pixels[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]
-        part = part.take(columns - columns[0], axis=1).take(rows - rows[0], axis=0)
+        rows, above, below = _within(top, math.ceil(self.y + reach), height)
+        columns, before, after = _within(left, math.ceil(self.x + reach), width)
+        part = cv2.copyMakeBorder(
+            pixels[rows, columns], above, below, before, after, cv2.BORDER_REPLICATE
+        )
         x0, y0 = self.x - self.side / 2 - left, self.y - self.side / 2 - top
         box = (x0, y0, x0 + self.side, y0 + self.side)
-        view = Image.fromarray(part).resize((self.size, self.size), Image.Resampling.LANCZOS, box)
+        view = Image.fromarray(part).resize(
+            (self.size, self.size), Image.Resampling.LANCZOS, box, _GAP
+        )
         return np.asarray(view, dtype=np.float32)
 
     def depth(self, pixels: Pixels) -> Floats:
@@ -53,3 +59,11 @@ class Window:
         across = width / 2 - np.abs(self.x + offsets - width / 2)
         down = height / 2 - np.abs(self.y + offsets - height / 2)
         return np.minimum.outer(down, across)
+
+
+def _within(start: int, stop: int, extent: int) -> tuple[slice, int, int]:
+    """The pixels that a span meets, or the nearest one; and how many it lacks on either side."""
+    first, last = (min(max(0, end), extent - 1) for end in (start, stop - 1))
+    lacking = stop - start - (last + 1 - first)
+    before = min(max(0, -start), lacking)
+    return slice(first, last + 1), before, lacking - before

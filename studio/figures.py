@@ -98,11 +98,16 @@ def _is_gif(path: AnyPath) -> bool:
 
 
 def _animate(shown: Sequence[Panel], path: AnyPath) -> None:
-    frames = []
+    frames, widest = [], _widest(shown)
+    figure, (axes,) = _figure(shown[:1], 1, widest, inches=2.6)
+    canvas = FigureCanvasAgg(figure)
     for panel in shown:
-        canvas = FigureCanvasAgg(_figure([panel], 1, _widest(shown), inches=2.6)[0])
+        for artist in (*axes.images, *axes.lines, *axes.texts):
+            artist.remove()
+        _show(axes, panel, widest[panel.picture.scale.unit])
+        figure.texts[0].set_text(_origin([panel]))
         canvas.draw()
-        frames.append(Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB"))
+        frames.append(Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB").quantize())
     with replacing(path) as draft:
         rest = frames[1:] + frames[-2:0:-1]
         frames[0].save(

@@ -7,15 +7,15 @@ frame follows a power law of its true diameter. The law can be inverted: size is
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import Annotated
 
 import numpy as np
 from msgspec import Meta
-from scipy.ndimage import distance_transform_edt
 
 from palynology.documents import Positive
 from palynology.images import Floats, Picture, to_pixels
-from palynology.masks import distance_outside, ramp
+from palynology.masks import distance_from, distance_outside, ramp
 from palynology.outline import Outline
 from palynology.scale import Scale, Unit
 from palynology.windows import Window
@@ -90,20 +90,25 @@ def isolate(picture: Picture, outline: Outline, window: Window) -> np.ndarray:
     around = levels[next((pixels for pixels in candidates if pixels.sum() > 20), candidates[-1])]
     ground = _ground(around, levels[away == 0].mean(axis=0))
     rim = min(1.5 / window.step, 2) + 0.5  # Crops often keep a white line along an edge.
-    to_edge = window.size / 2 - np.hypot(
-        *(np.mgrid[: window.size, : window.size] + 0.5 - window.size / 2)
-    )
+    axis = np.arange(window.size, dtype=np.float32) + 0.5 - window.size / 2
+    to_edge = window.size / 2 - np.sqrt(axis**2 + axis[:, None] ** 2)
     keep = ramp(away, halo, 0.2 * halo) * ramp(depth, rim, rim + 0.7 * halo) * ramp(to_edge, 0, 2)
-    neighbours = candidates[0] & (np.abs(levels - ground).max(axis=2) > 2 * _SAME_COLOUR)
+    relief = levels - ground
+    neighbours = candidates[0] & (_largest(relief) > 2 * _SAME_COLOUR)
     if neighbours.any():  # They reach into the halo too.
-        keep *= ramp(distance_transform_edt(~neighbours), halo, 1.5 * halo)
+        keep *= ramp(distance_from(neighbours), halo, 1.5 * halo)
     keep = np.maximum(keep, ramp(away, 2, 0) * ramp(depth, -0.5, rim))
-    return ground + (levels - ground) * keep[..., None]
+    return ground + relief * keep[..., None]
+
+
+def _largest(differences: Floats) -> Floats:
+    """Among red, green and blue. NumPy's own `max` is slow along so short an axis."""
+    return np.asarray(reduce(np.maximum, np.moveaxis(np.abs(differences), -1, 0)))
 
 
 def _ground(around: Floats, grain: Floats) -> Floats:
     """The background's colour. In a clump, most of what is around has the grain's own colour."""
-    unlike = np.abs(around - grain).sum(axis=1)
+    unlike = np.abs(around - grain) @ np.ones(3, np.float32)
     rough = np.median(around[unlike >= np.median(unlike)], axis=0)
-    gaps = np.abs(around - rough).max(axis=1)
+    gaps = _largest(around - rough)
     return np.median(around[gaps <= gaps.min() + _SAME_COLOUR], axis=0)

@@ -7,6 +7,7 @@ import torch
 
 from palynology import ruler
 from palynology.budget import Report, quiet, track
+from palynology.cores import in_parallel
 from palynology.images import Floats, Picture, Pixels
 from palynology.scale import Scale
 from training.drawing import draw
@@ -29,14 +30,18 @@ def sample_w(generator: Generator, seeds: Sequence[int] | Floats) -> Floats:
 
 def survey(generator: Generator, scale: Scale, samples: int, report: Report = quiet) -> Table:
     """The seed, traits and colours of each of the first samples that shows a grain."""
-    rows = []
-    for start in track(range(0, samples, _AT_ONCE), "Measuring samples", report):
-        seeds = range(start, min(samples, start + _AT_ONCE))
+
+    def measured(start: int) -> list[list[float]]:
+        seeds, found = range(start, min(samples, start + _AT_ONCE)), []
         ws = sample_w(generator, seeds)[:, None].repeat(generator.shape.num_ws, axis=1)
         for seed, pixels in zip(seeds, draw(generator, ws), strict=True):
             if traits := ruler.measure(Picture(pixels, scale)):
                 numbers = [getattr(traits, name) for name in ruler.NUMERIC]
-                rows.append([seed, *numbers, *colours_of(pixels)])
+                found.append([seed, *numbers, *colours_of(pixels)])
+        return found
+
+    starts = track(range(0, samples, _AT_ONCE), "Measuring samples", report)
+    rows = [row for part in in_parallel(measured, starts) for row in part]
     names = ("seed", *ruler.NUMERIC, *COLOURS)
     return dict(zip(names, np.array(rows, np.float32).reshape(-1, len(names)).T, strict=True))
 

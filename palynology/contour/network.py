@@ -12,12 +12,12 @@ from torch import Tensor, nn
 from palynology.budget import Budget, Report, quiet, track
 from palynology.caution import Reading
 from palynology.contour.descriptors import colour_descriptors, descriptors, names
+from palynology.cores import in_parallel
 from palynology.images import Floats, Pixels
 from palynology.outline import Outline
 from palynology.patches import relit
 from palynology.ruler import outline_frame
 from palynology.stack import Images
-from palynology.tensors import on_each_core
 
 _WIDTHS, _BATCH = (1, 32, 64, 128), 32
 _GUISES = 4
@@ -34,25 +34,25 @@ def row_of(frame: Pixels, outline: Outline | None) -> Floats:
 
 def rows_of(frames: Images, report: Report = quiet) -> Floats:
     """N × descriptors."""
-    rows = []
-    for start in track(range(0, len(frames), 64), "Describing outlines", report):
-        part = list(frames[start : start + 64])
-        rows += on_each_core(lambda one: row_of(one, outline_frame(one)), part, torch.device("cpu"))
-    return np.stack(rows)
+    return guises_of(frames, 0, report, 1)[:, 0]
 
 
-def guises_of(frames: Images, seed: int = 0, report: Report = quiet) -> Floats:
-    """N × guises × descriptors: each grain as it is, and in other stains and lights."""
-    rng, rows = np.random.default_rng(seed), []
-    for index in track(range(len(frames)), "Describing outlines", report):
-        (frame,) = frames[[index]]
-        rows.append(guises := np.tile(row_of(frame, outline := outline_frame(frame)), (_GUISES, 1)))
-        if outline is None:
-            continue
-        for guise in guises[1:]:
-            colours = list(colour_descriptors(relit(frame, rng), outline).values())
-            guise[-len(colours) - 1 : -1] = colours
-    return np.stack(rows)
+def guises_of(
+    frames: Images, seed: int = 0, report: Report = quiet, count: int = _GUISES
+) -> Floats:
+    """N × count × descriptors: each grain as it is, and in other stains and lights."""
+
+    def describe(index: int) -> Floats:
+        (frame,), rng = frames[[index]], np.random.default_rng([seed, index])
+        guises = np.tile(row_of(frame, outline := outline_frame(frame)), (count, 1))
+        if outline:
+            for guise in guises[1:]:
+                colours = list(colour_descriptors(relit(frame, rng), outline).values())
+                guise[-len(colours) - 1 : -1] = colours
+        return guises
+
+    rows = track(range(len(frames)), "Describing outlines", report)
+    return np.stack(list(in_parallel(describe, rows) if len(frames) > 1 else map(describe, rows)))
 
 
 class ContourCNN(nn.Module):

@@ -3,14 +3,14 @@
 import threading
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
 from palynology.budget import Report, quiet
 from palynology.cores import in_parallel
 from palynology.errors import PollenError, Skip, attempt, sifted, some_of, stop
-from palynology.files import SCANS, Paths, find_images
+from palynology.files import SCANS, Paths, find_images, located
 from palynology.images import Picture
 from palynology.readers.reading import header_of, read_image
 
@@ -30,6 +30,13 @@ def _parts(path: Path) -> Iterable[Path]:
     header = attempt(header_of, path) if path.suffix.lower() in SCANS else None
     count = 1 if header is None or isinstance(header, PollenError) else header.images
     return [path, *(path.with_name(f"{path.name}#{number}") for number in range(2, count + 1))]
+
+
+def _is_large(path: Path) -> bool:
+    with suppress(PollenError, OSError):
+        if located(path)[0].stat().st_size > _LARGE_PX / 200:  # Or its header is not worth reading.
+            return (header := header_of(path)).width * header.height > _LARGE_PX
+    return False
 
 
 def note_other_images(path: Path) -> None:
@@ -61,9 +68,7 @@ def each_picture(
     """``work`` of every readable image, in order. If none can be read, that is an error."""
 
     def one(path: Path) -> R | PollenError:
-        if isinstance(header := attempt(header_of, path), PollenError):
-            return header
-        with _LARGE_TURN if header.width * header.height > _LARGE_PX else nullcontext():
+        with _LARGE_TURN if _is_large(path) else nullcontext():
             if isinstance(picture := attempt(read_image, path), PollenError):
                 return picture
             return work(path, picture.calibrated(um_per_px))

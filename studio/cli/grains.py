@@ -50,8 +50,9 @@ def ui(
         raise PollenError(f"listening on {host} needs a password: set {_PASSWORD} first")
     # Before PyTorch loads: threads that spin while they wait take the browser's core.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
-    lab = studio.Studio.load(model)
-    from studio.app.server import serve  # noqa: PLC0415
+    with Watch():
+        lab = studio.Studio.load(model)
+        from studio.app.server import serve  # noqa: PLC0415
 
     serve(lab, host, port, password, pipeline, workspace, open_browser=not no_browser)
 

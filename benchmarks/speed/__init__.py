@@ -1,0 +1,1 @@
+"""Wall time and peak memory of every command and public call, at three sizes of input."""
