@@ -6,7 +6,8 @@ import math
 import re
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import islice
 from pathlib import Path
 
 from palynology import limits
@@ -76,13 +77,14 @@ def read_sheet(path: Path, keys: Collection[str] = FILE_COLUMNS) -> Sheet:
 
 def _parse(path: Path, text: str, keys: Collection[str]) -> Sheet:
     for separator in _SEPARATORS:
-        lines = csv.reader(io.StringIO(text, ""), delimiter=separator, skipinitialspace=True)
-        for _, line in zip(range(_TITLE_ROWS), lines, strict=False):
+        reader = partial(csv.reader, delimiter=separator, skipinitialspace=True)
+        for line in islice(reader(stream := io.StringIO(text, "")), _TITLE_ROWS):
             header = list(map(column_key, line))
             if len(set(header) - {""}) > 1 and not set(header).isdisjoint(keys):
                 if twice := [key for key in header if key and header.count(key) > 1]:
                     raise PollenError(f"{path}: has two columns named {twice[0]}")
                 names = {key: name.strip() for key, name in zip(header, line, strict=True) if key}
+                lines = reader(stream, strict=True)  # Or an open quote would swallow rows.
                 rows = [_row(path, header, cells) for cells in lines if "".join(cells).strip()]
                 return Sheet(path, separator, names, rows)
     raise PollenError(f"{path}: a row must name a `{next(iter(keys))}` column and one of values")
@@ -91,8 +93,6 @@ def _parse(path: Path, text: str, keys: Collection[str]) -> Sheet:
 def _row(path: Path, header: Sequence[str], cells: list[str]) -> dict[str, str]:
     if "".join(cells[len(header) :]).strip():
         raise PollenError(f"{path}: the row of {cells[0]} has more cells than names")
-    if any("\n" in cell and cell.count(",") + cell.count(";") > 3 for cell in cells[-1:]):
-        raise PollenError(f"{path}: the row of {cells[0][:60]} has a quote that is never closed")
     texts = [cell.strip().removeprefix("'") for cell in cells] + [""] * len(header)
     return dict(zip(header, texts, strict=False))
 

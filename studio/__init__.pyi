@@ -1,5 +1,12 @@
 from .api import Studio as Studio
 from .api import Traits as Traits
+from .basics import Picture as Picture
+from .basics import PollenError as PollenError
+from .basics import Trap as Trap
+from .basics import list_images as list_images
+from .basics import read_image as read_image
+from .basics import read_table as read_table
+from .basics import save_table as save_table
 from .batches import generate as generate
 from .batches import project_files as project_files
 from .batches import vector_from_table as vector_from_table
@@ -26,13 +33,6 @@ from .pellets import predict_pellets as predict_pellets
 from .pellets import train_pellets as train_pellets
 from .picking import Picked as Picked
 from .picking import pick as pick
-from .pictures import Picture as Picture
-from .pictures import PollenError as PollenError
-from .pictures import Trap as Trap
-from .pictures import list_images as list_images
-from .pictures import read_image as read_image
-from .pictures import read_table as read_table
-from .pictures import save_table as save_table
 from .proving import prove as prove
 from .references import Reference as Reference
 from .results import Edit as Edit

@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import pairwise
@@ -13,29 +13,35 @@ import numpy as np
 from palynology import limits, ruler
 from palynology.budget import Report, quiet, track
 from palynology.errors import PollenError, Skip, stop
-from palynology.files import SUFFIXES, AnyPath, find_images
+from palynology.files import AnyPath
 from palynology.images import Picture
 from palynology.names import find_taxon
-from palynology.outline import Outline
-from palynology.readers import images_in, note_other_images, read_image
 from palynology.ruler import Traits
 from palynology.tensors import on_each_core
 from projector.fitting import STEPS
 from studio import editing, morphing, own_vectors, projecting
 from studio.classifiers import Classifier
 from studio.editing import Hold, Target
-from studio.latent import Latent, read_latents
-from studio.latents import Latents
+from studio.latent import Latent
+from studio.latents import Latents, sampled
 from studio.model import Model
 from studio.morphospace import Morphospace, morphospace
+from studio.opening import (
+    Grain,
+    Grains,
+    Named,
+    contents,
+    is_latent_file,
+    open_all,
+    open_image,
+    open_one,
+    outlined,
+    picture_of,
+)
 from studio.progress import showing
 from studio.references import Reference, References
 from studio.results import Edit, Naming, Panel, Projection
 from vectors.traits import COLUMNS, TRAITS
-
-Grain = Latent | Picture | AnyPath  # A path names an image or a latent file; "seed:42" a sample.
-Grains = Iterable[Grain] | Grain  # A path may also name a folder, or a file of many latents.
-_Named = tuple[Latent | Picture, object]
 
 
 class Studio:
@@ -69,37 +75,37 @@ class Studio:
     def samples(
         self, seeds: Sequence[int], taxon: str | None = None, truncation: float = 1
     ) -> Latents:
-        labels = self.model.labels(seeds, taxon)
-        ws = list(self.model.sample(seeds, labels, truncation) if labels else ())
-        return Latents(Latent(w, self.model, "sampled", self.model.card.framing.unit) for w in ws)
+        return sampled(self.model, seeds, taxon, truncation)
 
     def render(self, grain: Grain) -> Picture:
         return self.grain(grain).picture
 
     def grain(self, grain: Grain) -> Latent:
         """Any way of naming a grain, as a latent of this model. Images are projected."""
-        (latent,) = self._adopt([self._open_one(grain)])
+        (latent,) = self._adopt([open_one(self.model, grain)])
         return latent
 
     @showing
     def batch(self, grains: Grains, report: Report = quiet) -> Latents:
         """Many grains as latents. In a folder, a latent file stands for its own pictures."""
         given = [grains] if isinstance(grains, Latent | Picture | str | os.PathLike) else grains
-        listed = [one for grain in given for one in _contents(grain)]
+        listed = [one for grain in given for one in contents(grain)]
         latents, size = Latents(), projecting.batch_size(self.model)
         for start in track(range(0, len(listed), size), "Projecting", report):
             part = listed[start : start + size]
-            latents.extend(self._adopt([named for one in part for named in self._open(one)]))
+            latents.extend(
+                self._adopt([named for one in part for named in open_all(self.model, one)])
+            )
         return latents
 
     def project(self, image: Picture | AnyPath, um_per_px: float | None = None) -> Latent:
         """The latent that best redraws the central grain of an image. A poor fit is warned of."""
-        (latent,) = self._adopt([_read(image, um_per_px)])
+        (latent,) = self._adopt([open_image(image, um_per_px)])
         return latent
 
     def preview(self, image: Picture | AnyPath, um_per_px: float | None = None) -> Latent:
         """The encoder's guess alone: a first picture, to show while :meth:`project` works."""
-        (latent,) = self._adopt([_read(image, um_per_px)], steps=0)
+        (latent,) = self._adopt([open_image(image, um_per_px)], steps=0)
         return latent
 
     @showing
@@ -109,7 +115,7 @@ class Studio:
 
     def measure(self, grain: Grain) -> Traits | None:
         """The ruler's reading, or ``None`` without a grain. Images are measured as they are."""
-        known, _ = self._open_one(grain)
+        known, _ = open_one(self.model, grain)
         return known.traits if isinstance(known, Latent) else ruler.measure(known)
 
     def classifier(self, method: str = "cnn") -> Classifier:
@@ -119,11 +125,11 @@ class Studio:
 
     def identify(self, grain: Grain, method: str = "cnn") -> Naming:
         """By the model's ``cnn``, ``dino`` or ``contour`` classifier."""
-        return self.classifier(method).names(*_outlined(self._open_one(grain)[0]))[0]
+        return self.classifier(method).names(*outlined(self.model, grain))[0]
 
     def describe(self, grain: Grain) -> Panel:
         """The picture with its traits and, if the model has a CNN, its name."""
-        picture, outline = _outlined(self._open_one(grain)[0])
+        picture, outline = outlined(self.model, grain)
         traits = ruler.traits_of(outline, picture.scale) if outline else None
         names = self.classifier().names(picture, outline) if self.model.card.cnn_taxa else ()
         return Panel(picture, traits, names)
@@ -139,7 +145,7 @@ class Studio:
 
     def nearest(self, grain: Grain, count: int = 5) -> list[Reference]:
         """The reference grains that look most like this one."""
-        picture, outline = _outlined(self._open_one(grain)[0])
+        picture, outline = outlined(self.model, grain)
         if outline is None:
             return []
         frame = self.model.card.framing.frame(picture, outline)
@@ -200,7 +206,7 @@ class Studio:
         if len(grains) < 2 or not 2 <= steps <= 200:
             raise PollenError("interpolation needs two grains or more, and 2 to 200 steps")
         limits.PICTURES.check((len(grains) - 1) * steps, "this interpolation")
-        stops = self._adopt([self._open_one(grain) for grain in grains])
+        stops = self._adopt([open_one(self.model, grain) for grain in grains])
         path = Latents(stops[:1])
         for start, end in pairwise(stops):
             path.extend([*morphing.between(start, end, steps), end])
@@ -242,7 +248,7 @@ class Studio:
     def _references(self) -> References:
         return References.read(self.model)
 
-    def _adopt(self, grains: Sequence[_Named], steps: int = STEPS) -> list[Latent]:
+    def _adopt(self, grains: Sequence[Named], steps: int = STEPS) -> list[Latent]:
         """Project those that are not latents of this model already."""
         latents = {
             index: known
@@ -250,70 +256,15 @@ class Studio:
             if isinstance(known, Latent) and known.model.card.id == self.model.card.id
         }
         rest = [index for index in range(len(grains)) if index not in latents]
-        fits = self.fit([_picture(grains[index][0]) for index in rest], steps)
+        fits = self.fit([picture_of(grains[index][0]) for index in rest], steps)
         for index, fit in zip(rest, fits, strict=True):
             known, name = grains[index]
             if fit is None:
                 raise PollenError(f"{name}: no grain found")
-            if isinstance(known, Latent) or _is_latent_file(str(name)):
-                origin = f"comes from another model ({_picture(known).model_id})"
+            if isinstance(known, Latent) or is_latent_file(str(name)):
+                origin = f"comes from another model ({picture_of(known).model_id})"
                 warnings.warn(f"{name} {origin}, so its picture is projected anew", stacklevel=3)
             if steps and fit.poor:
                 warnings.warn(f"{name} has a poor fit: {fit.fault}", stacklevel=3)
             latents[index] = replace(fit.latent, name=getattr(known, "name", ""))
         return [latents[index] for index in range(len(grains))]
-
-    def _open(self, grain: Grain) -> list[_Named]:
-        if isinstance(grain, Latent):
-            return [(grain, "this grain")]
-        if isinstance(grain, str) and grain.startswith("seed:"):
-            seed, _, taxon = grain.removeprefix("seed:").partition(":")
-            if not seed.isdecimal() or len(seed) > 20:
-                raise PollenError(f"{grain}: write a sample as seed:42, or seed:42:TAXON")
-            return [(self.sample(int(seed), taxon or None), grain)]
-        if not isinstance(grain, Picture) and _is_latent_file(grain):
-            return [(known, grain) for known in read_latents(Path(grain), self.model)]
-        return [_read(grain)]
-
-    def _open_one(self, grain: Grain) -> _Named:
-        if isinstance(grain, list):
-            raise PollenError("this takes one grain, not a batch")
-        found = self._open(grain)
-        if len(found) != 1:
-            raise PollenError(f"{grain}: holds {len(found)} latents, but this takes one grain")
-        return found[0]
-
-
-def _read(image: Picture | AnyPath, um_per_px: float | None = None) -> _Named:
-    if isinstance(image, Picture):
-        return image.calibrated(um_per_px), "this picture"
-    note_other_images(Path(image))
-    return read_image(image, um_per_px), image
-
-
-def _contents(grain: Grain) -> Sequence[Grain]:
-    if isinstance(grain, Latent | Picture) or not Path(grain).is_dir():
-        return [grain]
-    files = images_in(find_images(grain, SUFFIXES | {".npz"}))
-    latents = filter(_is_latent_file, files)
-    beside = {path.with_suffix(end) for path in latents for end in (".png", ".target.png")}
-    return [_first(path) for path in files if path not in beside]
-
-
-def _first(path: Path) -> Path:
-    """The other images of its file are in the list too, so they need no note."""
-    return path.with_name(f"{path.name}#1") if len(images_in(path)) > 1 else path
-
-
-def _picture(known: Latent | Picture) -> Picture:
-    return known.picture if isinstance(known, Latent) else known
-
-
-def _outlined(known: Latent | Picture) -> tuple[Picture, Outline | None]:
-    if isinstance(known, Latent):
-        return known.picture, known.outline
-    return known, ruler.find_outline(known.pixels)
-
-
-def _is_latent_file(path: AnyPath) -> bool:
-    return Path(path).suffix.lower() == ".npz"

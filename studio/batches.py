@@ -5,7 +5,6 @@ from itertools import islice
 from pathlib import Path
 
 import studio
-from palynology import limits
 from palynology.archives import Sources
 from palynology.budget import Report, quiet, track
 from palynology.errors import PollenError, Skip, stop
@@ -53,7 +52,6 @@ def generate(
         raise PollenError("give either --seeds or --latents")
     if latents and (taxon is not None or truncation != 1):
         raise PollenError("--taxon and --truncation apply to seeds; a latent is drawn as it is")
-    limits.SEEDS.check(len(seeds), "this order")
     labels, rows = lab.model.labels(seeds, taxon), list[Row]()
     with new_folder(output, overwrite, latents) as folder:
 

@@ -7,6 +7,7 @@ from tempfile import TemporaryDirectory
 from palynology import limits
 from palynology.archives import Sources, extract, unwrapped
 from palynology.budget import Report, quiet
+from palynology.collection import Specimen
 from palynology.errors import PollenError, Skip, stop
 from palynology.files import AnyPath
 from studio.cards import Card, model_folder
@@ -61,11 +62,22 @@ def list_collection(source: AnyPath, skip: Skip = stop, confined: bool = False) 
     with Sources(skip) as sources:
         folder = sources.open(source)
         lister = dataset.framed_specimens if dataset.is_prepared(folder) else specimens_in
-        specimens = list(lister(folder, sources.skip))
-        if confined and not all(
-            one.path.resolve().is_relative_to(folder.resolve()) for one in specimens
-        ):
-            raise PollenError(f"{source}: its labels name images that lie outside it")
+        if not confined:
+            return [specimen.taxon for specimen in lister(folder, sources.skip)]
+        errors, specimens = list[PollenError](), list[Specimen]()
+        try:
+            specimens += lister(folder, errors.append)
+        except PollenError as error:
+            errors.append(error)
+        # A message starts with a path, and may quote what lies there.
+        named = [Path(str(error).partition(": ")[0]) for error in errors]
+        for path in [*named, *(specimen.path for specimen in specimens)]:
+            if not path.resolve().is_relative_to(folder.resolve()):
+                raise PollenError(f"{source}: its labels name files that lie outside it")
+        if not specimens:
+            raise errors[-1]
+        for fault in errors:
+            sources.skip(fault)
         return [specimen.taxon for specimen in specimens]
 
 

@@ -13,9 +13,10 @@ from PIL import Image
 from palynology.budget import Report, quiet
 from palynology.errors import PollenError
 from palynology.files import AnyPath, replacing
-from studio.api import Grain, Studio
+from studio.api import Studio
 from studio.grids import AMOUNTS, grid
 from studio.latent import Latent
+from studio.opening import Grain
 from studio.outputs import FIGURES, STILLS, check_suffix
 from studio.progress import showing
 from studio.results import Panel, Projection

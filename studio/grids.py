@@ -3,9 +3,10 @@
 from palynology.budget import Report, quiet, track
 from palynology.errors import PollenError
 from palynology.tensors import on_each_core
-from studio.api import Grain, Studio
+from studio.api import Studio
 from studio.editing import add_plain, edit, towards_edges
 from studio.latent import Latent
+from studio.opening import Grain
 from studio.progress import showing
 from vectors.traits import TRAITS
 

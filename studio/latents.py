@@ -1,6 +1,6 @@
 """Many latents at once."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ from palynology.errors import PollenError
 from palynology.files import AnyPath
 from palynology.images import Floats, Picture, contact_sheet
 from studio.latent import Latent, combine, pictures, write_latents
+from studio.model import Model
 from studio.progress import showing
 
 _MOST_SHOWN = 64
@@ -76,3 +77,11 @@ class Latents(list[Latent]):
         if not self:
             raise PollenError("this batch holds no latents")
         return self
+
+
+def sampled(
+    model: Model, seeds: Sequence[int], taxon: str | None, truncation: float = 1
+) -> Latents:
+    labels = model.labels(seeds, taxon)
+    ws = list(model.sample(seeds, labels, truncation) if labels else ())
+    return Latents(Latent(w, model, "sampled", model.card.framing.unit) for w in ws)

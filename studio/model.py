@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from palynology import limits
 from palynology.classifier import TaxonCNN
 from palynology.errors import PollenError
 from palynology.files import AnyPath
@@ -129,6 +130,7 @@ class Model:
 
     def labels(self, seeds: Sequence[int], taxon: str | None = None) -> list[int]:
         """The class of each seed: ``taxon``'s, or one drawn by the training frequencies."""
+        limits.SEEDS.check(len(seeds), "this order")
         if wrong := [seed for seed in seeds if not 0 <= seed <= MAX_SEED]:
             raise PollenError(f"seed {wrong[0]}: seeds run from 0 to {MAX_SEED}")
         if taxon is not None:

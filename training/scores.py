@@ -34,17 +34,19 @@ def js_divergence(first: Iterable[float], second: Iterable[float]) -> float:
 
 def kernel_distance(real: Floats, fake: Floats) -> float:
     """KID (Bińkowski et al. 2018). Being unbiased, it is near zero for equal distributions."""
-    from torchmetrics.image.kid import poly_mmd  # noqa: PLC0415 (it takes seconds to import)
-
     rng, size = np.random.default_rng(0), min(len(real), len(fake), _KID_SUBSET)
-    subsets = (
-        [
-            torch.tensor(rng.choice(x, size, replace=False), dtype=torch.float64)
-            for x in (real, fake)
-        ]
-        for _ in range(_KID_ROUNDS)
-    )
-    return float(np.mean([poly_mmd(first, second).item() for first, second in subsets]))
+
+    def kernel(a: Floats, b: Floats) -> Floats:
+        return np.asarray((a @ b.T / a.shape[1] + 1) ** 3)
+
+    def once() -> float:
+        a, b = (rng.choice(x, size, replace=False).astype(float) for x in (real, fake))
+        within = kernel(a, a) + kernel(b, b)
+        return float(
+            (within.sum() - within.trace()) / (size * (size - 1)) - 2 * kernel(a, b).mean()
+        )
+
+    return float(np.mean([once() for _ in range(_KID_ROUNDS)]))
 
 
 def share_within(cloud: Floats, points: Floats) -> float:

@@ -28,11 +28,12 @@ class Album:
 
     def find(self, name: str) -> Path:
         """``name`` may end in ``.*``, for any kind of image."""
-        name = name.replace("\\", "/")
+        if not (name := name.replace("\\", "/")):
+            raise PollenError(f"{self._folder}: some labels name no file")
         if self._given is None and len(name) < 250 and located(self._folder / name)[0].is_file():
             return self._folder / name
         for spelling in dict.fromkeys([name, unquote(name)]):
-            if found := self._like(PurePosixPath(disk_key(spelling))):
+            if found := self._like(PurePosixPath(_key(spelling))):
                 if found[1:]:
                     raise PollenError(f"{self._folder}: {name} could be {found[0]} or {found[1]}")
                 return found[0]
@@ -55,7 +56,7 @@ class Album:
     def _named(self) -> dict[str, list[Path]]:
         named = defaultdict(list)
         for path in self.images:
-            name, stem, home = map(disk_key, (path.name, path.stem, path.parent.name))
+            name, stem, home = map(_key, (path.name, path.stem, path.parent.name))
             keys = [name, f"{stem}.*", f"*{_UPLOAD_PREFIX.sub('', stem)}.*"]
             keys += [f"0*{stem.lstrip('0')}.*"] * stem.isdecimal()  # Spreadsheets drop the zeros.
             for key in keys:
@@ -66,5 +67,10 @@ class Album:
         return named
 
 
+def _key(name: str) -> str:
+    """Pasted text has other spaces than typed text."""
+    return " ".join(disk_key(name).split())
+
+
 def _shares_tail(image: Path, named: PurePosixPath) -> bool:
-    return disk_key(image.parent.as_posix()).endswith("/".join(named.parent.parts[-2:]))
+    return _key(image.parent.as_posix()).endswith("/".join(named.parent.parts[-2:]))

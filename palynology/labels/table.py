@@ -30,7 +30,7 @@ def table_in(source: Path, entries: Sequence[Path]) -> Sheet | None:
         raise PollenError(f"{source}: holds several tables of labels; name the one to use")
     if not chosen:
         return None
-    if not (sheet := read_sheet(chosen[0])).column(_TAXON_COLUMNS):
+    if not ((sheet := read_sheet(chosen[0])).column(_TAXON_COLUMNS) or _corners(sheet)):
         raise PollenError(f"{sheet.path}: needs a `taxon` column beside that of files")
     return sheet
 
@@ -40,7 +40,11 @@ def _looks_like_labels(path: Path) -> bool:
     with path.open("rb") as file:
         start = file.read(4096).replace(b"\0", b"").decode("ascii", "ignore")
     cells = set(map(column_key, re.split(r'[,;|\t\r\n"]', start)))
-    return bool(cells & {*FILE_COLUMNS} and cells & {*_TAXON_COLUMNS} and "confidence" not in cells)
+    return bool(
+        cells & {*FILE_COLUMNS}
+        and cells & {*_TAXON_COLUMNS, "x0", "xmin"}
+        and "confidence" not in cells
+    )
 
 
 def _corners(sheet: Sheet) -> Sequence[str]:
@@ -61,7 +65,9 @@ def read(sheet: Sheet) -> Sketches | None:
 
     def sketch(name: str) -> Sketch:
         boxed = [row for row in rows[name] if not all(is_blank(row[key]) for key in corners)]
-        shapes = [([sheet.number(row, key, name) for key in corners], row[taxa]) for row in boxed]
+        shapes = [
+            ([sheet.number(row, key, name) for key in corners], row.get(taxa, "")) for row in boxed
+        ]
         return Sketch(album.find(name), list(shapes))
 
     return [partial(sketch, name) for name in rows]

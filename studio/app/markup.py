@@ -1,7 +1,5 @@
 """From results to HTML. Templates escape all text, and pictures travel inside them."""
 
-import base64
-import io
 from pathlib import Path
 
 import jinja2
@@ -13,6 +11,7 @@ from studio.app import uploads
 from studio.app.bench import TRAITS
 from studio.app.grains import spaced
 from studio.app.keeping import new_key
+from studio.reports.pages import embedded
 
 STATIC = Path(__file__).parent / "static"
 
@@ -21,9 +20,7 @@ def source(picture: Picture | np.ndarray | Image.Image, exact: bool = False) -> 
     """A data URL."""
     pixels = picture.pixels if isinstance(picture, Picture) else picture
     image = Image.fromarray(pixels) if isinstance(pixels, np.ndarray) else pixels
-    kind, data = "png" if exact else "jpeg", io.BytesIO()
-    image.save(data, kind, quality=92, subsampling=0, compress_level=1)
-    return f"data:image/{kind};base64,{base64.b64encode(data.getvalue()).decode()}"
+    return embedded(image, "PNG" if exact else "JPEG", quality=92, subsampling=0, compress_level=1)
 
 
 def ground(picture: Picture) -> str:

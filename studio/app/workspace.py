@@ -55,8 +55,9 @@ class Entry:
 
 def source_in(upload: Path) -> Path:
     """The collection that was dropped: a zip, the folder of taxa, or the taxa themselves."""
-    zips = [path for path in upload.iterdir() if path.suffix.lower() == ".zip"]
-    if zips and len(list(upload.iterdir())) > 1:
+    dropped = list(upload.glob("[!.]*"))
+    zips = [path for path in dropped if path.suffix.lower() == ".zip"]
+    if zips and len(dropped) > 1:
         raise studio.PollenError("drop either one zip or folders, not both")
     return zips[0] if zips else studio.taxon_folders(upload)
 

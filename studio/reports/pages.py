@@ -8,8 +8,8 @@ import jinja2
 from PIL import Image
 
 
-def embedded(image: Image.Image, format: str = "PNG") -> str:
-    image.save(data := io.BytesIO(), format)
+def embedded(image: Image.Image, format: str = "PNG", **options: object) -> str:
+    image.save(data := io.BytesIO(), format, **options)
     return f"data:image/{format.lower()};base64,{base64.b64encode(data.getvalue()).decode()}"
 
 

@@ -14,7 +14,7 @@ from palynology.outline import Outline
 from palynology.ruler import find_outline, outline_frames, traits_of
 from palynology.tensors import fold_norms, from_tensor, mixed_precision
 from studio import editing
-from studio.latent import Latent
+from studio.latents import sampled
 from studio.model import MAX_SEED, Model
 from vectors.traits import values_of
 
@@ -113,8 +113,7 @@ class Supply:
             real = model.card.traits[name]
             low, high = np.clip(ends, real.low, real.high)
             targets[name] = float(f"{low + (high - low) * rng.uniform(0.15, 0.85):.4g}")
-        (w,) = model.sample([grain.seed], [grain.label])
-        latent = Latent(w, model, "sampled", model.card.framing.unit)
+        (latent,) = sampled(model, [grain.seed], model.taxa[grain.label] if model.taxa else None)
         if not targets or latent.outline is None:
             return grain
         latent = editing.edit(latent, targets, hold=True).latent

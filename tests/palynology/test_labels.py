@@ -140,7 +140,7 @@ def test_an_image_that_is_missing_or_ambiguous_is_named(tmp_path):
 def test_boxes_stay_on_the_grains_of_a_turned_photograph(tmp_path, write, heeded, orientation):
     (tmp_path / "images/train").mkdir(parents=True)
     stored, path = Image.new("RGB", (200, 120), "white"), tmp_path / "images/train/a.jpg"
-    stored.paste("purple", (130, 10, 170, 40))
+    stored.paste("purple", (10, 25, 30, 45))
     stored.getexif()[274] = orientation
     stored.save(path, exif=stored.getexif())
     shown = ImageOps.exif_transpose(stored)

@@ -112,6 +112,11 @@ def test_a_visitor_s_labels_cannot_name_the_server_s_images(collection, tmp_path
     assert list_collection(tmp_path) == ["a"]
     with pytest.raises(PollenError, match="lie outside"):
         list_collection(tmp_path, confined=True)
+    (tmp_path / "secret.txt").write_text("password")
+    (tmp_path / "upload").mkdir()
+    (tmp_path / "upload/data.yaml").write_text("train: ../secret.txt\nnames: [a]")
+    with pytest.raises(PollenError, match="lie outside"):
+        list_collection(tmp_path / "upload", confined=True)
 
 
 @pytest.mark.parametrize(

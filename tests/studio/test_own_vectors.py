@@ -37,6 +37,7 @@ def test_a_table_of_values_recovers_a_known_direction(lab, tmp_path):
         (b"file,a\nx,1,5", "more cells"),
         (b'file,a\nx,"1,500"', "not a plain number"),
         (b"file;a\nx;1.500\ny;2,5", "not a plain number"),
+        (b'file,a\n"x,1\ny,2', "not a readable table"),
         (b"file,a\nx,1e999", "not a plain number"),
         (b"file,a\nx,1\nx,2", "two different values"),
         ("file,a\né,1".encode("cp1252"), "save it as CSV UTF-8"),

@@ -1,0 +1,77 @@
+"""The many ways to name a grain, each opened as a latent or a picture."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from palynology.errors import PollenError
+from palynology.files import SUFFIXES, AnyPath, find_images
+from palynology.images import Picture
+from palynology.outline import Outline
+from palynology.readers import images_in, note_other_images, read_image
+from palynology.ruler import find_outline
+from studio.latent import Latent, read_latents
+from studio.latents import sampled
+from studio.model import Model
+
+Grain = Latent | Picture | AnyPath  # A path names an image or a latent file; "seed:42" a sample.
+Grains = Iterable[Grain] | Grain  # A path may also name a folder, or a file of many latents.
+Named = tuple[Latent | Picture, object]  # With what to call it in a message.
+
+
+def open_all(model: Model, grain: Grain) -> list[Named]:
+    if isinstance(grain, Latent):
+        return [(grain, "this grain")]
+    if isinstance(grain, str) and grain.startswith("seed:"):
+        seed, _, taxon = grain.removeprefix("seed:").partition(":")
+        if not seed.isdecimal() or len(seed) > 20:
+            raise PollenError(f"{grain}: write a sample as seed:42, or seed:42:TAXON")
+        return [(sampled(model, [int(seed)], taxon or None)[0], grain)]
+    if not isinstance(grain, Picture) and is_latent_file(grain):
+        return [(known, grain) for known in read_latents(grain, model)]
+    return [open_image(grain)]
+
+
+def open_one(model: Model, grain: Grain) -> Named:
+    if isinstance(grain, list):
+        raise PollenError("this takes one grain, not a batch")
+    found = open_all(model, grain)
+    if len(found) != 1:
+        raise PollenError(f"{grain}: holds {len(found)} latents, but this takes one grain")
+    return found[0]
+
+
+def open_image(image: Picture | AnyPath, um_per_px: float | None = None) -> Named:
+    if isinstance(image, Picture):
+        return image.calibrated(um_per_px), "this picture"
+    note_other_images(Path(image))
+    return read_image(image, um_per_px), image
+
+
+def contents(grain: Grain) -> Sequence[Grain]:
+    """A folder's grains. There, a latent file stands for the pictures beside it."""
+    if isinstance(grain, Latent | Picture) or not Path(grain).is_dir():
+        return [grain]
+    files = find_images(grain, SUFFIXES | {".npz"})
+    latents = filter(is_latent_file, files)
+    beside = {path.with_suffix(end) for path in latents for end in (".png", ".target.png")}
+    parts = (images_in(path) for path in files if path not in beside)
+    # Naming the first of several images by its number spares it the note about the others.
+    return [
+        one for first, *rest in parts for one in ([Path(f"{first}#1"), *rest] if rest else [first])
+    ]
+
+
+def picture_of(known: Latent | Picture) -> Picture:
+    return known.picture if isinstance(known, Latent) else known
+
+
+def outlined(model: Model, grain: Grain) -> tuple[Picture, Outline | None]:
+    """An image stays as it is."""
+    known, _ = open_one(model, grain)
+    if isinstance(known, Latent):
+        return known.picture, known.outline
+    return known, find_outline(known.pixels)
+
+
+def is_latent_file(path: AnyPath) -> bool:
+    return Path(path).suffix.lower() == ".npz"
