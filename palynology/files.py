@@ -2,8 +2,8 @@
 
 import os
 import re
-import secrets
 import unicodedata
+import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Set
 from contextlib import contextmanager
@@ -120,7 +120,10 @@ def unique_stems(paths: Iterable[Path]) -> dict[Path, str]:
 @contextmanager
 def replacing(path: AnyPath) -> Iterator[Path]:
     """Yields a draft, which takes the place of ``path`` only once it is whole."""
-    draft = Path(path).with_name(f".{secrets.token_hex(4)}{Path(path).suffix}")
+    # Always the same name, so that the next attempt writes over what a killed one left.
+    draft = Path(path).with_name(
+        f".{zlib.crc32(os.fsencode(Path(path).name)):08x}{Path(path).suffix}"
+    )
     try:
         yield draft
         draft.replace(path)

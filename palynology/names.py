@@ -13,8 +13,9 @@ UNKNOWN = "unknown"
 
 
 def taxon_key(name: str) -> str:
-    """Names that differ only in case, spaces or underscores share a key."""
-    return "_".join(disk_key(name).replace("_", " ").split())
+    """Names that differ only in case, spaces or underscores share a key; but 1_1 is not 11."""
+    joined = "_".join(disk_key(name).replace("_", " ").split())
+    return re.sub(r"(?<!\d)_|_(?!\d)", "", joined)
 
 
 def one_spelling(names: Iterable[str]) -> dict[str, str]:

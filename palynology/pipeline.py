@@ -19,7 +19,7 @@ from palynology.probe import CROP, GROWTH, Probe, crop
 from palynology.tensors import best_device, load_weights, read_record
 
 DETECTOR, CLASSIFIER = "detector.safetensors", "classifier.safetensors"
-_FORMAT = 2
+_FORMAT = 3
 _CNN_CROP = 128
 _AT_ONCE = 256
 

@@ -43,6 +43,8 @@ from studio.references import Reference, References
 from studio.results import Edit, Naming, Panel, Projection
 from vectors.traits import COLUMNS, TRAITS
 
+_DESCRIBED = 32
+
 
 class Studio:
     def __init__(self, model: Model) -> None:
@@ -135,8 +137,12 @@ class Studio:
         return Panel(picture, traits, names)
 
     @showing
-    def describe_all(self, grains: Sequence[Grain]) -> list[Panel]:
-        return on_each_core(self.describe, grains, self.model.device)
+    def describe_all(self, grains: Sequence[Grain], report: Report = quiet) -> list[Panel]:
+        starts = range(0, len(grains), _DESCRIBED)
+        parts = (grains[start : start + _DESCRIBED] for start in track(starts, "Measuring", report))
+        return [
+            one for part in parts for one in on_each_core(self.describe, part, self.model.device)
+        ]
 
     @property
     def references(self) -> list[Reference]:

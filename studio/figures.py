@@ -10,7 +10,7 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from PIL import Image
 
-from palynology.budget import Report, quiet
+from palynology.budget import Report, quiet, track
 from palynology.errors import PollenError
 from palynology.files import AnyPath, replacing
 from studio.api import Studio
@@ -60,14 +60,16 @@ def save_cells(lab: Studio, cells: Sequence[Latent], path: AnyPath, x: str, y: s
 
 
 @showing
-def save_strip(lab: Studio, latents: Sequence[Latent], path: AnyPath) -> list[Panel]:
+def save_strip(
+    lab: Studio, latents: Sequence[Latent], path: AnyPath, report: Report = quiet
+) -> list[Panel]:
     """Latents side by side or, as a ``.gif``, one after another and back."""
     check_suffix(path, FIGURES)
-    shown = lab.describe_all(latents)
+    shown = lab.describe_all(latents, report)
     if not shown:
         raise PollenError("a strip needs a grain")
     if _is_gif(path):
-        _animate(shown, path)
+        _animate(shown, path, report)
     else:
         figure, _ = _figure(shown, min(len(shown), _LONGEST_ROW), _widest(shown))
         save_figure(figure, path, _origin(shown))
@@ -98,11 +100,11 @@ def _is_gif(path: AnyPath) -> bool:
     return Path(path).suffix.lower() == ".gif"
 
 
-def _animate(shown: Sequence[Panel], path: AnyPath) -> None:
+def _animate(shown: Sequence[Panel], path: AnyPath, report: Report = quiet) -> None:
     frames, widest = [], _widest(shown)
     figure, (axes,) = _figure(shown[:1], 1, widest, inches=2.6)
     canvas = FigureCanvasAgg(figure)
-    for panel in shown:
+    for panel in track(shown, "Drawing frames", report):
         for artist in (*axes.images, *axes.lines, *axes.texts):
             artist.remove()
         _show(axes, panel, widest[panel.picture.scale.unit])

@@ -10,7 +10,7 @@ from palynology.errors import PollenError, Skip, stop
 from palynology.images import Box, Floats, resized
 from palynology.readers import Header, header_of, read_image
 
-_CLEARLY = 1.5  # How much better boxes must fit the stored image to be taken for its.
+_CLEARLY = 1.3  # How much better boxes must fit the stored image to be taken for its.
 
 
 @dataclass(frozen=True, eq=False)

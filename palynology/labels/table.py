@@ -77,6 +77,8 @@ def read_taxa(sheet: Sheet, skip: Skip) -> dict[Path, str]:
     """Each image's taxon, or blanks if the table gives none at all."""
     (files, column), album = _columns(sheet), Album(sheet.path.parent)
     rows = [row for row in sheet.rows if not is_blank(row[column])] or sheet.rows
+    if {"kind", "model"} <= set(sheet.names):  # Our own manifest; bad samples get deleted.
+        rows = [row for row in rows if (sheet.path.parent / row[files]).exists()]
     found = (attempt(lambda row: (album.find(row[files]), row[column]), row) for row in rows)
     names = defaultdict[Path, dict[str, str]](dict)
     for path, taxon in sifted(found, skip):
@@ -85,7 +87,7 @@ def read_taxa(sheet: Sheet, skip: Skip) -> dict[Path, str]:
         if len(given) > 1:
             skip(PollenError(f"{sheet.path}: calls {path} both {' and '.join(given.values())}"))
     if not names:
-        raise PollenError(f"{sheet.path}: has no rows")
+        raise PollenError(f"{sheet.path}: lists no images")
     if rest := [path for path in album.images if path not in names]:
         note = f"{sheet.path} gives no taxon for these, which are left out: {some_of(rest)}"
         warnings.warn(note, stacklevel=2)

@@ -46,7 +46,7 @@ class Planes:
         if self.channels == 3 and self.samples == 1 and len(set(looks)) == 1:
             depth = int(sharpness.sum(1).argmax())
             return np.dstack([self.plane(depth, channel) for channel in range(3)])
-        channel = looks.index(max(looks))
+        channel = max(range(self.channels), key=lambda n: (looks[n], sharpness[:, n].max()))
         return self.plane(depths[channel], channel)
 
 

@@ -27,8 +27,11 @@ def export(model: str, report: Any, **settings: Any) -> object:
 
 def count(model: str, pipeline: str | None, **watch: Any) -> object:
     os.chdir("photographs")
+    dropped = list(Path().glob("[!.]*"))
+    zips = [path for path in dropped if path.suffix.lower() == ".zip"]
+    images = zips + [Path()] * (len(zips) < len(dropped))
     try:
-        return studio.detect(".", pipeline or studio.Studio.load(model), "../counts", **watch)
+        return studio.detect(images, pipeline or studio.Studio.load(model), "../counts", **watch)
     finally:
         os.chdir("..")
         shutil.rmtree("photographs", ignore_errors=True)

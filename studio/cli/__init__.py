@@ -4,6 +4,7 @@ import atexit
 import gc
 import io
 import logging
+import os
 import sys
 import warnings
 
@@ -71,6 +72,9 @@ def main(arguments: list[str] | None = None) -> None:
 
 
 def _own_the_process() -> None:
+    # By default, idle threads spin so long that two busy programs slow each other thirtyfold.
+    if "OMP_WAIT_POLICY" not in os.environ:
+        os.environ.setdefault("GOMP_SPINCOUNT", "3000")
     # Looking for garbage among PyTorch's modules takes a second, as they load and again at exit.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)

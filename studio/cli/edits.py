@@ -116,9 +116,9 @@ def interpolate(
     check_suffix(output, FIGURES)
     if steps is None:
         steps = 24 if output.suffix.lower() == ".gif" else 9
-    with Watch(), new_files([output], overwrite, grains) as (draft,):
+    with Watch() as watch, new_files([output], overwrite, grains) as (draft,):
         lab = studio.Studio.load(model)
-        panels = studio.save_strip(lab, lab.interpolate(*grains, steps=steps), draft)
+        panels = studio.save_strip(lab, lab.interpolate(*grains, steps=steps), draft, watch.report)
     show(
         [panel.facts for panel in panels],
         as_json,

@@ -48,7 +48,7 @@ def ui(
     password = os.environ.get(_PASSWORD)
     if not password and host not in LOOPBACK:
         raise PollenError(f"listening on {host} needs a password: set {_PASSWORD} first")
-    # Before PyTorch loads: threads that spin while they wait take the browser's core.
+    # Before PyTorch loads: threads that spin long while they wait take the browser's core.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     with Watch():
         lab = studio.Studio.load(model)

@@ -83,6 +83,7 @@ IN_GREY = {
     "noise-first.tif": imagej("CYX", [NOISE, GREY]),
     "glow-first.tif": imagej("CYX", [GLOW, GREY, GLOW]),
     "hyperstack.tif": imagej("ZCYX", [[GLOW, BLURRED], [GLOW, GREY]]),
+    "planes-as-channels.tif": imagej("CYX", [BLURRED, GREY]),
     "ome.tif": tiff(np.array([[GLOW, GLOW], [BLURRED, GREY]]), ome=True, metadata={"axes": "CZYX"}),
 }
 
@@ -206,6 +207,8 @@ def test_real_microscope_files_give_their_scale_and_contrast(data):
     assert min(np.ptp(picture.pixels) for picture in pictures) > 128
     stack = tifffile.imread(data / "microscope-files/xyz_8bit__mitotic_plate_calibrated.tif")
     np.testing.assert_array_equal(pictures[3].pixels[..., 0], stack[1])
+    light = tifffile.imread(next(data.glob("microscope-files/xyc_*")))[0]
+    assert np.corrcoef(pictures[2].pixels[..., 0].ravel(), light.ravel())[0, 1] > 0.99
 
 
 def test_a_png_keeps_its_scale_and_origin(tmp_path):

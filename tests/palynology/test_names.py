@@ -7,6 +7,7 @@ from palynology.tables import read_table, write_table
 
 def test_taxon_names_are_forgiving_and_never_paths():
     assert find_taxon(" Zea  Mays", ["poaceae_sp", "zea_mays"]) == 1
+    assert [find_taxon(name, ["type_11", "type_1_1"]) for name in ("Type11", "type 1 1")] == [0, 1]
     with pytest.raises(PollenError, match="did you mean zea_mays"):
         find_taxon("zea mais", ["poaceae_sp", "zea_mays"])
     assert list(folder_names(["../x", "a/b", "A:b", "..", "con", "__MACOSX"]).values()) == [

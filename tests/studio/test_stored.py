@@ -72,9 +72,9 @@ def test_a_dataset_and_a_set_open(stored, fields):
     assert len(slide.marks) == 2 and len(Seen.read(stored / "export-1").signatures) == 3
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 2, 3])
 def test_a_pipeline_detects(stored, fields, eyes, tmp_path, monkeypatch, version):
-    monkeypatch.chdir(eyes[3].parent)  # The second names a folder `dino`.
+    monkeypatch.chdir(eyes[3].parent)  # The later ones name a folder `dino`.
     pipeline = Pipeline(stored / f"pipeline-{version}")
     named = pipeline.name(read_image(fields / "test/12.png").pixels, np.array([[9, 9, 70, 70, 1]]))
     assert pipeline.settings.taxa == list(TAXA) and named[0].taxon in TAXA
