@@ -44,6 +44,7 @@ class Visitor:
         self.shelf, self.uploads = Shelf(), Uploads(self.scratch)
         self.grains, self.downloads = Keeper[Grain](1500), Keeper[Download](150)
         self.tabs = Keeper[Tab](12)
+        self.turn = threading.Lock()  # To show or to delete a model.
         self.jobs: dict[str, Job] = {}
         self.collection: tuple[Path, Counter[str]] | None = None  # Uploaded, and not yet taught.
 
@@ -103,9 +104,10 @@ class Visitor:
             raise PollenError(f"{entry.name} is being worked on; stop that first")
         if any(grain.latent.model.folder == entry.model for grain in self.shelf.values()):
             raise PollenError(f"{entry.name} draws some grains on your shelf; take them off first")
-        if self.lab.model.folder == entry.model:
-            self.lab = self.house.lab
-        entry.delete()
+        with self.turn:
+            if self.lab.model.folder == entry.model:
+                self.lab = self.house.lab
+            entry.delete()
 
 
 class House:

@@ -2,12 +2,13 @@
 
 import shutil
 import zipfile
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import gradio as gr
 
-from studio import PollenError, Scores, Studio, unpack
+from studio import Picture, PollenError, Scores, Studio, unpack
 from studio.app.bench import first_state
 from studio.app.downloads import Download
 from studio.app.jobs import Job
@@ -107,7 +108,17 @@ def _scores(lab: Studio) -> Scores | None:
     return scores if scores.model == lab.model.card.id else None
 
 
+@lru_cache(4)
+def _samples(lab: Studio) -> list[Picture]:
+    return lab.samples(range(_SAMPLES)).pictures
+
+
 def show(visit: Visit) -> tuple[Any, ...]:
+    with visit.visitor.turn:  # Or a slow page of one model could arrive after that of the next.
+        return _pages(visit)
+
+
+def _pages(visit: Visit) -> tuple[Any, ...]:
     visitor, lab, offered = visit.visitor, visit.lab, _offered(visit)
     folder, job = lab.model.folder, visitor.jobs.get("score")
     own = {one.key: one for one in entries(visitor.workspace)}
@@ -125,7 +136,7 @@ def show(visit: Visit) -> tuple[Any, ...]:
         scores=scores,
         job=job if job and job.folder == folder.parent else None,
         running=running,
-        samples=lab.samples(range(_SAMPLES)).pictures,
+        samples=_samples(lab),
         download=Download(files),
     )
     choice = render("models.html", offered=offered, own=own, used=key)
