@@ -1,6 +1,7 @@
 """Zip files, which stand wherever a folder of images can."""
 
 import os
+import re
 import shutil
 import zipfile
 import zlib
@@ -18,6 +19,7 @@ from palynology.names import plain_name
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, UnicodeError)
 _LOCKED, _UTF_8 = 0x1, 0x800  # Flags of a member.
 _HARMLESS_BYTES = 10**9
+_PAPERS = re.compile(r"(?i)^(readme|licen[cs]e)|\.(md|pdf|docx?)$")
 
 
 def is_archive(path: Path) -> bool:
@@ -89,7 +91,7 @@ def _parts(member: zipfile.ZipInfo) -> list[str]:
 
 def unwrapped(folder: Path) -> Path:
     """People zip or upload the folder that holds their taxa or labels; that folder is no taxon."""
-    entries = [path for path in entries_of(folder) if path.suffix.lower() not in (".md", ".pdf")]
+    entries = [path for path in entries_of(folder) if not _PAPERS.search(path.name)]
     if len(entries) != 1 or not entries[0].is_dir():
         return folder
     only_images = all(path.suffix.lower() in SUFFIXES for path in entries_of(entries[0]))
@@ -106,10 +108,11 @@ class Sources(ExitStack):
     def open(self, source: AnyPath) -> Path:
         """The source itself or, for a zip, a scratch folder with its contents."""
         if not is_archive(source := Path(source)):
-            return source
+            twice = (source / source.name).is_dir() and source.name  # As unzipping leaves it.
+            return unwrapped(source) if twice else source
         if source not in self._folders:
             scratch = self.enter_context(TemporaryDirectory(prefix="pollen-studio-"))
-            self._folders[source] = Path(scratch, "unpacked")
+            self._folders[source] = Path(scratch, source.name)
             extract(source, self._folders[source], self.skip)
         return unwrapped(self._folders[source])
 

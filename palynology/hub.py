@@ -21,7 +21,7 @@ def timm_source(name: str) -> str:
     """The repository or folder behind one of timm's names."""
     scheme, _, rest = name.partition(":")
     if scheme in ("local-dir", "hf-hub"):
-        return rest
+        return rest if scheme == "hf-hub" else str(Path(rest).absolute())
     if "." not in name:
         import timm  # noqa: PLC0415 (it takes seconds, and only it knows a name's default weights)
 

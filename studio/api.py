@@ -1,18 +1,17 @@
 """The studio as Python sees it: one model, and what can be done to grains with it."""
 
-import os
 import warnings
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
 from functools import cached_property
-from itertools import pairwise
+from itertools import islice, pairwise
 from pathlib import Path
 
 import numpy as np
 
 from palynology import limits, ruler
+from palynology.archives import Sources
 from palynology.budget import Report, quiet, track
-from palynology.errors import PollenError, Skip, stop
+from palynology.errors import PollenError, Skip, attempt, sifted, stop
 from palynology.files import AnyPath
 from palynology.images import Picture
 from palynology.names import find_taxon
@@ -30,13 +29,13 @@ from studio.opening import (
     Grain,
     Grains,
     Named,
+    Outcome,
+    adopted,
     contents,
-    is_latent_file,
     open_all,
     open_image,
     open_one,
     outlined,
-    picture_of,
 )
 from studio.progress import showing
 from studio.references import Reference, References
@@ -88,17 +87,10 @@ class Studio:
         return latent
 
     @showing
-    def batch(self, grains: Grains, report: Report = quiet) -> Latents:
+    def batch(self, grains: Grains, report: Report = quiet, skip: Skip = stop) -> Latents:
         """Many grains as latents. In a folder, a latent file stands for its own pictures."""
-        given = [grains] if isinstance(grains, Latent | Picture | str | os.PathLike) else grains
-        listed = [one for grain in given for one in contents(grain)]
-        latents, size = Latents(), projecting.batch_size(self.model)
-        for start in track(range(0, len(listed), size), "Projecting", report):
-            part = listed[start : start + size]
-            latents.extend(
-                self._adopt([named for one in part for named in open_all(self.model, one)])
-            )
-        return latents
+        with Sources(skip) as sources:
+            return Latents(sifted(self._outcomes(grains, sources, report), sources.skip))
 
     def project(self, image: Picture | AnyPath, um_per_px: float | None = None) -> Latent:
         """The latent that best redraws the central grain of an image. A poor fit is warned of."""
@@ -224,16 +216,28 @@ class Studio:
 
     @showing
     def vector_from(
-        self, grains: Grains, values: Sequence[float], report: Report = quiet
+        self, grains: Grains, values: Sequence[float], report: Report = quiet, skip: Skip = stop
     ) -> Latent:
         """The direction in which your own values rise, given one for each grain."""
         own_vectors.check_values(values)
-        return own_vectors.from_values(self.batch(grains, report), values)
+        with Sources(skip) as sources:
+            outcomes = list(self._outcomes(grains, sources, report))
+            latents = list(sifted(outcomes, sources.skip))
+        if len(outcomes) != len(values):
+            raise PollenError(f"there are {len(outcomes)} grains, but {len(values)} values")
+        kept = [
+            value for value, one in zip(values, outcomes, strict=True) if isinstance(one, Latent)
+        ]
+        return own_vectors.from_values(latents, kept)
 
     @showing
-    def vector_between(self, first: Grains, second: Grains, report: Report = quiet) -> Latent:
+    def vector_between(
+        self, first: Grains, second: Grains, report: Report = quiet, skip: Skip = stop
+    ) -> Latent:
         """The step from the mean of some example grains to the mean of others."""
-        return own_vectors.between(self.batch(first, report), self.batch(second, report))
+        return own_vectors.between(
+            self.batch(first, report, skip), self.batch(second, report, skip)
+        )
 
     def save_vector(
         self, name: str, vector: Latent, output: AnyPath | None = None, overwrite: bool = False
@@ -254,23 +258,15 @@ class Studio:
     def _references(self) -> References:
         return References.read(self.model)
 
+    def _outcomes(self, grains: Grains, sources: Sources, report: Report) -> Iterator[Outcome]:
+        """One for each grain, in order."""
+        listed, size = contents(grains, sources), projecting.batch_size(self.model)
+        for start in track(range(0, len(listed), size), "Projecting", report):
+            opened = [attempt(open_all, self.model, one) for one in listed[start : start + size]]
+            named = [one for part in opened if isinstance(part, list) for one in part]
+            latents = iter(adopted(self.model, named))
+            for part in opened:
+                yield from islice(latents, len(part)) if isinstance(part, list) else [part]
+
     def _adopt(self, grains: Sequence[Named], steps: int = STEPS) -> list[Latent]:
-        """Project those that are not latents of this model already."""
-        latents = {
-            index: known
-            for index, (known, _) in enumerate(grains)
-            if isinstance(known, Latent) and known.model.card.id == self.model.card.id
-        }
-        rest = [index for index in range(len(grains)) if index not in latents]
-        fits = self.fit([picture_of(grains[index][0]) for index in rest], steps)
-        for index, fit in zip(rest, fits, strict=True):
-            known, name = grains[index]
-            if fit is None:
-                raise PollenError(f"{name}: no grain found")
-            if isinstance(known, Latent) or is_latent_file(str(name)):
-                origin = f"comes from another model ({picture_of(known).model_id})"
-                warnings.warn(f"{name} {origin}, so its picture is projected anew", stacklevel=3)
-            if steps and fit.poor:
-                warnings.warn(f"{name} has a poor fit: {fit.fault}", stacklevel=3)
-            latents[index] = replace(fit.latent, name=getattr(known, "name", ""))
-        return [latents[index] for index in range(len(grains))]
+        return list(sifted(adopted(self.model, grains, steps), stop))

@@ -7,7 +7,7 @@ from pathlib import Path
 import studio
 from palynology.archives import Sources
 from palynology.budget import Report, quiet, track
-from palynology.errors import PollenError, Skip, stop
+from palynology.errors import PollenError, Skip, attempt, sifted, stop
 from palynology.files import AnyPath, Paths, located, unique_stems
 from palynology.images import Picture
 from palynology.labels.albums import Album
@@ -137,13 +137,21 @@ def _quality(fit: Projection) -> Row:
 
 @showing
 def vector_from_table(
-    lab: Studio, table: AnyPath, column: str | None = None, report: Report = quiet
+    lab: Studio,
+    table: AnyPath,
+    column: str | None = None,
+    report: Report = quiet,
+    skip: Skip = stop,
 ) -> Latent:
     """The direction in which a CSV's values rise. Its ``file`` column names images or latents."""
     values = read_values(Path(table), column)
     album = Album(Path(table).parent)
-    files = [_beside(Path(table), name, album) for name in values]
-    return lab.vector_from(files, list(values.values()), report)
+    found = (
+        attempt(lambda name: (_beside(Path(table), name, album), values[name]), name)
+        for name in values
+    )
+    rows = list(sifted(found, skip))
+    return lab.vector_from([file for file, _ in rows], [value for _, value in rows], report, skip)
 
 
 def _beside(table: Path, name: str, album: Album) -> Path:

@@ -19,7 +19,7 @@ from palynology.stack import digest_of, spaced
 from palynology.tensors import save_arrays, save_weights, to_tensor, training_device
 from palynology.trunk import Trunk
 from studio.atlas import save_atlas
-from studio.cards import OPTIONAL, Card, generator_id, weights_path
+from studio.cards import OUTDATED, Card, generator_id, weights_path
 from studio.classifiers import About
 from studio.datasets import frames_of
 from studio.model import Model
@@ -76,7 +76,7 @@ def train(
     like = parent.card.framing.resolution if parent else resolution
     with (
         joined() as workers,
-        new_folder(output, overwrite, [source], resumes="", outdates=OPTIONAL)
+        new_folder(output, overwrite, [source], resumes="", outdates=OUTDATED)
         if workers.leads
         else nullcontext(Path(output)) as folder,
     ):

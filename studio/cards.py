@@ -16,8 +16,9 @@ from training.framing import Framing
 from vectors.traits import TRAITS, Spread
 
 BUNDLED = Path(__file__).parent / "bundled"
-# What a model may lack, and so must not inherit from one whose folder it takes over.
-OPTIONAL = (
+# A model may lack these weights, and must not inherit them from one whose folder it takes over.
+OUTDATED = (
+    "model.json",
     *(
         f"{name}{kind}.safetensors"
         for name in ("cnn", "contour", "dino")

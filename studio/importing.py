@@ -25,7 +25,7 @@ from palynology.tensors import (
 from palynology.trunk import Trunk
 from studio.atlas import save_atlas
 from studio.building import save_parts, save_prints
-from studio.cards import OPTIONAL, Card, generator_id, weights_path
+from studio.cards import OUTDATED, Card, generator_id, weights_path
 from studio.classifiers import About
 from studio.datasets import frames_of
 from studio.model import Model
@@ -68,7 +68,7 @@ def import_snapshot(
     scale = Scale() if um_per_px is None else Scale("um", um_per_px)
     generator = read_snapshot(Path(snapshot))
     shape, names = generator.shape, _class_names(taxa, generator.shape.classes)
-    with new_folder(output, overwrite, [snapshot, real or snapshot], outdates=OPTIONAL) as folder:
+    with new_folder(output, overwrite, [snapshot, real or snapshot], outdates=OUTDATED) as folder:
         if real is not None and not Path(real).exists():
             raise PollenError(f"{real}: no such file or folder")
         law = _law_of(real, shape.resolution)

@@ -1,14 +1,20 @@
 """The many ways to name a grain, each opened as a latent or a picture."""
 
+import os
+import warnings
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
+from palynology.archives import Sources
 from palynology.errors import PollenError
 from palynology.files import SUFFIXES, AnyPath, find_images
 from palynology.images import Picture
 from palynology.outline import Outline
 from palynology.readers import images_in, note_other_images, read_image
 from palynology.ruler import find_outline
+from projector.fitting import STEPS
+from studio import projecting
 from studio.latent import Latent, read_latents
 from studio.latents import sampled
 from studio.model import Model
@@ -16,6 +22,7 @@ from studio.model import Model
 Grain = Latent | Picture | AnyPath  # A path names an image or a latent file; "seed:42" a sample.
 Grains = Iterable[Grain] | Grain  # A path may also name a folder, or a file of many latents.
 Named = tuple[Latent | Picture, object]  # With what to call it in a message.
+Outcome = Latent | PollenError
 
 
 def open_all(model: Model, grain: Grain) -> list[Named]:
@@ -47,11 +54,16 @@ def open_image(image: Picture | AnyPath, um_per_px: float | None = None) -> Name
     return read_image(image, um_per_px), image
 
 
-def contents(grain: Grain) -> Sequence[Grain]:
+def contents(grains: Grains, sources: Sources) -> list[Grain]:
+    given = [grains] if isinstance(grains, Latent | Picture | str | os.PathLike) else grains
+    return [one for grain in given for one in _contents(grain, sources)]
+
+
+def _contents(grain: Grain, sources: Sources) -> Sequence[Grain]:
     """A folder's grains. There, a latent file stands for the pictures beside it."""
-    if isinstance(grain, Latent | Picture) or not Path(grain).is_dir():
+    if isinstance(grain, Latent | Picture) or not (folder := sources.open(grain)).is_dir():
         return [grain]
-    files = find_images(grain, SUFFIXES | {".npz"})
+    files = find_images(folder, SUFFIXES | {".npz"})
     latents = filter(is_latent_file, files)
     beside = {path.with_suffix(end) for path in latents for end in (".png", ".target.png")}
     parts = (images_in(path) for path in files if path not in beside)
@@ -59,6 +71,29 @@ def contents(grain: Grain) -> Sequence[Grain]:
     return [
         one for first, *rest in parts for one in ([Path(f"{first}#1"), *rest] if rest else [first])
     ]
+
+
+def adopted(model: Model, grains: Sequence[Named], steps: int = STEPS) -> list[Outcome]:
+    """Those that are not latents of this model already are projected."""
+    outcomes: dict[int, Outcome] = {
+        index: known
+        for index, (known, _) in enumerate(grains)
+        if isinstance(known, Latent) and known.model.card.id == model.card.id
+    }
+    rest = [index for index in range(len(grains)) if index not in outcomes]
+    fits = projecting.fit(model, [picture_of(grains[index][0]) for index in rest], steps)
+    for index, fit in zip(rest, fits, strict=True):
+        known, name = grains[index]
+        if fit is None:
+            outcomes[index] = PollenError(f"{name}: no grain found")
+            continue
+        if isinstance(known, Latent) or is_latent_file(str(name)):
+            origin = f"comes from another model ({picture_of(known).model_id})"
+            warnings.warn(f"{name} {origin}, so its picture is projected anew", stacklevel=4)
+        if steps and fit.poor:
+            warnings.warn(f"{name} has a poor fit: {fit.fault}", stacklevel=4)
+        outcomes[index] = replace(fit.latent, name=getattr(known, "name", ""))
+    return [outcomes[index] for index in range(len(grains))]
 
 
 def picture_of(known: Latent | Picture) -> Picture:

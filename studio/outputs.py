@@ -38,10 +38,11 @@ def new_folder(
 ) -> Iterator[Path]:
     """Yields a folder whose contents move into ``target`` when the work has succeeded.
 
-    Overwriting replaces only entries of the same names and those that it ``outdates``, and never
-    one of the ``inputs``. Work with a checkpoint stays after a failure, for an attempt that
-    ``resumes`` the same thing. That text describes it; training's is blank, as its checkpoints know
-    what they belong to.
+    Overwriting replaces only entries of the same names, and never one of the ``inputs``. If the
+    first name in ``outdates`` shows that ``target`` holds an earlier result, the others go too.
+
+    Work with a checkpoint stays after a failure, for an attempt that ``resumes`` the same thing.
+    That text describes it; training's is blank, as its checkpoints know what they belong to.
     """
     target, existed, given = Path(target), Path(target).exists(), list(map(Path, inputs))
     draft = target / IN_PROGRESS
@@ -135,7 +136,9 @@ def _spare_inputs(doomed: Iterable[Path], inputs: Iterable[AnyPath]) -> None:
 
 def _publish(draft: Path, names: list[str], outdates: Sequence[str], inputs: list[Path]) -> None:
     """Until the draft is discarded, its journal lets :func:`_take_back` undo every move."""
-    target, leaving = draft.parent, dict.fromkeys([*names, *outdates])
+    target = draft.parent
+    earlier = any((target / sign).exists() for sign in outdates[:1])
+    leaving = dict.fromkeys([*names, *(outdates if earlier else ())])
     _spare_inputs((target / name for name in leaving), inputs)
     (draft / _REPLACED).mkdir(exist_ok=True)
     with replacing(draft / _JOURNAL) as journal:

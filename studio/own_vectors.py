@@ -38,8 +38,7 @@ def check_values(values: Sequence[float]) -> None:
 
 
 def from_values(grains: Sequence[Latent], values: Sequence[float]) -> Latent:
-    if len(grains) != len(values):
-        raise PollenError(f"there are {len(grains)} grains, but {len(values)} values")
+    check_values(values)
     return _direction(grains, extreme_weights(np.array(values, float)[:, None]).tolist())
 
 

@@ -54,7 +54,7 @@ def write(folder: Path, fields: Iterable[Field], taxa: Sequence[str]) -> None:
         file.write('{"annotations": [')
         for image, field in enumerate(fields, 1):
             inside = field.path.is_relative_to(folder)
-            name = (field.path.relative_to(folder) if inside else field.path.resolve()).as_posix()
+            name = (field.path.relative_to(folder) if inside else field.path.absolute()).as_posix()
             size = {"width": field.width, "height": field.height}
             images.append({"id": image, "file_name": name, **size})
             for mark, number in zip(field.marks, numbers, strict=False):

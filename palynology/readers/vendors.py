@@ -62,9 +62,11 @@ def open_nd2(path: Path) -> Iterator[list[Planes]]:
     with _library("nd2", path).ND2File(path) as file:
         height, width = file.sizes["Y"], file.sizes["X"]
         channels, samples = file.sizes.get("C", 1), file.sizes.get("S", 1)
-        size, positions = None, defaultdict(list)
-        if file.is_legacy or any(one.volume.axesCalibrated[0] for one in file.metadata.channels):
-            size = pixel_um((file.voxel_size().x, "um"), (file.voxel_size().y, "um"))
+        (across, down, _), positions = file.voxel_size(), defaultdict(list)
+        stated = () if file.is_legacy else file.metadata.channels
+        # Without a calibration, the library gives 1 µm.
+        calibrated = stated[0].volume.axesCalibrated[0] if stated else across != 1
+        size = pixel_um((across, "um"), (down, "um")) if calibrated else None
         for number, place in enumerate(file.loop_indices or [{}]):
             positions[place.get("P")].append(number)
 

@@ -16,6 +16,10 @@ def images(paths: list[Path]) -> list[Path]:
 
 def source(path: Path | None) -> Path | None:
     """A folder without images may still have labels that point to some."""
+    for file in (path.iterdir() if path.is_dir() else [path]) if path else ():
+        limit = {".json": limits.LABELS, ".csv": limits.TABLE}.get(file.suffix.lower())
+        if limit and file.is_file():
+            limit.check(file.stat().st_size / 1e6, file)
     if path and path.is_dir() and any(path.iterdir()):
         _some_readable(files_under(path, SUFFIXES))
     elif path and (not path.is_file() or path.suffix.lower() in {*SUFFIXES, ".zip"}):

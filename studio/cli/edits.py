@@ -154,13 +154,15 @@ def vector(
         lab = studio.Studio.load(model)
         check_saving(lab.model, name, output, overwrite)
         if first and second:
-            learned = lab.vector_between(first, second, watch.report)
+            learned = lab.vector_between(first, second, watch.report, watch.skip)
         elif table:
-            learned = studio.vector_from_table(lab, table, column, watch.report)
+            learned = studio.vector_from_table(lab, table, column, watch.report, watch.skip)
         else:
             learned = lab.vector_of(column or "")
         folder = lab.save_vector(name, learned, output, overwrite)
-    show({"vector": name, "model": str(folder)}, as_json, f"Saved the vector {name} in {folder}")
+        show(
+            {"vector": name, "model": str(folder)}, as_json, f"Saved the vector {name} in {folder}"
+        )
 
 
 def morphospace(
@@ -181,7 +183,7 @@ def morphospace(
         with new_files([output], overwrite, grains or ()) as (draft,):
             lab = studio.Studio.load(model)
             space = lab.morphospace(real, watch.report, watch.skip)
-            marked = lab.batch(grains or (), watch.report)
+            marked = lab.batch(grains or (), watch.report, watch.skip)
             studio.save_morphospace(space, draft, marked)
         places = [space.place(latent).tolist() for latent in marked]
         show(space.summary() | {"marked": places}, as_json, f"Wrote {output}")

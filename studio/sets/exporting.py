@@ -35,7 +35,7 @@ from training.workers import joined
 _FORMAT = 1
 _ORIGIN = ("file", "kind", "model", "seed", "taxon")
 _TRAITS = ("unit", "area", "diameter", "round", "spike")
-_LABELS = ("labels", "data.yaml", "annotations.json")  # Of earlier images, they would mislead.
+_OUTDATED = ("export.json", "labels", "data.yaml", "annotations.json")
 _BLOCKS = "checkpoint-blocks"
 Json = dict[str, Any]
 
@@ -85,7 +85,7 @@ def export(
         if workers.leads:
             draft = sources.enter_context(
                 new_folder(
-                    output, overwrite, maker.inputs, resumes=maker.identity, outdates=_LABELS
+                    output, overwrite, maker.inputs, resumes=maker.identity, outdates=_OUTDATED
                 )
             )
         folder = workers.leaders(draft.resolve())

@@ -179,3 +179,13 @@ def test_stock_ultralytics_trains_on_a_moved_set_from_anywhere(run, tmp_path):
     command = [sys.executable, "-c", code, moved / "data.yaml"]
     output = subprocess.check_output(command, cwd=home.parent, env=os.environ | private, text=True)
     assert output.endswith("boxes 6\n")
+
+
+def test_overwriting_takes_away_an_earlier_set_s_labels_but_not_a_user_s(run):
+    Path("out").mkdir()
+    Path("out/annotations.json").write_text("mine")
+    small = ("export", "--count", 1, "--grains", 1, "--side", 128, "-o", "out", "--overwrite")
+    run(*small)
+    assert Path("out/annotations.json").read_text() == "mine"
+    run(*small, "--format", "coco")
+    assert not Path("out/labels").exists() and not Path("out/data.yaml").exists()

@@ -74,3 +74,17 @@ def test_a_vector_is_saved_with_a_model_and_used_by_name(lab, run):
     axes = ("--x", "../$wet$", "--y", "spike", "--no-hold", "--model", "mine")
     assert len(run("grid", "seed:1", *axes, "-o", "grid.svg", "--json")) == 25
     assert "no vector 'wide'" in run("grid", "seed:1", "--x", "wide", "-o", "b.png", status=1)
+
+
+def test_a_bad_example_is_named_and_the_vector_is_learned_from_the_rest(lab, run):
+    rows = ["file,value", "lost.npz,9", "broken.png,7"]
+    Path("broken.png").write_text("no image")
+    for number in range(4):
+        (lab.sample(1) + number / 10 * lab.vectors["size"]).save(f"{number}.npz")
+        rows.append(f"{number}.npz,{number}")
+    Path("a.csv").write_text("\n".join(rows))
+    lost, broken = run("vector", "v", "--table", "a.csv", "-o", "mine", status=1).splitlines()
+    assert "lost.npz" in lost and "broken.png" in broken
+    np.testing.assert_allclose(
+        Studio.load("mine").vectors["v"].w, 0.144 * lab.vectors["size"].w, atol=0.01
+    )
