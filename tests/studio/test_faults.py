@@ -28,7 +28,7 @@ LONG = {
     "project": "project grains/smooth/0.png -o out",
     "measure": "measure grains -o out/a.csv",
     "identify": "identify grains -o out/a.csv",
-    "morphospace": "morphospace --real grains -o out/a.png",
+    "morphospace": "morphospace seed:1 -o out/a.png",
     "teach": "teach grains --method dino --dino eyes/dino -o out",
     "train": "train grains --kimg 0.004 --resolution 64 --width 8 --batch 4 -o out",
     "import": "import a.pkl --samples 8 -o out",

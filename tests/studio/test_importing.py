@@ -1,4 +1,5 @@
 import json
+import shutil
 import zipfile
 from pathlib import Path
 
@@ -28,7 +29,8 @@ def test_an_imported_model_draws_nvidias_images_from_its_seeds(run, data, collec
 
 def test_an_imported_model_projects_edits_names_and_trains_on(run, lab, collection, tmp_path):
     write_snapshot(lab.model.generator, tmp_path / "network.pkl")
-    options = ("--real", collection, "--minutes", 0.1, "--samples", 48, "--um-per-px", 0.5)
+    few = shutil.copytree(collection, tmp_path / "few", ignore=shutil.ignore_patterns("[2-5].png"))
+    options = ("--real", few, "--minutes", 0.1, "--samples", 48, "--um-per-px", 0.5)
     card = run(
         "import", "network.pkl", "-o", "model", "--taxa", ",".join(lab.taxa), *options, "--json"
     )
