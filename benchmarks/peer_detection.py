@@ -17,6 +17,7 @@ import numpy as np
 import torch
 from PIL import Image
 from transformers import AutoImageProcessor, AutoModel
+lazy from ultralytics import YOLO
 
 import studio
 from benchmarks.counting import pairs_of
@@ -35,8 +36,6 @@ _CROPS_A_FIELD = 30
 
 class Stock:
     def __init__(self, folder: Path, train: list[Field], scratch: Path) -> None:
-        from ultralytics import YOLO  # noqa: PLC0415 (after `palynology.yolo` has silenced it)
-
         self.settings = settings = Settings.read(folder)
         load_weights(network := yolo.build(settings.detector), folder / DETECTOR)
         torch.save({"model": network, "train_args": {}}, scratch / "detector.pt")

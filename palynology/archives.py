@@ -73,7 +73,7 @@ def extract(
                 target.parent.mkdir(parents=True, exist_ok=True)
                 with archive.open(member) as packed, target.open("xb") as file:
                     shutil.copyfileobj(packed, file)
-            except (FileExistsError, NotADirectoryError, IsADirectoryError):
+            except FileExistsError, NotADirectoryError, IsADirectoryError:
                 skip(PollenError(f"{path.joinpath(*parts)}: two files in the zip have this name"))
             except _DAMAGE as error:
                 target.unlink(missing_ok=True)

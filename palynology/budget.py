@@ -4,11 +4,9 @@ import math
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
 
 from palynology.errors import PollenError
 
-T = TypeVar("T")
 Report = Callable[[str, float], None]  # The name of a stage, and the share of it that is done.
 
 
@@ -16,7 +14,7 @@ def quiet(stage: str, done: float) -> None:
     """The report for callers that want none."""
 
 
-def track(items: Sequence[T], stage: str, report: Report) -> Iterator[T]:
+def track[T](items: Sequence[T], stage: str, report: Report) -> Iterator[T]:
     for index, item in enumerate(items):
         report(stage, index / len(items))
         yield item

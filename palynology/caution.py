@@ -47,7 +47,7 @@ class Caution:
     limit: Floats  # …and a grain that is stranger than this is unknown.
 
     @classmethod
-    def around(cls, features: Floats, labels: Rows) -> "Caution":
+    def around(cls, features: Floats, labels: Rows) -> Caution:
         """From training grains, which cannot tell the temperature or the limit."""
         unit = unit_rows(features.astype(float))
         centres = np.stack([unit[labels == label].mean(0) for label in range(labels.max() + 1)])
@@ -59,7 +59,7 @@ class Caution:
         typical = np.median(np.linalg.norm(offsets @ whitening, axis=1)) + 1e-6
         return cls(centres, whitening / typical, np.ones(1), np.full(1, np.inf))
 
-    def calibrated(self, readings: Sequence[Reading], labels: Rows) -> "Caution":
+    def calibrated(self, readings: Sequence[Reading], labels: Rows) -> Caution:
         """On held-back grains: as they are, and then in any guises that must pass as well."""
         heats, logits = np.geomspace(0.3, 5, 60), readings[0][1]
         losses = [
@@ -89,12 +89,12 @@ class Caution:
         save_arrays(asdict(self) | {"whitening": packed}, path, np.float16)
 
     @classmethod
-    def none(cls) -> "Caution":
+    def none(cls) -> Caution:
         """For a classifier that had too few grains to hold any back. It knows everything."""
         return cls(np.zeros((1, 1)), np.zeros((1, 1)), np.ones(1), np.full(1, np.inf))
 
     @classmethod
-    def read(cls, path: Path) -> "Caution":
+    def read(cls, path: Path) -> Caution:
         if not path.exists():
             return cls.none()
         stored = read_record(cls, path)

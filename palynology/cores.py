@@ -6,15 +6,11 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from threading import Event
-from typing import TypeVar
 
 from threadpoolctl import threadpool_limits
 
-T = TypeVar("T")
-R = TypeVar("R")
 
-
-def in_parallel(
+def in_parallel[T, R](
     work: Callable[[T], R], items: Iterable[T], most: int = 64, ended: Event | None = None
 ) -> Iterator[R]:
     """In order, each item on one core unless that makes over ``most`` at once; and few ahead.

@@ -50,12 +50,12 @@ class Detector:
         self._view, self._turn = view, threading.Lock()
 
     @classmethod
-    def load(cls, layout: str, weights: Path, view: View) -> "Detector":
+    def load(cls, layout: str, weights: Path, view: View) -> Detector:
         load_weights(network := yolo.build(layout), weights)
         return cls(network, view)
 
     @classmethod
-    def bundled(cls) -> "Detector":
+    def bundled(cls) -> Detector:
         return cls.load(BUNDLED_LAYOUT, BUNDLED_WEIGHTS, View())
 
     def find(self, pixels: Pixels, threshold: float, um_per_px: float | None = None) -> Floats:

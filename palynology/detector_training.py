@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.optim.swa_utils import update_bn
 
 from palynology import yolo
 from palynology.budget import Budget, Report, quiet
@@ -16,6 +17,7 @@ from palynology.tensors import best_device, channels_last, mixed_precision, to_t
 
 BATCH = 16
 _RATE, _TUNING_RATE, _DECAY = 4e-3, 1.5e-3, 0.05
+_NORM_BATCHES = 32
 _SEEDING = threading.Lock()  # New weights are drawn from the one stream that threads share.
 
 
@@ -51,23 +53,27 @@ def train_detector(
     rest = [one for one in weights.values() if not any(one is kernel for kernel in kernels)]
     adam = torch.optim.AdamW(rest, betas=(0.9, 0.99), weight_decay=0, fused=True)
     momenta, step = [torch.zeros_like(kernel) for kernel in kernels], 0
-    norms = [layer for layer in network.modules() if isinstance(layer, nn.BatchNorm2d)]
-    for step, done in enumerate(budget.steps(BATCH), 1):
-        rate = (_TUNING_RATE if pretrained else _RATE) * min(1, step / 20, 0.01 + 1.5 * (1 - done))
-        for layer in norms:  # Or a short run would end on stale statistics.
-            layer.momentum = max(0.03, 0 if pretrained else 1 / step)
+
+    def draw() -> tuple[Tensor, list[np.ndarray]]:
         patches = [sources[row % len(sources)].draw(side, rng) for row in range(BATCH)]
         images = (to_tensor([pixels for pixels, _ in patches]).to(device) + 1) / 2
+        return images, [boxes / side for _, boxes in patches]
+
+    for step, done in enumerate(budget.steps(BATCH), 1):
+        rate = (_TUNING_RATE if pretrained else _RATE) * min(1, step / 20, 0.01 + 1.5 * (1 - done))
+        images, corners = draw()
         with mixed_precision(device):
             guess = network(images)
         guess = {name: one.float() if name != "feats" else one for name, one in guess.items()}
         network.zero_grad()
-        loss_of(guess, _targets([boxes / side for _, boxes in patches], device))[0].sum().backward()
+        loss_of(guess, _targets(corners, device))[0].sum().backward()
         nn.utils.clip_grad_norm_(weights.values(), 10, foreach=True)
         adam.param_groups[0]["lr"] = rate
         adam.step()
         _orthogonal_step(kernels, momenta, rate)
         report("Training the detector", done)
+    # Running averages lag behind the weights, in a short run so far that nothing would be found.
+    update_bn((draw() for _ in range(min(_NORM_BATCHES, 4 + step // 8))), network)
     report("Training the detector", 1)
     network.eval().requires_grad_(False)
     return step

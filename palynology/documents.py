@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 import msgspec
 
@@ -12,7 +12,6 @@ from palynology import limits
 from palynology.errors import PollenError
 from palynology.files import IN_PROGRESS, replacing
 
-T = TypeVar("T")
 Positive = Annotated[float, msgspec.Meta(gt=0, lt=1e30)]
 
 
@@ -22,7 +21,7 @@ def write_document(path: Path, content: dict[str, Any], indent: int | None = 2) 
         draft.write_text(text, "utf-8", "replace")
 
 
-def read_document(
+def read_document[T](
     path: Path, newest: int, kind: type[T], part: str | Callable[[Any], Any] | None = None
 ) -> T:
     """A dataclass, from the whole document, from the key ``part``, or from what ``part`` makes."""

@@ -1,9 +1,6 @@
 """The one exception that users are meant to read, and going on past a bad file."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import TypeVar
-
-T = TypeVar("T")
 
 
 class PollenError(Exception):
@@ -18,14 +15,14 @@ def stop(error: PollenError) -> None:
     raise error
 
 
-def attempt(work: Callable[..., T], *arguments: object) -> T | PollenError:
+def attempt[T](work: Callable[..., T], *arguments: object) -> T | PollenError:
     try:
         return work(*arguments)
     except PollenError as error:
         return PollenError(*error.args)  # Its traceback would keep a whole image alive.
 
 
-def sifted(outcomes: Iterable[T | PollenError], skip: Skip) -> Iterator[T]:
+def sifted[T](outcomes: Iterable[T | PollenError], skip: Skip) -> Iterator[T]:
     """The successes, while failures go to ``skip``. If nothing succeeds, that is an error."""
     held, any_good = list[PollenError](), False
     for outcome in outcomes:

@@ -63,7 +63,7 @@ def best_threshold(pairs: Pairs) -> float | None:
     if not recall.any():
         return None
     best = np.argmax(precision * recall / (precision + recall + 1e-12))
-    return float(np.append(confidence, confidence[-1] / 2)[best : best + 2].mean())
+    return float(np.r_[confidence, confidence[-1] / 2][best : best + 2].mean())
 
 
 def curves(pairs: Pairs, overlap: float = 0.5) -> tuple[Floats, Floats, Floats]:
@@ -152,6 +152,6 @@ def _averages(pairs: Pairs) -> Floats:
     averages = []
     for overlap in _OVERLAPS:
         _, precision, recall = curves(pairs, overlap)
-        best = np.append(np.maximum.accumulate(precision[::-1])[::-1], 0)
+        best = np.r_[np.maximum.accumulate(precision[::-1])[::-1], 0]
         averages.append(best[np.searchsorted(recall, np.linspace(0, 1, 101))].mean())
     return np.array(averages)

@@ -9,6 +9,11 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+lazy import timm
+lazy from torch_fidelity import FeatureExtractorInceptionV3
+lazy from transformers import AutoModel
+lazy from transformers.image_utils import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
+lazy from transformers.utils import logging
 
 from palynology.budget import Report, quiet, track
 from palynology.errors import PollenError, reason_of
@@ -34,12 +39,12 @@ class Features:
         self._network = channels_last(network).eval().to(self._device)
 
     @classmethod
-    def inception(cls, name: str = INCEPTION) -> "Features":
+    def inception(cls, name: str = INCEPTION) -> Features:
         """A timm network by name, or :data:`STANDARD`."""
         return cls(name, _standard if name == STANDARD else _timm)
 
     @classmethod
-    def dino(cls, name: str = DINO, side: int = 224, quick: bool = False) -> "Features":
+    def dino(cls, name: str = DINO, side: int = 224, quick: bool = False) -> Features:
         """The class token of a DINO model, by its name on the hub or its folder.
 
         ``quick`` is bfloat16 where the hardware has it, which a classifier does not notice.
@@ -82,8 +87,6 @@ def _standardise(images: Tensor, mean: tuple[float, ...], std: tuple[float, ...]
 
 def _timm(name: str) -> Embedding:
     (folder,) = fetched(timm_source(name))
-    import timm  # noqa: PLC0415 (each of these libraries takes seconds to import)
-
     network = timm.create_model(f"local-dir:{folder}", pretrained=True, num_classes=0)
     wants = timm.data.resolve_model_data_config(network)
 
@@ -96,11 +99,9 @@ def _timm(name: str) -> Embedding:
 
 def _standard(_: str) -> Embedding:
     try:
-        from torch_fidelity import FeatureExtractorInceptionV3  # noqa: PLC0415
+        network = FeatureExtractorInceptionV3("inception-v3-compat", ["2048"])
     except ImportError:
         raise PollenError("the standard FID needs: pip install 'pollen-studio[fid]'") from None
-    try:
-        network = FeatureExtractorInceptionV3("inception-v3-compat", ["2048"])
     except OSError as error:
         raise PollenError(
             f"cannot download TensorFlow's Inception weights from github.com ({reason_of(error)})"
@@ -110,13 +111,6 @@ def _standard(_: str) -> Embedding:
 
 def _dino(name: str, side: int, dtype: torch.dtype) -> Embedding:
     (folder,) = fetched(name)
-    from transformers import AutoModel  # noqa: PLC0415
-    from transformers.image_utils import (  # noqa: PLC0415
-        IMAGENET_DEFAULT_MEAN,
-        IMAGENET_DEFAULT_STD,
-    )
-    from transformers.utils import logging  # noqa: PLC0415
-
     logging.disable_progress_bar()
     network = AutoModel.from_pretrained(folder, use_safetensors=True, dtype=dtype)
 

@@ -2,6 +2,9 @@
 
 from pathlib import Path
 
+lazy import huggingface_hub as hub
+lazy import timm
+
 from palynology.errors import PollenError, reason_of
 
 INCEPTION = "inception_v3.tv_in1k"
@@ -22,11 +25,8 @@ def timm_source(name: str) -> str:
     scheme, _, rest = name.partition(":")
     if scheme in ("local-dir", "hf-hub"):
         return rest if scheme == "hf-hub" else str(Path(rest).absolute())
-    if "." not in name:
-        import timm  # noqa: PLC0415 (it takes seconds, and only it knows a name's default weights)
-
-        if config := timm.get_pretrained_cfg(name):
-            name = f"{name}.{config.tag}"
+    if "." not in name and (config := timm.get_pretrained_cfg(name)):
+        name = f"{name}.{config.tag}"
     return f"timm/{name}"
 
 
@@ -43,18 +43,15 @@ def _cached(name: str) -> Path | None:
         return Path(name)
     if name.count("/") > 1 or name.startswith((".", "/")) or "\\" in name:
         raise PollenError(f"{name}: no such folder of a network")
-    from huggingface_hub import try_to_load_from_cache  # noqa: PLC0415 (slow to import)
-
     try:
-        files = [try_to_load_from_cache(name, file) for file in _FILES]
+        files = [hub.try_to_load_from_cache(name, file) for file in _FILES]
     except ValueError:
         raise PollenError(f"{name}: neither a folder nor a name on the hub") from None
     return Path(str(files[0])).parent if all(isinstance(file, str) for file in files) else None
 
 
 def _download(names: list[str]) -> None:
-    import huggingface_hub as hub  # noqa: PLC0415
-
+    hub.constants.HF_HUB_DISABLE_TELEMETRY = True  # Or it tells what else is installed here.
     try:
         # One brief try comes first, since a download keeps retrying for half a minute.
         hub.get_hf_file_metadata(hub.hf_hub_url(names[0], _FILES[0]), timeout=_PATIENCE_S)

@@ -48,7 +48,7 @@ class Picture:
         """A frame's plain background, read just inside the rim that a young generator leaves."""
         return np.median(self.pixels[[3, -4]], axis=(0, 1))
 
-    def calibrated(self, um_per_px: float | None) -> "Picture":
+    def calibrated(self, um_per_px: float | None) -> Picture:
         """The same picture with this pixel size, if one is given.
 
         For a frame or a generated image in px, it is the pixel size of the source photographs.

@@ -47,7 +47,7 @@ class Material:
     def examples(self, taxon: str, count: int, rng: Generator) -> list[Pixels]:
         """Crops as the classifier will see them, each turned, boxed and lit a little otherwise."""
         rows = rng.permutation(self._rows.get(taxon_key(taxon), []))
-        return [self._varied(row, rng) for row in np.resize(rows, min(count, 24 * len(rows)))]
+        return [self._varied(int(row), rng) for row in np.resize(rows, min(count, 24 * len(rows)))]
 
     def _varied(self, row: int, rng: Generator) -> Pixels:
         zoom = CROP / _KEPT * (1 + _KEPT_GROWTH) / (1 + GROWTH) * rng.lognormal(0, 0.06)

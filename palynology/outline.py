@@ -27,7 +27,7 @@ class Outline:
     points: Floats
 
     @classmethod
-    def through(cls, points: Floats) -> "Outline":
+    def through(cls, points: Floats) -> Outline:
         """The outline through any sequence of points."""
         ring = np.vstack([points, points[:1]])
         if signed_area(ring) < 0:
@@ -77,7 +77,7 @@ class Outline:
         return 2 * np.fft.ifft(np.log(radii))[2 : most + 1]
 
     @property
-    def body(self) -> "Outline":
+    def body(self) -> Outline:
         """The outline with its spines cut off at their feet."""
         return self._dissection[0]
 
@@ -86,7 +86,7 @@ class Outline:
         return self._dissection[1]
 
     @cached_property
-    def _dissection(self) -> tuple["Outline", Floats]:
+    def _dissection(self) -> tuple[Outline, Floats]:
         """A spine is a narrow stretch that stands out between two feet.
 
         Asking for a foot on both sides spares the corners of a triangular grain, which have none,
@@ -98,7 +98,7 @@ class Outline:
         feet = np.flatnonzero(deepest & ~ripple & (depth > _SMALLEST_NOOK * size))
         body, heights = self.points.copy(), []
         body[feet] = self._sharpened(feet, np.minimum(_MOST_BLUR * size, depth[feet] / 6))
-        for start, end in zip(feet, np.append(feet[1:], feet[:1] + _POINTS), strict=True):
+        for start, end in zip(feet, np.r_[feet[1:], feet[:1] + _POINTS], strict=True):
             stretch = np.arange(start, end + 1) % _POINTS
             first, chord = body[stretch[0]], body[stretch[-1]] - body[stretch[0]]
             width = float(np.hypot(*chord))
@@ -127,7 +127,7 @@ class Outline:
         share = np.minimum(1, limits / (np.hypot(*shift.T) + 1e-12)) * inward
         return here + shift * share[:, None]
 
-    def _smoothed(self, sigma_points: float) -> "Outline":
+    def _smoothed(self, sigma_points: float) -> Outline:
         """Smoothed, with the same area. The first harmonics, which are its form, lose little."""
         harmonics = np.abs(np.fft.fftfreq(_POINTS, 1 / _POINTS))[:, None]
         blur = _LEAST_BLUR * harmonics + sigma_points * (harmonics - _FORM).clip(0)

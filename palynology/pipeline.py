@@ -38,7 +38,7 @@ class Settings:
         write_document(folder / "pipeline.json", {"format": _FORMAT, "settings": asdict(self)})
 
     @classmethod
-    def read(cls, folder: Path) -> "Settings":
+    def read(cls, folder: Path) -> Settings:
         return read_document(folder / "pipeline.json", _FORMAT, cls, "settings")
 
 

@@ -34,7 +34,7 @@ class Start:
     weights: Mapping[str, Tensor]
 
     @classmethod
-    def named(cls, name: str) -> "Start":
+    def named(cls, name: str) -> Start:
         """``bundled``, a layout with random weights, or a ``.pt`` file of Ultralytics'."""
         if name == "bundled":
             return cls(BUNDLED_LAYOUT, read_tensors(BUNDLED_WEIGHTS))

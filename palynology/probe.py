@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import softmax
+lazy from sklearn.linear_model import LogisticRegression
 
 from palynology.caution import unit_rows
 from palynology.images import Box, Floats, Pixels, to_pixels
@@ -12,7 +13,7 @@ from palynology.windows import Window
 
 GROWTH = 0.12
 CROP = 112
-_STRENGTH = 0.03  # Scikit-learn's C.
+_PENALTY = 1 / 0.03  # On the squared weights.
 
 
 def crop(pixels: Pixels, box: Box, growth: float = GROWTH, size: int = CROP) -> Pixels:
@@ -30,15 +31,13 @@ class Probe:
     biases: Floats
 
     @classmethod
-    def fit(cls, embeddings: Floats, labels: Sequence[int]) -> "Probe":
+    def fit(cls, embeddings: Floats, labels: Sequence[int]) -> Probe:
         """Every taxon counts equally, however many examples it has."""
-        from sklearn.linear_model import LogisticRegression  # noqa: PLC0415 (slow to import)
-
         unit, taxa = unit_rows(embeddings), max(labels) + 1
         mean, sd = unit.mean(0), unit.std(0) + 1e-8
         weights, biases = np.zeros((taxa, len(mean))), np.zeros(taxa)
         if taxa > 1:
-            fitted = LogisticRegression(C=_STRENGTH, class_weight="balanced", max_iter=1000)
+            fitted = LogisticRegression(alpha=_PENALTY, class_weight="balanced", max_iter=1000)
             fitted.fit((unit - mean) / sd, labels)
             rows = len(fitted.coef_)  # For two taxa there is one, which scores the second.
             weights[-rows:], biases[-rows:] = fitted.coef_, fitted.intercept_

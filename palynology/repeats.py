@@ -35,7 +35,7 @@ class Signature:
     spots: Floats  # N × (x, y, width) of its grains, as shares of its longer side.
 
     @classmethod
-    def of(cls, path: Path, boxes: Sequence[Box] = ()) -> "Signature":
+    def of(cls, path: Path, boxes: Sequence[Box] = ()) -> Signature:
         corners = np.reshape(sorted(boxes)[:_MOST_GRAINS], (-1, 2, 2))
         spots = np.column_stack([corners.mean(1), np.ptp(corners, axis=1).mean(1)])
         file, index = located(path)
@@ -69,7 +69,7 @@ class Seen:
     signatures: tuple[Signature, ...] = ()
     complete: bool = True  # Not so if part of it was made without keeping this record.
 
-    def __add__(self, other: "Seen") -> "Seen":
+    def __add__(self, other: Seen) -> Seen:
         both = {one.digest: one for one in self.signatures + other.signatures}
         return Seen(tuple(both.values()), self.complete and other.complete)
 
@@ -85,7 +85,7 @@ class Seen:
         write_document(folder / FILE, content, indent=None)
 
     @classmethod
-    def read(cls, folder: Path) -> "Seen":
+    def read(cls, folder: Path) -> Seen:
         if not (folder / FILE).exists():
             return cls(complete=False)
         record = read_document(folder / FILE, _FORMAT, _Record)
@@ -94,7 +94,7 @@ class Seen:
         return cls(tuple(signatures), record.complete)
 
     @classmethod
-    def behind(cls, images: Iterable[Path]) -> "Seen":
+    def behind(cls, images: Iterable[Path]) -> Seen:
         """For images that the studio made: the record of the folder that each lies in."""
         homes = {
             next((home for home in folder.resolve().parents[:2] if (home / FILE).exists()), folder)

@@ -126,7 +126,7 @@ def outline_frames(frames: Sequence[Pixels]) -> list[Outline | None]:
     windows, outlines = list(map(_window_on, frames)), []
     for start in range(0, len(frames), _AT_ONCE):
         part = frames[start : start + _AT_ONCE], windows[start : start + _AT_ONCE]
-        sights = map(partial(_settle, rough=False), *part, _looks(*part))
+        sights = map(partial(_settle, rough=False), *part, _looks(*part), strict=True)
         outlines += [seen[0] if seen else None for seen in sights]
     return outlines
 
@@ -184,10 +184,12 @@ def soft_mask(frame: torch.Tensor) -> torch.Tensor:
 
 def _looks(images: Sequence[Pixels], windows: Sequence[Window]) -> list[Sight | None]:
     insides = [window.depth(one) > 0 for one, window in zip(images, windows, strict=True)]
-    views = np.stack(list(map(normalise, map(Window.cut, windows, images), insides)))
+    views = np.stack(
+        list(map(normalise, map(Window.cut, windows, images, strict=True), insides, strict=True))
+    )
     with torch.no_grad():
         chances = _outliner()(torch.from_numpy(views).permute(0, 3, 1, 2)).float().sigmoid()
-    return list(map(_trace, chances.numpy() * insides, windows))
+    return list(map(_trace, chances.numpy() * insides, windows, strict=True))
 
 
 def _trace(chance: Floats, window: Window) -> Sight | None:

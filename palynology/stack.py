@@ -34,7 +34,7 @@ class Stack:
             self._file.flush()
             return len(self._places) - 1
 
-    def one(self, row: int) -> Pixels:
+    def one(self, row: int | np.integer) -> Pixels:
         start, shape = self._places[row]
         image = np.empty(shape, np.uint8)
         with self._turn:
@@ -56,7 +56,7 @@ class Stack:
 Images = Stack | Pixels
 
 
-def digest_of(images: Images) -> "hashlib._Hash":
+def digest_of(images: Images) -> hashlib._Hash:
     digest = hashlib.sha256()
     for image in images:
         digest.update(image.tobytes())

@@ -33,7 +33,7 @@ class Trap:
     @classmethod
     def swept(
         cls, sweeps: int, field_mm: float, hours: float = 24, litres_a_minute: float = 10
-    ) -> "Trap":
+    ) -> Trap:
         """Read in lengthwise sweeps, each as wide as the field of view."""
         if sweeps < 1:
             raise PollenError("a tape is read in one sweep or more")

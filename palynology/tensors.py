@@ -4,7 +4,6 @@ import copy
 import os
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -17,10 +16,6 @@ from palynology.cores import in_parallel
 from palynology.errors import PollenError
 from palynology.files import replacing
 from palynology.images import Floats, Pixels
-
-T = TypeVar("T")
-R = TypeVar("R")
-Network = TypeVar("Network", bound=nn.Module)
 
 
 def to_tensor(pixels: Pixels | Sequence[Pixels] | Tensor) -> Tensor:
@@ -59,7 +54,7 @@ def mixed_precision(device: torch.device) -> torch.autocast:
     return torch.autocast(device.type, torch.bfloat16, has_bfloat16(device), cache_enabled=False)
 
 
-def on_each_core(work: Callable[[T], R], items: Sequence[T], device: torch.device) -> list[R]:
+def on_each_core[T, R](work: Callable[[T], R], items: Sequence[T], device: torch.device) -> list[R]:
     """``work`` of every item. On a CPU, an item for each core beats all cores on each item."""
     if device.type != "cpu" or not 1 < torch.get_num_threads() <= len(items):
         return [work(item) for item in items]
@@ -112,7 +107,7 @@ def read_arrays(path: Path, prefix: str = "") -> dict[str, Floats]:
     }
 
 
-def read_record(kind: Callable[..., T], path: Path) -> T:
+def read_record[T](kind: Callable[..., T], path: Path) -> T:
     """A dataclass of arrays, in float32."""
     try:
         return kind(**{name: one.astype(np.float32) for name, one in read_arrays(path).items()})
@@ -129,7 +124,7 @@ def load_weights(network: nn.Module, path: Path) -> None:
     channels_last(network).eval().requires_grad_(False)
 
 
-def fold_norms(network: Network) -> Network:
+def fold_norms[Network: nn.Module](network: Network) -> Network:
     """A copy for inference, with each batch normalisation folded into the convolution before it."""
     twin = copy.deepcopy(network).eval()
     for unit in [module for module in twin.modules() if isinstance(module, nn.Sequential)]:
@@ -139,7 +134,7 @@ def fold_norms(network: Network) -> Network:
     return channels_last(twin).requires_grad_(False)
 
 
-def channels_last(network: Network) -> Network:
+def channels_last[Network: nn.Module](network: Network) -> Network:
     """Store convolution weights in the layout that the fast kernels use."""
     for weight in network.parameters():
         if weight.ndim == 4:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+lazy from sklearn.metrics import silhouette_samples
 
 from palynology.budget import Report, quiet, track
 from palynology.detector import FAINTEST, suppress
@@ -57,7 +58,7 @@ def ablate(pipeline: Pipeline, fields: Sequence[Field], pairs: Pairs, report: Re
             kept = [Detection((x0, y0, x1, y1), sure, "") for x0, y0, x1, y1, sure in rows]
             right = sum(mark is not None for _, mark in matches([(kept, field.marks)]))
             near = overlaps([one.box for one in kept], [one.box for one in field.marks]) >= 0.5
-            tallies[row] += right, len(kept), len(field.marks), near.any(1).sum() - right
+            tallies[row] += right, len(kept), len(field.marks), int(near.any(1).sum()) - right
         found = [
             (one, mark) for one, mark in matches([pair]) if mark and one.confidence >= threshold
         ]
@@ -87,8 +88,6 @@ def ablate(pipeline: Pipeline, fields: Sequence[Field], pairs: Pairs, report: Re
 
 
 def _silhouettes(embeddings: Floats, taxa: np.ndarray) -> dict[str, list[float]]:
-    from sklearn.metrics import silhouette_samples  # noqa: PLC0415 (slow to import)
-
     if not 1 < len(set(taxa)) < len(taxa):
         return {}
     values = silhouette_samples(embeddings, taxa, metric="cosine")

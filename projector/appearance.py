@@ -24,10 +24,10 @@ class Appearance:
     features: list[Tensor]
 
     @classmethod
-    def of(cls, images: Tensor, trunk: Trunk) -> "Appearance":
+    def of(cls, images: Tensor, trunk: Trunk) -> Appearance:
         return cls(F.avg_pool2d(images, 2), texture_of(images), trunk.with_edges(images))
 
-    def distance(self, other: "Appearance") -> Tensor:
+    def distance(self, other: Appearance) -> Tensor:
         """One number an image."""
         texture = self.texture - other.texture
         pooled = ([F.avg_pool2d(stage, 2) for stage in side.features[1:]] for side in (self, other))

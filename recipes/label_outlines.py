@@ -13,6 +13,7 @@ import torch
 import torch.nn.functional as F
 from contourpy import contour_generator
 from scipy import ndimage
+lazy from transformers import SamModel
 
 from palynology.images import Floats, Pixels
 from palynology.outline import Outline
@@ -38,8 +39,6 @@ def border(image: np.ndarray) -> np.ndarray:
 @torch.inference_mode()
 def candidates(files: list[Path], across: int) -> Iterator[tuple[Path, Floats, Floats]]:
     """Three mask logits and their scores a file. Crops share a canvas, as its cost is fixed."""
-    from transformers import SamModel  # noqa: PLC0415
-
     sam, cell = SamModel.from_pretrained("facebook/sam-vit-base"), 1024 // across
     for start in range(0, len(files), across**2):
         canvas, places = np.zeros((1024, 1024, 3), np.float32), {}

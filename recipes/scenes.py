@@ -167,7 +167,7 @@ def warp(image: Floats, matrix: Floats, border: int = cv2.BORDER_REPLICATE) -> F
     return np.asarray(warped, np.float32)
 
 
-def add_debris(rng: Generator, image: Floats, count: int, size: float) -> Floats:
+def add_debris(rng: Generator, image: Floats, count: int | np.integer, size: float) -> Floats:
     for _ in range(count):
         scatter = rng.normal(0, size * rng.uniform(0.15, 1), (rng.integers(3, 9), 2))
         speck = np.zeros((SIDE, SIDE), np.float32)

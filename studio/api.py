@@ -50,7 +50,7 @@ class Studio:
         self.model, self._classifiers = model, dict[str, Classifier]()
 
     @classmethod
-    def load(cls, model: AnyPath = "bundled") -> "Studio":
+    def load(cls, model: AnyPath = "bundled") -> Studio:
         return cls(Model(model))
 
     @property

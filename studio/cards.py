@@ -53,7 +53,7 @@ class Card:
         write_document(folder / "model.json", {"format": _FORMAT, **asdict(self)})
 
     @classmethod
-    def read(cls, folder: Path) -> "Card":
+    def read(cls, folder: Path) -> Card:
         """It also checks that no file was cut short, before hours are spent on the others."""
         if not folder.exists():
             raise PollenError(f"{folder}: no such model folder")

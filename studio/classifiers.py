@@ -24,6 +24,7 @@ from studio.cards import weights_path
 from studio.model import Model
 from studio.results import Naming
 from training.framing import Framing
+lazy from palynology.contour.network import ContourCNN, rows_of
 
 METHODS = ("cnn", "dino", "contour")
 DINO_SIDE = 168
@@ -44,7 +45,7 @@ class About:
         write_document(folder / "classifier.json", {"format": _FORMAT, "about": asdict(self)})
 
     @classmethod
-    def read(cls, folder: Path) -> "About":
+    def read(cls, folder: Path) -> About:
         return read_document(folder / "classifier.json", _FORMAT, cls, "about")
 
 
@@ -60,8 +61,6 @@ def reader_of(folder: Path, about: About) -> Reader:
         load_weights(cnn := TaxonCNN(len(about.taxa)), weights)
         return fold_norms(cnn).to(best_device()).read
     if about.method == "contour":
-        from palynology.contour.network import ContourCNN, rows_of  # noqa: PLC0415 (slow to import)
-
         load_weights(network := ContourCNN(len(about.taxa)), weights)
         return lambda frames: network.read(rows_of(frames))
     probe, features = read_record(Probe, weights), Features.dino(about.dino, DINO_SIDE, quick=True)
@@ -74,12 +73,12 @@ class Classifier:
         self.caution = Caution.read(weights_path(folder, f"{about.method}.caution"))
 
     @classmethod
-    def load(cls, folder: AnyPath) -> "Classifier":
+    def load(cls, folder: AnyPath) -> Classifier:
         """From a folder that `teach` wrote."""
         return cls(Path(folder), About.read(Path(folder)))
 
     @classmethod
-    def of(cls, model: Model, method: str) -> "Classifier":
+    def of(cls, model: Model, method: str) -> Classifier:
         check_method(method)
         taxa = model.nameable_taxa()
         if method != "cnn" and not weights_path(model.folder, method).exists():

@@ -61,28 +61,28 @@ class Latent:
     def traits(self) -> Traits | None:
         return traits_of(self.outline, self.scale) if self.outline else None
 
-    def __add__(self, other: "Latent | int") -> "Latent":
+    def __add__(self, other: Latent | int) -> Latent:
         if not isinstance(other, Latent):  # sum() starts from zero.
             return self if isinstance(other, int) and other == 0 else NotImplemented
         return combine([self, other], [1, 1])
 
     __radd__ = __add__
 
-    def __sub__(self, other: "Latent") -> "Latent":
+    def __sub__(self, other: Latent) -> Latent:
         return combine([self, other], [1, -1]) if isinstance(other, Latent) else NotImplemented
 
-    def __mul__(self, amount: float) -> "Latent":
+    def __mul__(self, amount: float) -> Latent:
         return combine([self], [amount]) if isinstance(amount, Real) else NotImplemented
 
     __rmul__ = __mul__
 
-    def __truediv__(self, amount: float) -> "Latent":
+    def __truediv__(self, amount: float) -> Latent:
         return self * (1 / amount)
 
-    def __neg__(self) -> "Latent":
+    def __neg__(self) -> Latent:
         return self * -1
 
-    def mix(self, other: "Latent", layers: str | Iterable[int]) -> "Latent":
+    def mix(self, other: Latent, layers: str | Iterable[int]) -> Latent:
         """This grain with some layers of another: by number, or "coarse", "middle" or "fine"."""
         count, taken = len(self.w), np.zeros((len(self.w), 1), bool)
         if isinstance(layers, str) and layers in _THIRDS:
@@ -205,7 +205,7 @@ def read_latents(
                 Latent(w, model, note.kind, note.unit, note.log_zoom, note.name)
                 for w, note in zip(ws, notes, strict=True)
             ]
-    except (PollenError, PermissionError):
+    except PollenError, PermissionError:
         raise
     except Exception:  # A foreign or damaged file can fail in any way.
         raise PollenError(

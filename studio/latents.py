@@ -46,24 +46,24 @@ class Latents(list[Latent]):
         """Another list is joined on, as ever."""
         return self.__radd__(other) if isinstance(other, Latent) else Latents([*self, *other])
 
-    def __radd__(self, other: Latent | Iterable[Latent]) -> "Latents":
+    def __radd__(self, other: Latent | Iterable[Latent]) -> Latents:
         if isinstance(other, Latent):
             return Latents(latent + other for latent in self)
         return Latents([*other, *self])
 
-    def __sub__(self, other: Latent) -> "Latents":
+    def __sub__(self, other: Latent) -> Latents:
         return Latents(latent - other for latent in self)
 
-    def __rsub__(self, other: Latent) -> "Latents":
+    def __rsub__(self, other: Latent) -> Latents:
         return Latents(other - latent for latent in self)
 
-    def __mul__(self, amount: Any) -> "Latents":
+    def __mul__(self, amount: Any) -> Latents:
         return Latents(latent * amount for latent in self)
 
-    def __truediv__(self, amount: float) -> "Latents":
+    def __truediv__(self, amount: float) -> Latents:
         return self * (1 / amount)
 
-    def __neg__(self) -> "Latents":
+    def __neg__(self) -> Latents:
         return self * -1
 
     __iadd__ = __add__
@@ -73,7 +73,7 @@ class Latents(list[Latent]):
         tiles = [picture.pixels for picture in self[:_MOST_SHOWN].pictures]
         return contact_sheet(tiles, 8)._repr_png_() if tiles else None
 
-    def _some(self) -> "Latents":
+    def _some(self) -> Latents:
         if not self:
             raise PollenError("this batch holds no latents")
         return self

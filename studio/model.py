@@ -14,7 +14,6 @@ from palynology.files import AnyPath
 from palynology.images import Floats, Pixels
 from palynology.names import find_taxon
 from palynology.tensors import (
-    Network,
     best_device,
     fold_norms,
     load_weights,
@@ -46,7 +45,7 @@ class Model:
     def is_bundled(self) -> bool:
         return self.folder == BUNDLED
 
-    def load(self, network: Network, part: str) -> Network:
+    def load[Network: torch.nn.Module](self, network: Network, part: str) -> Network:
         load_weights(network, weights_path(self.folder, part))
         return network.to(self.device)
 

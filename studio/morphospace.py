@@ -109,7 +109,7 @@ def morphospace(
 
 
 def _cloud(
-    table: Table, taxa: Sequence[str], columns: list[str], counts: Floats | None = None
+    table: Table, taxa: Sequence[str], columns: list[str], counts: np.ndarray | None = None
 ) -> Cloud:
     labels = table["label"].astype(int)
     weights = None if counts is None else counts[labels]

@@ -6,12 +6,11 @@ import threading
 import time
 from collections.abc import Callable
 from functools import wraps
-from typing import Any, ParamSpec, Self, TextIO, TypeVar
+from typing import Any, Self, TextIO
+
+lazy from tqdm import tqdm
 
 from palynology.budget import quiet
-
-P = ParamSpec("P")
-R = TypeVar("R")
 
 _PATIENCE_S, _TICK_S, _LONGEST_SILENCE_S = 1.5, 0.25, 60
 _BAR = "{desc}: {percentage:3.0f}%|{bar}| {unit}"
@@ -56,8 +55,6 @@ class Progress:
     def _draw(self) -> None:
         if self._ended.wait(_PATIENCE_S):
             return
-        from tqdm import tqdm  # noqa: PLC0415 (quick work is spared it)
-
         with tqdm(total=1, leave=False, dynamic_ncols=True, bar_format="Working") as bar:
             while not self._ended.wait(_TICK_S):
                 stage, bar.n = self._now
@@ -84,7 +81,7 @@ def say(text: str, stream: TextIO) -> None:
         stream.write(f"{text}\n")
 
 
-def showing(work: Callable[P, R]) -> Callable[P, R]:
+def showing[**P, R](work: Callable[P, R]) -> Callable[P, R]:
     """For a public call that can take long. A ``report`` of the caller's own replaces the bar."""
     signature = inspect.signature(work)
 

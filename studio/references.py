@@ -33,7 +33,7 @@ class References:
     looks: Floats  # Of the real frames.
 
     @classmethod
-    def read(cls, model: Model) -> "References":
+    def read(cls, model: Model) -> References:
         stored = model.optional(_FILE)
         if not stored:
             return cls([], np.zeros((0, 0)))
@@ -71,7 +71,12 @@ def save_references(model: Model, frames: Frames, most_steps: float, report: Rep
         w = model.projector.refine(frame, guess, steps)[0].half().float().cpu().numpy()
         traits = Latent(w, model).traits
         zoom = math.log(frames.traits["diameter"][row] / traits.diameter) if traits else math.nan
-        return {"w": w, "log_zoom": zoom, "label": labels[row], "looks": _look(model, pixels[0])}
+        return {
+            "w": w,
+            "log_zoom": zoom,
+            "label": int(labels[row]),
+            "looks": _look(model, pixels[0]),
+        }
 
     rebuilt = []
     for start in track(range(0, len(rows), 4), "Rebuilding reference grains", report):

@@ -78,7 +78,7 @@ class Scores:
         figures: list[Figure],
         memorisation: Memorisation,
         per_taxon: list[TaxonScore],
-    ) -> "Scores":
+    ) -> Scores:
         first = figures[0]
         values = {figure.name: figure.value for figure in reversed(figures)}
         return cls(
@@ -102,11 +102,11 @@ class Scores:
         )
 
     @classmethod
-    def read(cls, path: AnyPath) -> "Scores":
+    def read(cls, path: AnyPath) -> Scores:
         """From the ``scores.json`` that `score` wrote."""
         try:
             return msgspec.convert(json.loads(Path(path).read_bytes()), cls)
-        except (OSError, ValueError, msgspec.ValidationError):
+        except OSError, ValueError, msgspec.ValidationError:
             raise PollenError(f"{path}: not the scores that `score` writes") from None
 
     @property
@@ -137,7 +137,9 @@ class Scores:
 
     def __str__(self) -> str:
         widths = [max(map(len, column)) for column in zip(*self.table, strict=True)]
-        lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in self.table]
+        lines = [
+            "  ".join(map(str.ljust, row, widths, strict=False)).rstrip() for row in self.table
+        ]
         return "\n".join([f"Model {self.model}", *lines, self.on_copying])
 
 

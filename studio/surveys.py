@@ -5,7 +5,6 @@ from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
 from dataclasses import asdict, fields
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from palynology.archives import Sources
 from palynology.budget import Report, quiet
@@ -17,10 +16,10 @@ from palynology.ruler import Traits, find_outline, traits_of
 from palynology.tables import Row, write_table
 from studio.outputs import new_files, new_folder
 from studio.progress import showing
-
-if TYPE_CHECKING:
-    from studio.api import Studio
-    from studio.classifiers import Classifier
+lazy from palynology.contour import descriptors as contour
+lazy from studio.api import Studio
+lazy from studio.classifiers import Classifier
+lazy from studio.signals import save_signal
 
 
 @showing
@@ -38,8 +37,6 @@ def measure_files(
     """``descriptors`` adds those of the contour signal, drawn in the folder ``plots``."""
     columns = [*(field.name for field in fields(Traits)), "found", "kind"]
     if descriptors:
-        from palynology.contour import descriptors as contour  # noqa: PLC0415 (slow to import)
-
         columns += contour.names()
     with Sources(skip) as sources:
         paths = images_in(sources.open_all(images))
@@ -53,8 +50,6 @@ def measure_files(
                 if outline is None:
                     return row
                 if folder:
-                    from studio.signals import save_signal  # noqa: PLC0415 (slow to import)
-
                     save_signal(picture, outline, folder / f"{stems[path]}.png")
                 row |= asdict(traits_of(outline, picture.scale))
                 return row | (contour.descriptors(picture.pixels, outline) if descriptors else {})
@@ -69,7 +64,7 @@ def measure_files(
 
 @showing
 def identify_files(
-    lab: "Studio | Classifier",
+    lab: Studio | Classifier,
     images: Paths,
     output: AnyPath | None = None,
     *,

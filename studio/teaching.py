@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import torch
+lazy from sklearn.metrics import f1_score
 
 from palynology.budget import Budget, Report, check_minutes, quiet
 from palynology.caution import Caution, Rows, hold_back
@@ -50,10 +51,10 @@ class Lesson:
     synthetic: Frames | None = None
 
     @classmethod
-    def of(cls, frames: Frames, synthetic: Frames | None = None) -> "Lesson":
+    def of(cls, frames: Frames, synthetic: Frames | None = None) -> Lesson:
         return cls(frames, *hold_back(frames.labels), synthetic)
 
-    def at_most(self, count: float) -> "Lesson":
+    def at_most(self, count: float) -> Lesson:
         """With about so many kept frames at most, shared among the taxa."""
         labels = np.array(self.frames.labels)[self.kept]
         each = max(8, count / len(self.frames.taxa))
@@ -192,8 +193,6 @@ def caution_of(folder: Path, about: About, lesson: Lesson) -> Caution:
 
 def scores_of(classifier: Classifier, frames: Images | Pixels, taxa: list[str]) -> dict[str, float]:
     """Accuracy and F1 go by the likeliest taxon, also of grains that are called unknown."""
-    from sklearn.metrics import f1_score  # noqa: PLC0415 (slow to import)
-
     names = [first for first, *_ in classifier.name_frames(frames)]
     truth, named = list(map(taxon_key, taxa)), [taxon_key(one.likeliest or "") for one in names]
     right, confidence = np.equal(truth, named), np.array([one.confidence for one in names])

@@ -1,4 +1,4 @@
-"""Small files in the vendors' formats. Zeiss's library writes CZI; the others are laid out here."""
+"""Small files in the vendors' formats, laid out by hand."""
 
 import struct
 
@@ -7,14 +7,30 @@ import numpy as np
 
 def write_czi(path, scenes, um):
     """Each scene is depth × height × width × RGB."""
-    from pylibCZIrw import czi  # noqa: PLC0415
+    data, entries = bytes(544), []
+    for scene, planes in enumerate(scenes):
+        for depth, plane in enumerate(planes):
+            spans = {"X": (1000 * scene, plane.shape[1]), "Y": (0, len(plane))}
+            spans |= {"C": (0, 1), "Z": (depth, 1), "S": (scene, 1)}
+            entry = struct.pack("<2siqii6xi", b"DV", 3, len(data), 0, 0, len(spans))
+            for axis, (start, size) in spans.items():
+                entry += struct.pack("<4siifi", axis.encode(), start, size, 0, size)
+            entries.append(entry)
+            head = struct.pack("<iiq", 0, 0, plane.size) + entry
+            data += _segment(b"ZISRAWSUBBLOCK", head.ljust(256, b"\0") + plane[..., ::-1].tobytes())
+    sizes = "".join(f'<Distance Id="{axis}"><Value>{um * 1e-6}</Value></Distance>' for axis in "XY")
+    text = f"<ImageDocument><Metadata><Scaling><Items>{sizes}</Items></Scaling></Metadata>"
+    text += "</ImageDocument>"
+    metadata = _segment(b"ZISRAWMETADATA", struct.pack("<i252x", len(text)) + text.encode())
+    directory = _segment(
+        b"ZISRAWDIRECTORY", struct.pack("<i124x", len(entries)) + b"".join(entries)
+    )
+    header = struct.pack("<i48xqq444x", 1, len(data) + len(metadata), len(data))
+    path.write_bytes(_segment(b"ZISRAWFILE", header) + data[544:] + metadata + directory)
 
-    with czi.create_czi(str(path)) as file:
-        for scene, planes in enumerate(scenes):
-            for depth, plane in enumerate(planes):
-                pixels = np.ascontiguousarray(plane[..., ::-1])
-                file.write(pixels, (1000 * scene, 0), {"Z": depth}, scene=scene)
-        file.write_metadata(scale_x=um * 1e-6, scale_y=um * 1e-6)
+
+def _segment(name, content):
+    return struct.pack("<16sqq", name, len(content), len(content)) + content
 
 
 def write_lif(path, scenes, um):

@@ -7,6 +7,9 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+lazy from sklearn.linear_model import LogisticRegression
+lazy from sklearn.pipeline import make_pipeline
+lazy from sklearn.preprocessing import StandardScaler
 
 from palynology.images import Floats
 from training.scores import frechet_distance, js_divergence, kernel_distance, share_within
@@ -27,7 +30,7 @@ class Group:
     def __len__(self) -> int:
         return len(self.dino)
 
-    def __getitem__(self, rows: slice | NDArray[np.integer]) -> "Group":
+    def __getitem__(self, rows: slice | NDArray[np.integer]) -> Group:
         inception, dino, taxa, names, shapes = (
             None if (column := getattr(self, field.name)) is None else column[rows]
             for field in fields(self)
@@ -44,11 +47,6 @@ class Group:
 
 
 def linear_probe() -> Any:
-    # Only here, since reading a model's scores must not wait a second for them.
-    from sklearn.linear_model import LogisticRegression  # noqa: PLC0415
-    from sklearn.pipeline import make_pipeline  # noqa: PLC0415
-    from sklearn.preprocessing import StandardScaler  # noqa: PLC0415
-
     return make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000))
 
 

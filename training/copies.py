@@ -59,7 +59,7 @@ class Prints:
     radius: Floats  # One number: a sample that comes this close is a copy.
 
     @classmethod
-    def of(cls, frames: Images) -> "Prints":
+    def of(cls, frames: Images) -> Prints:
         starts = range(0, len(frames), _BLOCK)
         values = torch.cat([_prints(frames, start, start + _BLOCK) for start in starts])
         apart = torch.cdist(values[spaced(len(values), 500)], values).topk(2, largest=False)

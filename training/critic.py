@@ -39,7 +39,7 @@ class PixelCritic(nn.Module):
         sides = shape.sides[-2::-1]
         widths = [min(shape.channels(side), 48 * 2**level, 112) for level, side in enumerate(sides)]
         self.body = nn.Sequential(
-            Conv(3, widths[0], 4, stride=2), *map(_Halving, widths, widths[1:])
+            Conv(3, widths[0], 4, stride=2), *map(_Halving, widths, widths[1:], strict=False)
         )
         self.last = Conv(widths[-1] + 1, 64)
         self.embed = Dense(64 * 4 * 4, _EMBEDDING)

@@ -43,7 +43,7 @@ class Framing:
     @classmethod
     def fit(
         cls, diameters: Sequence[float], reaches: Sequence[float], unit: Unit, resolution: int
-    ) -> "Framing":
+    ) -> Framing:
         """The law that draws grains as large as it can. ``reaches`` are in diameters."""
         sizes = np.array(diameters)
         smallest, largest = map(float, np.percentile(sizes, [1, 99]))

@@ -29,14 +29,28 @@ class _Attributes(dict[str, Any]):
     """Stands in for the snapshot's attribute dictionaries."""
 
 
+def _storage(data: bytes) -> Tensor:
+    """A tensor's numbers as PyTorch pickles them: five small pickles, a count, and the bytes."""
+    stream = io.BytesIO(data)
+    *_, (_, dtype, _, _, count, *_), _ = (_Reader(stream).load() for _ in range(5))
+    numbers = bytearray(data[stream.tell() + 8 :])
+    return torch.frombuffer(numbers, dtype=dtype, count=count) if count else torch.empty(0)
+
+
+def _tensor(numbers: Tensor, offset: int, size: list[int], stride: list[int], *_: object) -> Tensor:
+    return numbers.as_strided(size, stride, offset)
+
+
 # A snapshot carries the source of its classes, which its own loader executes. This keeps the data.
 _STAND_INS: dict[str, Any] = {
     "torch_utils.persistence._reconstruct_persistent_obj": lambda meta: meta["state"],
-    "torch.storage._load_from_bytes": lambda data: torch.load(
-        io.BytesIO(data), "cpu", weights_only=True
-    ),
-    "torch._utils._rebuild_tensor_v2": lambda *parts: torch._utils._rebuild_tensor_v2(*parts[:6]),
+    "torch.storage._load_from_bytes": _storage,
+    "torch._utils._rebuild_tensor_v2": _tensor,
     "torch._utils._rebuild_parameter": lambda tensor, *_: tensor,
+    "torch.FloatStorage": torch.float32,
+    "torch.HalfStorage": torch.float16,
+    "torch.DoubleStorage": torch.float64,
+    "torch.LongStorage": torch.int64,
     "builtins.set": set,
     "collections.OrderedDict": OrderedDict,
     "dnnlib.util.EasyDict": _Attributes,
@@ -52,6 +66,9 @@ class _Reader(pickle.Unpickler):
             raise pickle.UnpicklingError(f"it calls {module}.{name}")
         return _STAND_INS[f"{module}.{name}"]
 
+    def persistent_load(self, description: Any) -> Any:
+        return description
+
 
 def read_snapshot(path: Path) -> Generator:
     """The snapshot's averaged generator."""
@@ -62,7 +79,7 @@ def read_snapshot(path: Path) -> Generator:
         _check(path, network, shape)
         generator = Generator(shape)
         generator.load_state_dict(dict(_renamed(network, shape)))
-    except (OSError, PollenError):
+    except OSError, PollenError:
         raise
     except Exception as error:  # A foreign pickle can fail in any way.
         reason = str(error).splitlines()[0] if str(error) else type(error).__name__

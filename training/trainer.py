@@ -36,7 +36,7 @@ class Recipe:
     augment_range: tuple[float, float] = (0.15, 0.75)
 
     @classmethod
-    def on(cls, device: torch.device, batch: int | None = None) -> "Recipe":
+    def on(cls, device: torch.device, batch: int | None = None) -> Recipe:
         """A CPU is short of steps, so it takes small ones and halves the pixel critic's work."""
         if device.type != "cpu":
             return cls(batch or 32)

@@ -4,12 +4,10 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TypeVar
 
 import torch
 from torch import Tensor, distributed
 
-T = TypeVar("T")
 _HOST = torch.device("cpu")
 
 
@@ -33,7 +31,7 @@ class Workers:
         """Wait for the others."""
         self.average(torch.zeros(1))
 
-    def leaders(self, value: T) -> T:
+    def leaders[T](self, value: T) -> T:
         """The leader's ``value``, for everyone."""
         box = [value]
         if self.count > 1:

@@ -18,7 +18,7 @@ class Axes:
     shares: Floats  # Of the variance of w.
 
     @classmethod
-    def of(cls, generator: Generator) -> "Axes":
+    def of(cls, generator: Generator) -> Axes:
         w = sample_w(generator, range(4096)).astype(float)
         variances, vectors = np.linalg.eigh(np.cov(w.T))
         kept, vectors = variances[::-1][:_AXES].clip(1e-12), vectors.T[::-1][:_AXES]

@@ -18,5 +18,5 @@ def even_places(look: Callable[[Floats], Floats], steps: int) -> Floats:
         return np.linspace(0, 1, steps)
     probes = np.linspace(0, 1, _PROBES)
     gaps = np.linalg.norm(np.diff(look(probes), axis=0), axis=1) + 1e-9
-    along = np.append(0, gaps.cumsum()) / gaps.sum()
+    along = np.cumulative_sum(gaps, include_initial=True) / gaps.sum()
     return np.interp(np.linspace(0, 1, steps), along, probes)

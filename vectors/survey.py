@@ -56,4 +56,4 @@ def readings(table: Table, names: Sequence[str]) -> Floats:
 def colours_of(pixels: Pixels) -> Floats:
     """The levels that :data:`COLOURS` names."""
     middle = slice(len(pixels) * 3 // 8, len(pixels) * 5 // 8)
-    return np.append(Picture(pixels).ground, pixels[middle, middle].mean((0, 1)))
+    return np.r_[Picture(pixels).ground, pixels[middle, middle].mean((0, 1))]

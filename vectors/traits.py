@@ -2,21 +2,18 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from palynology.images import Floats
-
-if TYPE_CHECKING:  # Describing a model must not wait for the ruler's network.
-    from palynology.ruler import Traits
+lazy from palynology.ruler import Traits
 
 COLUMNS = {"size": "diameter", "spike": "spike", "round": "round"}  # The ruler's name for each.
 TRAITS = tuple(COLUMNS)
 Values = dict[str, float]  # By trait.
 
 
-def values_of(traits: "Traits") -> Values:
+def values_of(traits: Traits) -> Values:
     return {name: getattr(traits, column) for name, column in COLUMNS.items()}
 
 
@@ -30,12 +27,12 @@ class Spread:
     high: float
 
     @classmethod
-    def of(cls, values: Sequence[float] | Floats) -> "Spread":
+    def of(cls, values: Sequence[float] | Floats) -> Spread:
         return cls(
             float(np.mean(values)), float(np.std(values)), *np.percentile(values, [1, 99]).tolist()
         )
 
-    def times(self, factor: float) -> "Spread":
+    def times(self, factor: float) -> Spread:
         return Spread(**{name: value * factor for name, value in asdict(self).items()})
 
     def clip(self, value: float, present: float) -> float:

@@ -14,9 +14,9 @@ from palynology.pipeline_training import taxa_of
 from palynology.splits import fields_in
 
 
-def _made_once(make: Callable[["Inputs", int, Path], object]) -> Callable[["Inputs", int], Path]:
+def _made_once(make: Callable[[Inputs, int, Path], object]) -> Callable[[Inputs, int], Path]:
     @wraps(make)
-    def folder_of(inputs: "Inputs", count: int) -> Path:
+    def folder_of(inputs: Inputs, count: int) -> Path:
         if not (folder := inputs.scratch / f"{make.__name__}-{count}").exists():
             folder.mkdir()
             make(inputs, count, folder)

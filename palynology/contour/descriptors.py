@@ -27,7 +27,7 @@ def shape_descriptors(outline: Outline) -> Descriptors:
     signal = clean_signal(outline)
     waves = signal - signal.mean()
     spread = waves.std() + _FLOOR
-    values = {
+    values: dict[str, float | np.floating] = {
         "signal_sd": _log(spread),
         "signal_skewness": np.mean((waves / spread) ** 3),
         "signal_kurtosis": np.log1p(np.mean((waves / spread) ** 4)),
@@ -82,8 +82,8 @@ def shape_count() -> int:
     return len(shape_descriptors(_regular(3)))
 
 
-def _log(amplitude: float) -> float:
-    return float(np.log10(max(0, amplitude) + _FLOOR))
+def _log(amplitude: float | np.floating) -> float:
+    return float(np.log10(max(0, float(amplitude)) + _FLOOR))
 
 
 def _normalised(outline: Outline) -> np.ndarray:

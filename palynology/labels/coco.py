@@ -31,7 +31,7 @@ def read(file: Path, coco: dict[str, Any]) -> Sketches:
         try:
             shapes = [(_points(note), names[str(note["category_id"])]) for note in notes[key]]
             width, height = (float(images[key].get(side) or 0) for side in sides)
-        except (ValueError, LookupError, TypeError):
+        except ValueError, LookupError, TypeError:
             raise PollenError(
                 f"{file}: an annotation of {path.name} lacks a box or a known category"
             ) from None

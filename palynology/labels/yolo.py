@@ -118,7 +118,7 @@ def _sketch(path: Path, labels: Path | None, names: Names) -> Sketch:
             if len(points) < 3:  # A centre and a size; more points make a polygon.
                 points = points[0] + np.outer([-0.5, 0.5], points[1])
             sketch.shapes.append((points, str(names[int(label)])))
-        except (ValueError, LookupError, OverflowError):
+        except ValueError, LookupError, OverflowError:
             raise PollenError(f"{labels}: {line[:60]!r} is not a known class and a box") from None
     return sketch
 

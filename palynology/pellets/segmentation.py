@@ -77,7 +77,7 @@ def _on_sheet(sheet: Mask) -> Mask:
         ndimage.binary_erosion(~sheet, iterations=_RADIUS - 2, border_value=1)
     )
     shares = ndimage.mean(within, parts, range(1, count + 1))
-    return np.asarray(np.append(False, np.greater(shares, 0.9))[parts])
+    return np.asarray(np.r_[False, np.greater(shares, 0.9)][parts])
 
 
 def _ruled(things: Mask, light: Pixels) -> Mask:

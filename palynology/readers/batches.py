@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext, suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from palynology.budget import Report, quiet
 from palynology.cores import in_parallel
@@ -13,8 +13,6 @@ from palynology.errors import PollenError, Skip, attempt, sifted, some_of, stop
 from palynology.files import SCANS, Paths, find_images, located
 from palynology.images import Picture
 from palynology.readers.reading import header_of, read_image
-
-R = TypeVar("R")
 
 _LANES = 8
 _LARGE_PX = 40_000_000
@@ -56,7 +54,7 @@ def mixed_scales(calibrated: Mapping[Any, bool]) -> str | None:
     )
 
 
-def each_picture(
+def each_picture[R](
     work: Callable[[Path, Picture], R],
     paths: Sequence[Path],
     stage: str,

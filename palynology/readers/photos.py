@@ -8,6 +8,8 @@ from pathlib import Path
 import msgspec
 import numpy as np
 from PIL import ExifTags, Image
+lazy import imagecodecs
+lazy from PIL import ImageCms
 
 from palynology.images import METADATA_KEY, Note
 from palynology.readers.planes import Planes, Values
@@ -36,8 +38,6 @@ def open_photo(path: Path) -> Iterator[list[Planes]]:
 
 def _values(image: Image.Image, path: Path) -> Values:
     if image.format == "PNG" and ";16" in str(getattr(image, "tile", "")):
-        import imagecodecs  # noqa: PLC0415 (Pillow would keep only the high byte of a colour)
-
         return np.asarray(imagecodecs.png_decode(path.read_bytes()))
     if image.mode.startswith(("I", "F")):
         return np.array(image)
@@ -47,8 +47,6 @@ def _values(image: Image.Image, path: Path) -> Values:
 def colours_of(image: Image.Image, profile: bytes | None) -> Values:
     """RGB or RGBA. Inks mean little without their profile."""
     if image.mode == "CMYK" and profile:
-        from PIL import ImageCms  # noqa: PLC0415 (few images need it)
-
         screen = ImageCms.createProfile("sRGB")
         intent = ImageCms.Intent.RELATIVE_COLORIMETRIC
         return np.array(

@@ -18,6 +18,7 @@ from palynology.readers.levels import to_rgb
 from palynology.readers.photos import open_photo
 from palynology.readers.planes import Planes
 from palynology.scale import Scale
+lazy from palynology.readers.tiff import open_tiff
 
 Opener = Callable[[Path], AbstractContextManager[list[Planes]]]
 
@@ -101,8 +102,6 @@ def _opener(file: Path) -> Opener:
     if not start:
         raise PollenError(f"{file}: not a readable image, as it is empty")
     if start in _TIFFS:
-        from palynology.readers.tiff import open_tiff  # noqa: PLC0415 (few inputs need its library)
-
         return open_tiff
     return _VENDORS.get(start) or _BY_NAME.get(file.suffix.lower(), open_photo)
 
@@ -127,6 +126,11 @@ def _explained(path: Path, limit: limits.Limit) -> Iterator[None]:
         raise PollenError(f"{path}: you have no permission to read it") from None
     except Image.DecompressionBombError:  # Pillow's own limit lies a little above ours.
         limit.check(math.inf, path)
+    except ModuleNotFoundError:
+        raise PollenError(
+            f"{path}: CZI, ND2 and LIF files need the extra `microscopes`: "
+            "pip install 'pollen-studio[microscopes]'"
+        ) from None
     except MemoryError:
         raise PollenError(f"{path}: there is not enough memory to read it") from None
     except UnidentifiedImageError:

@@ -1,29 +1,19 @@
 """Zeiss's CZI, Nikon's ND2 and Leica's LIF, whose libraries are an optional extra."""
 
-import importlib
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
-from xml.etree import ElementTree
 
 import numpy as np
+lazy import czifile
+lazy import liffile
+lazy import nd2
 
-from palynology.errors import PollenError
 from palynology.readers.planes import Planes, Values
 from palynology.readers.units import pixel_um
-
-
-def _library(name: str, path: Path) -> Any:
-    try:
-        return importlib.import_module(name)
-    except ImportError:
-        raise PollenError(
-            f"{path}: CZI, ND2 and LIF files need the extra `microscopes`: "
-            "pip install 'pollen-studio[microscopes]'"
-        ) from None
 
 
 def _place(sizes: Mapping[str, int], number: int) -> dict[str, int]:
@@ -34,32 +24,29 @@ def _place(sizes: Mapping[str, int], number: int) -> dict[str, int]:
 @contextmanager
 def open_czi(path: Path) -> Iterator[list[Planes]]:
     """An image for each scene."""
-    with _library("pylibCZIrw.czi", path).open_czi(str(path)) as file:
-        metadata = ElementTree.fromstring(file.raw_metadata or "<none/>")
-        across, down = (
-            (float(metadata.findtext(f".//Scaling/Items/Distance[@Id='{axis}']/Value") or 0), "m")
-            for axis in "XY"
-        )
-        sizes = {axis: end for axis, (_, end) in file.total_bounding_box.items() if axis in "TZC"}
-        channels, samples = sizes.pop("C"), 3 if file.pixel_types[0].startswith("Bgr") else 1
+    with czifile.CziFile(path) as file:
+        yield list(map(_czi_planes, file.scenes.values()))
 
-        def planes(scene: int | None, box: Any) -> Planes:
-            def plane(depth: int, channel: int) -> Values:
-                place = _place(sizes, depth) | {"C": channel}
-                return np.asarray(file.read(box, place, scene))[..., ::-1]
 
-            depth = math.prod(sizes.values())
-            return Planes(box.w, box.h, plane, depth, channels, samples, pixel_um(across, down))
+def _czi_planes(scene: czifile.CziImage) -> Planes:
+    sizes, (*_, width, height) = scene.sizes, scene.bbox
+    starts = dict(zip(sizes, scene.start, strict=True))
+    others = {axis: count for axis, count in sizes.items() if axis not in "CYXS"}
 
-        scenes = file.scenes_bounding_rectangle_no_pyramid
-        whole = {None: file.total_bounding_rectangle_no_pyramid}
-        yield [planes(*scene) for scene in (scenes or whole).items()]
+    def plane(depth: int, channel: int) -> Values:
+        place = _place(others, depth) | ({"C": channel} if "C" in sizes else {})
+        chosen: dict[str, Any] = {axis: starts[axis] + index for axis, index in place.items()}
+        return scene(**chosen).asarray(maxworkers=1).reshape(height, width, -1)
+
+    across, down = scene.mpp or (0, 0)
+    size, depth = pixel_um((across, "um"), (down, "um")), math.prod(others.values())
+    return Planes(width, height, plane, depth, sizes.get("C", 1), sizes.get("S", 1), size)
 
 
 @contextmanager
 def open_nd2(path: Path) -> Iterator[list[Planes]]:
     """An image for each position of the stage."""
-    with _library("nd2", path).ND2File(path) as file:
+    with nd2.ND2File(path) as file:
         height, width = file.sizes["Y"], file.sizes["X"]
         channels, samples = file.sizes.get("C", 1), file.sizes.get("S", 1)
         (across, down, _), positions = file.voxel_size(), defaultdict(list)
@@ -83,7 +70,7 @@ def open_nd2(path: Path) -> Iterator[list[Planes]]:
 @contextmanager
 def open_lif(path: Path) -> Iterator[list[Planes]]:
     """Each image of the project, and each tile of one that was not stitched."""
-    with _library("liffile", path).LifFile(path) as file:
+    with liffile.LifFile(path) as file:
         images = [one for one in file.images if not one.is_flim and {*"XY"} <= {*one.sizes}]
         yield [_lif_planes(one, tile) for one in images for tile in range(one.sizes.get("M", 1))]
 

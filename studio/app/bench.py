@@ -42,7 +42,7 @@ class State:
     def _within(self, values: Values) -> Values:
         return {name: min(max(values[name], a), b) for name, (a, b) in self.edges.items()}
 
-    def moved(self, trait: str, value: float) -> "State":
+    def moved(self, trait: str, value: float) -> State:
         """Locked traits stay where their sliders are, and the others go along."""
         if not 0 <= value < 1e6:
             raise PollenError(f"{TRAITS[trait].lower()} takes a number from 0 to a million")
@@ -64,7 +64,7 @@ class State:
             options=(*options, *["--no-hold"] * (not hold)),
         )
 
-    def toggled(self, trait: str) -> "State":
+    def toggled(self, trait: str) -> State:
         """A trait that went along with an edit is locked where it now is."""
         targets = self.targets
         if trait not in self.locks and targets:

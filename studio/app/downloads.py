@@ -22,7 +22,7 @@ class Command:
     inputs: Mapping[str, Write] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, lab: Studio, verb: str, grains: Sequence[Grain], *options: object) -> "Command":
+    def of(cls, lab: Studio, verb: str, grains: Sequence[Grain], *options: object) -> Command:
         files = [f"input{f'-{n}' * (len(grains) > 1)}.npz" for n in range(1, len(grains) + 1)]
         pairs = list(zip(grains, files, strict=True))
         words = [verb, *(grain.seed or file for grain, file in pairs), *map(str, options)]

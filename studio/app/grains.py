@@ -16,21 +16,21 @@ class Grain:
     key: str = field(default_factory=new_key)
 
     @classmethod
-    def named(cls, latent: Latent, name: str) -> "Grain":
+    def named(cls, latent: Latent, name: str) -> Grain:
         return cls(replace(latent, name=name))
 
     @classmethod
-    def sample(cls, lab: Studio, seed: int, taxon: str | None) -> "Grain":
+    def sample(cls, lab: Studio, seed: int, taxon: str | None) -> Grain:
         name = f"{spaced(taxon or 'sample')} {seed}"
         text = f"seed:{seed}:{taxon}" if taxon else f"seed:{seed}"
         return cls(replace(lab.sample(seed, taxon), name=name), text, taxon)
 
     @classmethod
-    def reference(cls, real: Reference) -> "Grain":
+    def reference(cls, real: Reference) -> Grain:
         name = f"{spaced(real.taxon or 'grain')}, reference"
         return cls(replace(real.latent, name=name), taxon=real.taxon or None)
 
-    def renamed(self, name: str) -> "Grain":
+    def renamed(self, name: str) -> Grain:
         return replace(self, latent=replace(self.latent, name=name))
 
     @property

@@ -3,18 +3,15 @@
 import secrets
 import threading
 from collections import OrderedDict
-from typing import Generic, TypeVar
 
 from studio import PollenError
-
-T = TypeVar("T")
 
 
 def new_key() -> str:
     return secrets.token_hex(8)
 
 
-class Keeper(Generic[T]):
+class Keeper[T]:
     """Holds those used last."""
 
     def __init__(self, most: int) -> None:

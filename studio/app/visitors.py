@@ -38,7 +38,7 @@ class Tab:
 class Visitor:
     """A browser. It reaches nothing but by keys of its own."""
 
-    def __init__(self, house: "House", name: str) -> None:
+    def __init__(self, house: House, name: str) -> None:
         self.house, self.lab, self.seen_at = house, house.lab, time.monotonic()
         self.scratch, self.workspace = house.scratch / name, house.workspace / name
         self.shelf, self.uploads = Shelf(), Uploads(self.scratch)

@@ -21,7 +21,7 @@ class Entry:
     @classmethod
     def new(
         cls, workspace: Path, name: str, minutes: float = 0, um_per_px: float | None = None
-    ) -> "Entry":
+    ) -> Entry:
         (folder := workspace / new_key()).mkdir(parents=True)
         about = {"name": name, "minutes": minutes, "um_per_px": um_per_px}
         (folder / "about.draft").write_text(json.dumps(about), "utf-8")

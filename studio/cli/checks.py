@@ -7,6 +7,8 @@ from typing import Any
 from palynology import limits
 from palynology.errors import PollenError, attempt, sifted
 from palynology.files import SUFFIXES, files_under, find_images
+lazy from palynology.archives import check_size, is_archive, opened
+lazy from palynology.readers import header_of
 
 
 def images(paths: list[Path]) -> list[Path]:
@@ -31,8 +33,6 @@ def grains(given: Any) -> Any:
     for name in given if isinstance(given, list) else [given] if given else []:
         path = Path(name)
         if path.suffix.lower() == ".npz":
-            from palynology.archives import check_size  # noqa: PLC0415
-
             check_size(path, limits.LATENTS)
         elif not (str(name).startswith("seed:") or path.is_dir()):
             _some_readable([path])
@@ -48,9 +48,6 @@ def within(limit: limits.Limit, option: str) -> Callable[[int | None], int | Non
 
 
 def _some_readable(paths: Iterable[Path]) -> None:
-    from palynology.archives import is_archive, opened  # noqa: PLC0415 (`--help` needs neither)
-    from palynology.readers import header_of  # noqa: PLC0415
-
     def look(path: Path) -> object:
         if is_archive(path):
             with opened(path):

@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -21,9 +21,7 @@ from studio.cli.console import (
     source_option,
 )
 from studio.outputs import FIGURES, STILLS, check_suffix, new_files
-
-if TYPE_CHECKING:
-    from studio import Latent, Studio
+lazy from studio.own_vectors import check_saving
 
 Target = Annotated[str | None, typer.Option(help="+25%, -1sd, or an absolute value such as 35um.")]
 Trait = Annotated[str, typer.Option(help="size, spike, round, or one of the model's own vectors.")]
@@ -65,7 +63,7 @@ def edit(
     show({"file": str(output), "unit": unit, **facts}, as_json, "\n".join([*lines, *result.notes]))
 
 
-def _move(lab: "Studio", text: str) -> "Latent":
+def _move(lab: studio.Studio, text: str) -> studio.Latent:
     match = re.fullmatch(
         r"(.+?)\s*=\s*([+-]?(?:\d{1,4}\.?\d*|\.\d+))\s*%", text.replace("−", "-").strip()
     )
@@ -148,8 +146,6 @@ def vector(
     """Learn a vector of your own, and save it with the model."""
     if bool(first) != bool(second) or bool(first) == bool(table or column):
         raise PollenError("give --column, or --table, or both --from and --to")
-    from studio.own_vectors import check_saving  # noqa: PLC0415
-
     with Watch() as watch:
         lab = studio.Studio.load(model)
         check_saving(lab.model, name, output, overwrite)

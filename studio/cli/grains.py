@@ -22,6 +22,8 @@ from studio.cli.console import (
     Watch,
     show,
 )
+lazy from studio.app.gate import LOOPBACK
+lazy from studio.app.server import serve
 
 _PASSWORD = "POLLEN_STUDIO_PASSWORD"
 
@@ -43,18 +45,14 @@ def ui(
     ] = None,
 ) -> None:
     """Open the browser studio, on 127.0.0.1."""
-    from studio.app.gate import LOOPBACK  # noqa: PLC0415
-
     password = os.environ.get(_PASSWORD)
     if not password and host not in LOOPBACK:
         raise PollenError(f"listening on {host} needs a password: set {_PASSWORD} first")
     # Before PyTorch loads: threads that spin long while they wait take the browser's core.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     with Watch():
-        lab = studio.Studio.load(model)
-        from studio.app.server import serve  # noqa: PLC0415
-
-    serve(lab, host, port, password, pipeline, workspace, open_browser=not no_browser)
+        lab, start = studio.Studio.load(model), serve  # Naming it imports Gradio, which is slow.
+    start(lab, host, port, password, pipeline, workspace, open_browser=not no_browser)
 
 
 def parse_seeds(text: str) -> list[int]:

@@ -23,6 +23,7 @@ from studio.cli.console import (
     show,
     source_option,
 )
+lazy from studio.cards import Card, model_folder
 
 Credit = Annotated[str, typer.Option(help="Whose images these are; stored in the model.")]
 Resolution = Annotated[
@@ -120,8 +121,6 @@ def train(
 
 def info(model: ModelName = "bundled", as_json: Json = False) -> None:
     """Describe a model: its taxa, framing, real trait ranges and credit."""
-    from studio.cards import Card, model_folder  # noqa: PLC0415
-
     show(asdict(Card.read(model_folder(model))), as_json)
 
 

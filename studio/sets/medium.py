@@ -23,7 +23,9 @@ def clouds(size: int, cells: int, rng: Generator) -> Floats:
 def overlap(side: int, corner: np.ndarray, size: int) -> tuple[tuple[slice, ...], ...]:
     """Where a square patch at ``corner`` meets a slide: in the slide, and in the patch."""
     low, high = corner[::-1].clip(0, side), (corner[::-1] + size).clip(0, side)
-    return tuple(map(slice, low, high)), tuple(map(slice, low - corner[::-1], high - corner[::-1]))
+    return tuple(map(slice, low, high, strict=True)), tuple(
+        map(slice, low - corner[::-1], high - corner[::-1], strict=True)
+    )
 
 
 def debris(side: int, grain_px: float, dye: Floats, amount: float, rng: Generator) -> Floats:

@@ -74,7 +74,8 @@ def compose(
     zoom = min(zoom, 0.45 * side / spans.max(), side * np.sqrt(0.4 / (spans**2).sum()))
     typical = float(np.median(spans) * zoom)
     colour = grains[0].picture.ground
-    look = _look(grains[0].picture, backgrounds is None and colour.mean() > 2 * _PEDESTAL, rng)
+    may_dye = backgrounds is None and float(colour.mean()) > 2 * _PEDESTAL
+    look = _look(grains[0].picture, may_dye, rng)
     if backgrounds:
         ground = backgrounds.ground(side, typical, rng)
     else:
@@ -112,7 +113,7 @@ def _look(example: Picture, may_dye: bool, rng: Generator) -> _Look:
 
 
 def _pose(rng: Generator) -> Floats:
-    angle, mirror = rng.uniform(0, 2 * np.pi), rng.choice([-1, 1])
+    angle, mirror = rng.uniform(0, 2 * np.pi), int(rng.choice([-1, 1]))
     return np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]]) * (mirror, 1)
 
 

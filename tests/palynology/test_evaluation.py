@@ -46,7 +46,7 @@ def test_the_probe_is_the_paper_s_three_steps(taxa):
     rng = np.random.default_rng(taxa)
     labels = np.arange(60) % taxa
     embeddings = (rng.normal(size=(60, 8)) + np.eye(8)[labels] * 2) * rng.uniform(1, 9, (60, 1))
-    steps = make_pipeline(Normalizer(), StandardScaler(), LogisticRegression(C=probe._STRENGTH))
+    steps = make_pipeline(Normalizer(), StandardScaler(), LogisticRegression(alpha=probe._PENALTY))
     expected = steps.fit(embeddings, labels).predict_proba(embeddings)
     fitted = probe.Probe.fit(embeddings, labels.tolist())
     np.testing.assert_allclose(fitted.chances(3 * embeddings), expected, atol=1e-3)

@@ -1,4 +1,5 @@
 import struct
+import subprocess
 import sys
 import zlib
 
@@ -190,14 +191,17 @@ def test_vendors_files_give_each_image_in_focus_and_to_scale(tmp_path, kind, cou
         read_image(path)
 
 
-@pytest.mark.parametrize(
-    ("kind", "library"), [("czi", "pylibCZIrw.czi"), ("nd2", "nd2"), ("lif", "liffile")]
-)
-def test_a_missing_extra_is_named(tmp_path, monkeypatch, kind, library):
-    monkeypatch.setitem(sys.modules, library, None)
-    (tmp_path / f"a.{kind}").write_bytes(b"some bytes")
-    with pytest.raises(PollenError, match=r"pollen-studio\[microscopes\]"):
-        read_image(tmp_path / f"a.{kind}")
+def test_a_missing_extra_is_named(tmp_path):
+    for kind in ("czi", "nd2", "lif"):
+        (tmp_path / f"a.{kind}").write_bytes(b"some bytes")
+    script = """
+import sys, studio
+from palynology.errors import attempt
+sys.modules.update(czifile=None, nd2=None, liffile=None)
+print(*(attempt(studio.read_image, path) for path in sys.argv[1:]))
+"""
+    said = subprocess.check_output([sys.executable, "-c", script, *tmp_path.iterdir()], text=True)
+    assert said.count("pollen-studio[microscopes]") == 3
 
 
 def test_real_microscope_files_give_their_scale_and_contrast(data):

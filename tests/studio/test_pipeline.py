@@ -67,19 +67,12 @@ def test_a_set_is_refused_if_its_generator_or_backgrounds_saw_the_test(run, fiel
         Image.open(field.path).save(Path("resaved", field.path.name).with_suffix(".jpg"))
     shutil.copy(fields / "test/annotations.json", "resaved")
     for made in ("leaky", "pasted"):
-        error = run(
-            "retrain",
-            fields / "train",
-            "--test",
-            "resaved",
-            "--synthetic",
-            made,
-            "-o",
-            "p",
-            status=1,
-        )
+        sources = (fields / "train", "--test", "resaved", "--synthetic", made)
+        error = run("retrain", *sources, *eyes[2:], "-o", "p", status=1)
         assert "saw this photograph" in error
-    assert "saw this" in run("prove", fields, "--generator", "model", "-o", "p", status=1)
+    assert "saw this" in run(
+        "prove", fields, "--generator", "model", *eyes[2:], "-o", "p", status=1
+    )
     assert not any(Seen.read(BUNDLED).among(list(map(signature_of, test))))
     with pytest.warns(UserWarning, match="saw every photograph"):
         splits = split_fields(fields, synthetic="clean")
