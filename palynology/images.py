@@ -6,14 +6,15 @@ import zlib
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, PngImagePlugin
 
-from palynology.errors import PollenError
+from palynology.errors import PollenError, note
 from palynology.files import AnyPath, replacing
+from palynology.own_files import FIGURE
 from palynology.scale import Scale
 
 Pixels = NDArray[np.uint8]  # height × width × RGB
@@ -32,6 +33,7 @@ class Note:
     kind: Kind
     model: str | None
     scale: Scale
+    source_px: float | None = None  # See `Picture`.
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +44,9 @@ class Picture:
     scale: Scale = field(default_factory=Scale)
     kind: Kind = "real"
     model_id: str | None = None
+    source_px: float | None = (
+        1.0  # The photograph's pixels across one of its own, if that is known.
+    )
 
     @property
     def ground(self) -> Floats:
@@ -51,12 +56,18 @@ class Picture:
     def calibrated(self, um_per_px: float | None) -> Picture:
         """The same picture with this pixel size, if one is given.
 
-        For a frame or a generated image in px, it is the pixel size of the source photographs.
+        For a frame or a generated image, it is the pixel size of the source photographs.
         """
         if um_per_px is None:
             return self
-        known = self.scale if self.scale.unit == "px" else Scale()
-        return replace(self, scale=Scale("um", known.factor * um_per_px, known.power))
+        given, own = Scale("um", um_per_px), self.scale
+        if own.unit == "px":
+            scale = Scale("um", own.factor * given.factor, own.power)
+            return replace(self, scale=scale, source_px=own.factor)
+        if self.kind == "real" and self.source_px:
+            return replace(self, scale=Scale("um", self.source_px * given.factor))
+        note("generated images and older frames that are in µm already keep their own scale")
+        return self
 
     def save(self, path: AnyPath) -> None:
         """Write a PNG whose metadata keeps the scale and the origin."""
@@ -64,7 +75,8 @@ class Picture:
             raise PollenError(f"{path}: use a .png name, as only PNG keeps the grain's scale")
         metadata = PngImagePlugin.PngInfo()
         metadata.add_text(
-            METADATA_KEY, json.dumps(asdict(Note(self.kind, self.model_id, self.scale)))
+            METADATA_KEY,
+            json.dumps(asdict(Note(self.kind, self.model_id, self.scale, self.source_px))),
         )
         with replacing(path) as draft:
             Image.fromarray(self.pixels).save(draft, pnginfo=metadata, compress_type=zlib.Z_RLE)
@@ -92,6 +104,13 @@ def resized(pixels: np.ndarray, zoom: float) -> Pixels:
     size = [max(1, round(extent * zoom)) for extent in pixels.shape[1::-1]]
     image = Image.fromarray(pixels)
     return np.asarray(image.resize((size[0], size[1]), Image.Resampling.HAMMING, reducing_gap=2))
+
+
+def save_as_figure(image: Image.Image, path: Path, **options: Any) -> None:
+    """As PNG or JPEG, marked so that it is not taken for a photograph when its folder is read."""
+    mark = PngImagePlugin.PngInfo()
+    mark.add_text("Software", FIGURE)
+    image.save(path, pnginfo=mark, comment=FIGURE, **options)
 
 
 def contact_sheet(tiles: Sequence[Pixels] | Pixels, columns: int) -> Image.Image:

@@ -1,7 +1,6 @@
 """Many images: listing them, and working on each while the bad ones are set aside."""
 
 import threading
-import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext, suppress
 from pathlib import Path
@@ -9,8 +8,8 @@ from typing import Any
 
 from palynology.budget import Report, quiet
 from palynology.cores import in_parallel
-from palynology.errors import PollenError, Skip, attempt, sifted, some_of, stop
-from palynology.files import SCANS, Paths, find_images, located
+from palynology.errors import PollenError, Skip, attempt, note, sifted, some_of, stop
+from palynology.files import SCANS, Paths, find_images, listed, located
 from palynology.images import Picture
 from palynology.readers.reading import header_of, read_image
 
@@ -21,12 +20,19 @@ _LARGE_TURN = threading.Lock()  # Several large images at once could exhaust a l
 
 def images_in(paths: Paths) -> list[Path]:
     """A file that holds several images stands for the first, and ``name#2`` and on for the rest."""
-    return list(dict.fromkeys(part for path in find_images(paths) for part in _parts(path)))
+    named = set(paths := listed(paths))
+    parts = (part for path in find_images(paths) for part in _parts(path, path in named))
+    return list(dict.fromkeys(parts))
 
 
-def _parts(path: Path) -> Iterable[Path]:
+def _parts(path: Path, named: bool = True) -> Iterable[Path]:
+    """In a folder, a file with more planes of another's image is passed over."""
     header = attempt(header_of, path) if path.suffix.lower() in SCANS else None
-    count = 1 if header is None or isinstance(header, PollenError) else header.images
+    if header is None or isinstance(header, PollenError):
+        return [path]
+    if header.continued and not named:
+        return []
+    count = header.images
     return [path, *(path.with_name(f"{path.name}#{number}") for number in range(2, count + 1))]
 
 
@@ -40,8 +46,7 @@ def _is_large(path: Path) -> bool:
 def note_other_images(path: Path) -> None:
     """For work on one image, whose file may hold more."""
     if (count := len(list(_parts(path)))) > 1:
-        note = f"{path} holds {count} images, and this is the first; name another as {path.name}#2"
-        warnings.warn(note, stacklevel=4)
+        note(f"{path} holds {count} images, and this is the first; name another as {path.name}#2")
 
 
 def mixed_scales(calibrated: Mapping[Any, bool]) -> str | None:

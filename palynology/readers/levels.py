@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 from PIL import Image
+lazy import cv2
 
 from palynology.images import Floats, Pixels, to_pixels
 from palynology.readers.planes import Values
@@ -11,6 +12,7 @@ from palynology.readers.planes import Values
 _DEPTHS = (8, 10, 12, 14, 16, 32)  # Cameras store any of the first five in 16 bits.
 _NARROW = 0.25  # Of full scale. Deep pixels that span less are stretched…
 _STRETCHED = (15, 240)  # …to these levels.
+_WHITE_INK, _MOST_INK = 2**16 - 1, 0.2  # Of a burnt-in scale bar or caption, and its share.
 _VALUES_AT_ONCE = 2**22  # As floats, a whole image could take gigabytes.
 
 
@@ -26,6 +28,8 @@ def eight_bits(values: Values) -> Pixels:
     if values.dtype == np.uint8:
         return values
     low, high = _span(values)
+    if high == _WHITE_INK:
+        low, high = _span_under_ink(values) or (low, high)
     black = min(0.0, low)
     white = black + _full_scale(high - black, exact=values.dtype.kind in "iu")
     if 0 < high - low < _NARROW * (white - black):
@@ -50,6 +54,16 @@ def _span(values: Values) -> tuple[float, float]:
         lows.append(float(np.maximum(*pair).min()))
         highs.append(float(np.minimum(*pair).max()))
     return min(lows), max(highs)
+
+
+def _span_under_ink(values: Values) -> tuple[float, float] | None:
+    """That of a camera with fewer bits, if the white is only something drawn onto its picture."""
+    ink = (values > _WHITE_INK // 4).any(2)
+    if ink.mean() > _MOST_INK or (values[ink] == _WHITE_INK).mean() < 0.3:
+        return None
+    # Soft lettering fades into the picture, and a bar may have a black border.
+    ink = cv2.dilate(ink.view(np.uint8), np.ones((5, 5), np.uint8)).view(bool)
+    return None if ink.all() else _span(values[~ink][None])
 
 
 def _full_scale(peak: float, exact: bool) -> float:

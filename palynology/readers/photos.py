@@ -2,13 +2,14 @@
 
 import io
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 import msgspec
 import numpy as np
 from PIL import ExifTags, Image
 lazy import imagecodecs
+lazy import pillow_heif
 lazy from PIL import ImageCms
 
 from palynology.images import METADATA_KEY, Note
@@ -19,12 +20,12 @@ _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "WEBP", "JPEG2000", "AVIF")
 
 
 @contextmanager
-def open_photo(path: Path) -> Iterator[list[Planes]]:
-    with Image.open(path, formats=_FORMATS) as image:
+def open_photo(path: Path, formats: tuple[str, ...] = _FORMATS) -> Iterator[list[Planes]]:
+    with Image.open(path, formats=formats) as image:
         origin = None
         if METADATA_KEY in image.info:
-            note = msgspec.json.decode(image.info[METADATA_KEY], type=Note)
-            origin = note.scale, note.kind, note.model
+            origin = msgspec.json.decode(image.info[METADATA_KEY], type=Note)
+        moving = image.format != "MPO" and getattr(image, "is_animated", False)
         exif = Image.Image.getexif(image)  # A PNG's own method would decode every pixel.
         yield [
             Planes(
@@ -32,8 +33,14 @@ def open_photo(path: Path) -> Iterator[list[Planes]]:
                 lambda *_: np.atleast_3d(_values(image, path)),
                 orientation=exif.get(ExifTags.Base.Orientation, 1),
                 origin=origin,
+                note="holds several pictures, and only the first is read" if moving else None,
             )
         ]
+
+
+def open_heic(path: Path) -> AbstractContextManager[list[Planes]]:
+    pillow_heif.register_heif_opener()
+    return open_photo(path, ("AVIF", "HEIF"))  # The two start alike.
 
 
 def _values(image: Image.Image, path: Path) -> Values:

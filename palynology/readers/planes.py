@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from palynology.images import Floats, Kind
-from palynology.scale import Scale
+from palynology.images import Floats, Note
 
 Values = NDArray[Any]  # height × width × grey, grey and alpha, RGB or RGBA; of any depth.
 
@@ -29,7 +28,14 @@ class Planes:
     samples: int = 3  # Of a pixel.
     pixel_um: tuple[float, float] | None = None
     orientation: int = 1  # As EXIF numbers it.
-    origin: tuple[Scale, Kind, str | None] | None = None  # Of an image that the studio wrote.
+    origin: Note | None = None  # Of an image that the studio wrote.
+    note: str | None = None  # What the user should know of how it is read.
+    continued: bool = False  # Whether it is more planes of an image that starts in another file.
+
+    @property
+    def megapixels(self) -> float:
+        """In all its planes and colours."""
+        return self.width * self.height * self.depth * self.channels * self.samples / 1e6
 
     def best(self) -> Values:
         """The sharpest plane, of three channels that are colours or else of the likeliest one."""
@@ -42,7 +48,7 @@ class Planes:
             ]
         )
         depths = sharpness.argmax(0).tolist()
-        looks = [_look(self.plane(depth, channel)) for channel, depth in enumerate(depths)]
+        looks = [look_of(self.plane(depth, channel)) for channel, depth in enumerate(depths)]
         if self.channels == 3 and self.samples == 1 and len(set(looks)) == 1:
             depth = int(sharpness.sum(1).argmax())
             return np.dstack([self.plane(depth, channel) for channel in range(3)])
@@ -63,7 +69,7 @@ def _sharpness(values: Values) -> float:
     return total
 
 
-def _look(values: Values) -> tuple[bool, bool]:
+def look_of(values: Values) -> tuple[bool, bool]:
     """Whether a channel shows anything, and whether by transmitted light."""
     light = _light(values)
     rows, columns = (side // 4 for side in light.shape)

@@ -10,12 +10,12 @@ import numpy as np
 from PIL import Image, UnidentifiedImageError
 
 from palynology import limits
-from palynology.errors import PollenError, reason_of
+from palynology.errors import PollenError, note, reason_of
 from palynology.files import UNREADABLE, AnyPath, located
-from palynology.images import Floats, Kind, Picture, Pixels
+from palynology.images import Box, Floats, Kind, Note, Picture, Pixels
 from palynology.readers import vendors
 from palynology.readers.levels import to_rgb
-from palynology.readers.photos import open_photo
+from palynology.readers.photos import open_heic, open_photo
 from palynology.readers.planes import Planes
 from palynology.scale import Scale
 lazy from palynology.readers.tiff import open_tiff
@@ -46,10 +46,17 @@ class Header:
     model_id: str | None
     turn: tuple[int, int, int]
     images: int  # In its file.
+    file_size: tuple[int, int]  # Upright, in the file's own pixels, which may not be square.
+    continued: bool  # See `Planes`.
 
     @property
     def turned(self) -> bool:
         return self.turn != _AS_STORED
+
+    def in_file(self, box: Box) -> Box:
+        """From the picture's square pixels to the file's own, in which labels and tables are."""
+        across, down = self.file_size[0] / self.width, self.file_size[1] / self.height
+        return box[0] * across, box[1] * down, box[2] * across, box[3] * down
 
     def upright(self, points: Floats) -> Floats:
         """From shares of the stored image's sides to shares of the upright one's."""
@@ -68,7 +75,13 @@ def read_image(
     """Read an image as 8-bit RGB. ``um_per_px`` overrides the scale that the file states."""
     with _opened(Path(path), most_pixels) as (planes, header):
         pixels = _turned(to_rgb(planes.best()), *header.turn)
-    return Picture(pixels, header.scale, header.kind, header.model_id).calibrated(um_per_px)
+    if planes.note:
+        note(f"{path}: {planes.note}")
+    if (size := (header.width, header.height)) != header.file_size:
+        pixels = np.asarray(Image.fromarray(pixels).resize(size, Image.Resampling.BICUBIC))
+    source_px = planes.origin.source_px if planes.origin else header.file_size[0] / header.width
+    picture = Picture(pixels, header.scale, header.kind, header.model_id, source_px)
+    return picture.calibrated(um_per_px)
 
 
 def _turned(pixels: Pixels, swap: int, x_back: int, y_back: int) -> Pixels:
@@ -84,34 +97,34 @@ def _opened(path: Path, most_pixels: float = math.inf) -> Iterator[tuple[Planes,
         if index >= len(images):
             raise PollenError(f"{path}: this file holds {len(images)} images")
         planes = images[index]
-        megapixels, count = planes.width * planes.height / 1e6, planes.depth * planes.channels
-        limit.check(megapixels, f"{path}, of {planes.width} × {planes.height} px")
-        limits.PLANES.check(count, path)
-        limits.STACK.check(megapixels * count * planes.samples, path)
-        turn = _TURNS.get(planes.orientation, _AS_STORED)
-        width, height = (planes.width, planes.height)[:: 1 - 2 * turn[0]]
-        scale, kind, model = planes.origin or (_scale(path, planes.pixel_um), "real", None)
-        yield planes, Header(width, height, scale, kind, model, turn, len(images))
+        turn, pitch = _TURNS.get(planes.orientation, _AS_STORED), planes.pixel_um or (1, 1)
+        # Pixels that are not square are resampled to the finer pitch, so that nothing is lost.
+        square = math.isclose(*pitch, rel_tol=0.002)
+        stretch = (1, 1) if square else np.divide(pitch, min(pitch))
+        sides = np.array([planes.width, planes.height])
+        sizes = np.rint([sides * stretch, sides]).astype(int)[:, :: 1 - 2 * turn[0]].tolist()
+        (width, height), (file_width, file_height) = sizes
+        limit.check(width * height / 1e6, f"{path}, of {width} × {height} px")
+        limits.PLANES.check(planes.depth * planes.channels, path)
+        limits.STACK.check(planes.megapixels, path)
+        scale = Scale("um", min(pitch)) if planes.pixel_um else Scale()
+        note, file_size = planes.origin or Note("real", None, scale), (file_width, file_height)
+        about = note.scale, note.kind, note.model
+        yield planes, Header(width, height, *about, turn, len(images), file_size, planes.continued)
 
 
 def _opener(file: Path) -> Opener:
     if file.suffix.lower() in UNREADABLE:  # Some are TIFFs, of which only a thumbnail would show.
         raise PollenError(f"{file}: this format cannot be read; export it as TIFF or JPEG")
     with file.open("rb") as stream:
-        start = stream.read(4)
+        start, brand = stream.read(4), stream.read(4)
     if not start:
         raise PollenError(f"{file}: not a readable image, as it is empty")
     if start in _TIFFS:
         return open_tiff
+    if brand == b"ftyp":
+        return open_heic
     return _VENDORS.get(start) or _BY_NAME.get(file.suffix.lower(), open_photo)
-
-
-def _scale(path: Path, pixel_um: tuple[float, float] | None) -> Scale:
-    if pixel_um is None:
-        return Scale()
-    if not math.isclose(*pixel_um, rel_tol=0.01):
-        raise PollenError("{}: its pixels are not square ({:g} × {:g} µm)".format(path, *pixel_um))
-    return Scale("um", pixel_um[0])
 
 
 @contextmanager
@@ -131,6 +144,8 @@ def _explained(path: Path, limit: limits.Limit) -> Iterator[None]:
             f"{path}: CZI, ND2 and LIF files need the extra `microscopes`: "
             "pip install 'pollen-studio[microscopes]'"
         ) from None
+    except EOFError:
+        raise PollenError(f"{path}: not a readable image, as it is cut short") from None
     except MemoryError:
         raise PollenError(f"{path}: there is not enough memory to read it") from None
     except UnidentifiedImageError:

@@ -27,7 +27,8 @@ _COARSEST_UM = 40  # Coarser pixels are a dpi tag in disguise: 600 dpi makes 42 
 
 def pixel_um(across: Length, down: Length) -> tuple[float, float] | None:
     """``None`` unless these are a microscope's lengths."""
-    width, height = (amount * _UM.get(_plain(unit), 0) for amount, unit in (across, down))
+    lengths = (amount * _UM.get(_plain(unit), 0) for amount, unit in (across, down))
+    width, height = (float(f"{length:.7g}") for length in lengths)  # Some are stored in 32 bits.
     return (width, height) if 0 < width < _COARSEST_UM and height > 0 else None
 
 
