@@ -1,17 +1,17 @@
 """A user's real grains: folders of taxa, loose crops, or fields with boxes."""
 
 import difflib
-import warnings
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 from palynology import limits
-from palynology.errors import PollenError, Skip, stop
+from palynology.errors import PollenError, Skip, note, stop
 from palynology.images import Box
 from palynology.labels import read_fields, table
-from palynology.labels.reading import SPLITS, entries_in
+from palynology.labels.fields import split_named
+from palynology.labels.forms import entries_in
 from palynology.names import one_spelling, taxon_key
 from palynology.readers import images_in
 
@@ -44,7 +44,7 @@ def _by_folder(source: Path, skip: Skip) -> dict[Path, str]:
     taxa = {
         path: "".join(path.parts[len(source.parts) : -1][:1]).strip() for path in images_in(source)
     }
-    if splits := sorted({name for name in taxa.values() if name.lower() in SPLITS}):
+    if splits := sorted({name for name in taxa.values() if split_named(name)}):
         raise PollenError(
             f"{source}: holds splits, not taxa; name one, such as {source / splits[-1]}"
         )
@@ -59,8 +59,7 @@ def _note_near_misses(counts: Counter[str]) -> None:
     common = {taxon_key(name): name for name, count in counts.items() if count > 2}
     for name in (name for name, count in counts.items() if count <= 2):
         for near in difflib.get_close_matches(taxon_key(name), common, 1, 0.8):
-            note = f"{name!r} counts as a taxon of its own; did you mean {common[near]!r}?"
-            warnings.warn(note, stacklevel=2)
+            note(f"{name!r} counts as a taxon of its own; did you mean {common[near]!r}?")
 
 
 def by_image(specimens: Iterable[Specimen]) -> dict[Path, list[Specimen]]:

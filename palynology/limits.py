@@ -23,6 +23,7 @@ ARCHIVE = Limit(100, "GB when unpacked")
 SWELLING = Limit(200, "times its size when unpacked")  # Photographs barely shrink in a zip.
 LABELS = Limit(2000, "MB for a file of labels")
 TABLE = Limit(500, "MB for a table")
+WORKBOOK = Limit(0.5, "GB for a table when unpacked")
 DOCUMENT = Limit(200, "MB for a description")
 LATENTS = Limit(8, "GB of latents when unpacked")
 TAXA = Limit(5000, "taxa")

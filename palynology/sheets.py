@@ -4,15 +4,22 @@ import csv
 import io
 import math
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import islice
 from pathlib import Path
 
-from palynology import limits
-from palynology.errors import PollenError
+lazy import python_calamine
 
+from palynology import limits
+from palynology.archives import check_size
+from palynology.errors import PollenError, reason_of
+from palynology.text import read_text
+
+# The rows that are left. If they are read strictly, an open quote cannot swallow the rest.
+Lines = Callable[[bool], Iterator[list[str]]]
+WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _SEPARATORS = ",;\t|"
 _BLANKS = ("", "na", "n/a", "#n/a", "nan", "null", "-", "not resolvable")
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
@@ -65,29 +72,53 @@ def read_sheet(path: Path, keys: Collection[str] = FILE_COLUMNS) -> Sheet:
         raise PollenError(f"{path}: no such file")
     limits.TABLE.check(path.stat().st_size / 1e6, path)
     try:
-        text = path.read_bytes().decode("utf-8-sig")
-        if "\0" not in text:
-            return _parse(path, text, keys)
-    except UnicodeDecodeError:
-        pass
+        if path.suffix.lower() in WORKBOOKS:
+            readings = _of_workbook(path)
+        else:
+            readings = _of_text(read_text(path))
+        for separator, lines in readings:
+            if sheet := _parse(path, separator, lines, keys):
+                return sheet
     except csv.Error as error:
         raise PollenError(f"{path}: not a readable table ({error})") from None
-    raise PollenError(f"{path}: not a table in UTF-8; save it as CSV UTF-8")
-
-
-def _parse(path: Path, text: str, keys: Collection[str]) -> Sheet:
-    for separator in _SEPARATORS:
-        reader = partial(csv.reader, delimiter=separator, skipinitialspace=True)
-        for line in islice(reader(stream := io.StringIO(text, "")), _TITLE_ROWS):
-            header = list(map(column_key, line))
-            if len(set(header) - {""}) > 1 and not set(header).isdisjoint(keys):
-                if twice := [key for key in header if key and header.count(key) > 1]:
-                    raise PollenError(f"{path}: has two columns named {twice[0]}")
-                names = {key: name.strip() for key, name in zip(header, line, strict=True) if key}
-                lines = reader(stream, strict=True)  # Or an open quote would swallow rows.
-                rows = [_row(path, header, cells) for cells in lines if "".join(cells).strip()]
-                return Sheet(path, separator, names, rows)
     raise PollenError(f"{path}: a row must name a `{next(iter(keys))}` column and one of values")
+
+
+def _of_text(text: str) -> Iterator[tuple[str, Lines]]:
+    for separator in _SEPARATORS:
+        yield separator, partial(_cells, io.StringIO(text, ""), separator)
+
+
+def _cells(stream: io.StringIO, separator: str, strict: bool) -> Iterator[list[str]]:
+    return csv.reader(stream, delimiter=separator, skipinitialspace=True, strict=strict)
+
+
+def _of_workbook(path: Path) -> Iterator[tuple[str, Lines]]:
+    """Each of its sheets. A number that is whole may be a file's name, so it gets no decimals."""
+    check_size(path, limits.WORKBOOK)
+    try:
+        book = python_calamine.CalamineWorkbook.from_path(path)
+        sheets = [
+            book.get_sheet_by_name(name, load_merged_cells=False).to_python()
+            for name in book.sheet_names
+        ]
+    except python_calamine.CalamineError as error:
+        raise PollenError(f"{path}: not a readable table ({reason_of(error)})") from None
+    for rows in sheets:
+        lines = ([f"{one:.15g}" if type(one) is float else str(one) for one in row] for row in rows)
+        yield "", partial(lambda lines, _: lines, lines)
+
+
+def _parse(path: Path, separator: str, lines: Lines, keys: Collection[str]) -> Sheet | None:
+    for line in islice(lines(False), _TITLE_ROWS):
+        header = list(map(column_key, line))
+        if len(set(header) - {""}) > 1 and not set(header).isdisjoint(keys):
+            if twice := [key for key in header if key and header.count(key) > 1]:
+                raise PollenError(f"{path}: has two columns named {twice[0]}")
+            names = {key: name.strip() for key, name in zip(header, line, strict=True) if key}
+            rows = [_row(path, header, cells) for cells in lines(True) if "".join(cells).strip()]
+            return Sheet(path, separator, names, rows)
+    return None
 
 
 def _row(path: Path, header: Sequence[str], cells: list[str]) -> dict[str, str]:

@@ -1,5 +1,6 @@
 """Finding the image that labels name. They often name it by a path on another machine."""
 
+import os
 import re
 from collections import defaultdict
 from collections.abc import Sequence
@@ -7,7 +8,7 @@ from functools import cached_property
 from pathlib import Path, PurePosixPath
 from urllib.parse import unquote
 
-from palynology.errors import PollenError
+from palynology.errors import PollenError, attempt
 from palynology.files import SUFFIXES, disk_key, files_under, located
 
 _UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}(-|__)")  # Label Studio adds one to each name.
@@ -17,7 +18,7 @@ class Album:
     """The images under a folder, or those of them that are given."""
 
     def __init__(self, folder: Path, images: Sequence[Path] | None = None) -> None:
-        self._folder, self._given = folder, images
+        self._folder, self._given, self._albums = folder, images, dict[Path, Album]()
 
     @cached_property
     def images(self) -> Sequence[Path]:
@@ -26,8 +27,38 @@ class Album:
     def place_of(self, image: Path) -> Path:
         return image.relative_to(self._folder)
 
-    def find(self, name: str) -> Path:
-        """``name`` may end in ``.*``, for any kind of image."""
+    def beside(self, labels: Path, stated: str = "") -> Path:
+        """The image that a file of labels is for: by its name, the name in it, or as the only one.
+
+        The name inside comes second, as it goes stale when files are renamed.
+        """
+        home = next(
+            (one for one in labels.parents if one in self._homes or one == self._folder),
+            self._folder,
+        )
+        album = self._albums.setdefault(home, Album(home))
+        own = labels.relative_to(home).with_suffix("")
+        for name in filter(None, [own.as_posix(), own.name.partition(" - ")[0], stated.strip()]):
+            if isinstance(found := attempt(album.find, name), Path):
+                return Path(os.path.normpath(found))
+        if len(album.images) == 1 and not Path(stated).suffix:
+            return album.images[0]
+        raise PollenError(f"{labels}: no such image as it is for; name it after its image")
+
+    @cached_property
+    def _homes(self) -> set[Path]:
+        """The folders with images somewhere in them. Labels may have a folder beside those."""
+        return {
+            home
+            for folder in {path.parent for path in self.images}
+            for home in (folder, *folder.parents)
+        }
+
+    def find(self, name: str, subset: str = "") -> Path:
+        """``name`` may end in ``.*``, for any kind of image. A ``subset`` may have a folder."""
+        for home in (self._folder / "images" / subset, self._folder / subset) if subset else ():
+            if len(name) < 250 and (home / name).is_file():
+                return home / name
         if not (name := name.replace("\\", "/")):
             raise PollenError(f"{self._folder}: some labels name no file")
         if self._given is None and len(name) < 250 and located(self._folder / name)[0].is_file():

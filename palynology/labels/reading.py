@@ -1,22 +1,15 @@
-"""Telling which form a source's labels have, and reading all that can be read of them."""
+"""Reading all that can be read of a source's labels, split by split."""
 
-import json
-import re
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-import yaml
-
-from palynology import limits
-from palynology.errors import PollenError, Skip, attempt, sifted, stop
-from palynology.files import entries_of
-from palynology.labels import coco, label_studio, table, voc, yolo
-from palynology.labels.fields import Field, Sketch, Sketches, field_of
+from palynology.errors import PollenError, Skip, attempt, note, sifted, some_of, stop
+from palynology.files import SUFFIXES, entries_of, files_under, located
+from palynology.labels.fields import Field, Parts, Sketch, field_of, split_named
+from palynology.labels.forms import parts_of, reading
 from palynology.names import UNKNOWN, one_spelling
-
-SPLITS = {"train": "train", "val": "val", "valid": "val", "validation": "val", "test": "test"}
 
 
 def read_fields(source: Path, split: str = "train", skip: Skip = stop) -> list[Field] | None:
@@ -24,27 +17,29 @@ def read_fields(source: Path, split: str = "train", skip: Skip = stop) -> list[F
 
     ``split`` chooses among those that the source has. One without any is all for training.
     """
-    sketches = _read(source, split)
-    if sketches is None and source.is_dir():
-        folders = [path for path in entries_of(source) if path.is_dir()]
-        splits = {SPLITS.get(path.name.lower()): path for path in folders}
-        if "train" in splits and (sketches := _read(splits["train"], "train")) and split != "train":
-            sketches = (_read(splits[split], "train") if split in splits else None) or []
-    if sketches is None:
+    if (sketches := _sketches(source, split)) is None:
         return None
-    met, faults = set[Path](), list[PollenError]()
+    met, faults, notes = set[Path](), list[PollenError](), defaultdict(list)
 
-    def field(sketch: Callable[[], Sketch]) -> Field:
-        with _reading(source):
-            made = field_of(sketch(), faults.append)
+    def field(sketch: Sketch | PollenError) -> Field:
+        if isinstance(sketch, PollenError):
+            raise sketch
+        with reading(sketch.labels):
+            made = field_of(sketch, faults.append)
         if made.path in met:
-            raise PollenError(f"{source}: labels {made.path} twice; the first labels are used")
+            raise PollenError(
+                f"{sketch.labels}: labels {made.path} twice; the first labels are used"
+            )
         met.add(made.path)
+        for text in dict.fromkeys(sketch.notes):
+            notes[text].append(made.path)
         return made
 
     fields = list(sifted((attempt(field, sketch) for sketch in sketches), skip))
     for fault in faults:
         skip(fault)
+    for text, paths in notes.items():
+        note(f"{text}, in {some_of(paths)}")
     spelling = one_spelling(mark.taxon for field in fields for mark in field.marks)
     spelling[""] = UNKNOWN if any(spelling) else ""
     return [
@@ -53,66 +48,53 @@ def read_fields(source: Path, split: str = "train", skip: Skip = stop) -> list[F
     ]
 
 
-def entries_in(source: Path) -> list[Path]:
-    return entries_of(source) if source.is_dir() else [source]
+def _sketches(source: Path, split: str) -> list[Sketch | PollenError] | None:
+    """By the source's own labels, or else by those in its folders of splits."""
+    folders = [path for path in entries_of(source) if path.is_dir()] if source.is_dir() else []
+    wanted = [path for path in folders if split_named(path.name) == split]
+    if (parts := parts_of(source)) is not None:
+        return _of_split(source, parts, split)
+    if not any(split_named(path.name) == "train" and parts_of(path) for path in folders):
+        return None
+    found = []
+    for folder in wanted:
+        if (parts := parts_of(folder)) is None:
+            note(f"{folder}: has no labels, and is left out")
+        else:
+            found += [_made(folder, one) for part in parts.values() for one in part]
+    return found
 
 
-def _read(source: Path, split: str) -> Sketches | None:
-    entries = entries_in(source)
-    apart = [path for path in entries if path.name.lower() == "annotations" and path.is_dir()]
-    files = [*entries, *(file for folder in apart for file in entries_of(folder))]
-    for file in sorted(entries, key=lambda path: path.name != "data.yaml"):
-        if file.suffix.lower() in (".yaml", ".yml"):
-            with _reading(file):
-                if isinstance(spec := yaml.safe_load(_bytes(file)), dict) and "names" in spec:
-                    return yolo.read(file, spec, split)
-    if (sketches := _read_json(source, files, split)) is not None:
-        return sketches
-    with _reading(source):
-        if pages := voc.pages_in(files):
-            return voc.read(source, pages, split)
-        sketches = yolo.read_bare(source, entries)
-        if sketches is None and (sheet := table.table_in(source, entries)):
-            sketches = table.read(sheet)
-    return sketches and (sketches if split == "train" else [])
+def _of_split(source: Path, parts: Parts, split: str) -> list[Sketch | PollenError]:
+    """Where the labels name no split, a folder that an image lies in may."""
+    folder = source if source.is_dir() else source.parent
+
+    def split_of(sketch: Sketch | PollenError) -> str:
+        if isinstance(sketch, PollenError) or not sketch.path.is_relative_to(folder):
+            return "train"
+        homes = sketch.path.relative_to(folder).parent.parts
+        return next(filter(None, map(split_named, homes)), "train")
+
+    loose = [_made(source, one) for one in parts.get(None, [])]
+    splits = list(map(split_of, loose))
+    if "train" not in {*splits, *parts}:  # The labels of one split were named by themselves.
+        splits = ["train"] * len(loose)
+    if split == "train" and source.is_dir() and set(parts) == {None}:
+        _note_unlabelled(folder, loose)
+    own = [sketch for sketch, its in zip(loose, splits, strict=True) if its == split]
+    return [_made(source, one) for one in parts.get(split, [])] + own
 
 
-def _read_json(source: Path, files: Sequence[Path], split: str) -> Sketches | None:
-    """One file is all for training. Several must say in their names which split each is."""
-    found: dict[Path, Sketches] = {}
-    for file in (file for file in files if file.suffix.lower() == ".json"):
-        with _reading(file):
-            content = json.loads(_bytes(file))
-            if isinstance(content, dict) and "annotations" in content:
-                found[file] = coco.read(file, content)
-            elif label_studio.is_export(content):
-                found[file] = label_studio.read(file, content)
-    splits = {_split_of(file) if len(found) > 1 else "train": one for file, one in found.items()}
-    if found and (len(splits) < len(found) or None in splits or "train" not in splits):
-        raise PollenError(f"{source}: holds several files of labels; name the one to use")
-    return splits.get(split, []) if found else None
+def _made(source: Path, sketch: Callable[[], Sketch]) -> Sketch | PollenError:
+    return attempt(reading(source)(sketch))
 
 
-def _split_of(file: Path) -> str | None:
-    return next(filter(None, map(SPLITS.get, re.findall("[a-z]+", file.stem.lower()))), None)
-
-
-def _bytes(file: Path) -> bytes:
-    limits.LABELS.check(file.stat().st_size / 1e6, file)
-    return file.read_bytes()
-
-
-@contextmanager
-def _reading(file: Path) -> Iterator[None]:
-    try:
-        yield
-    except (
-        ValueError,
-        LookupError,
-        TypeError,
-        AttributeError,
-        RecursionError,
-        yaml.YAMLError,
-    ) as error:
-        reason = " ".join(f"{type(error).__name__}: {error}".split())
-        raise PollenError(f"{file}: cannot read these annotations ({reason})") from None
+def _note_unlabelled(folder: Path, sketches: list[Sketch | PollenError]) -> None:
+    """Those that lie among labelled images."""
+    paths = {located(one.path)[0] for one in sketches if isinstance(one, Sketch)}
+    homes = {path.parent for path in paths}
+    rest = [
+        one for one in files_under(folder, SUFFIXES) if one.parent in homes and one not in paths
+    ]
+    if rest and all(isinstance(one, Sketch) for one in sketches):
+        note(f"these have no labels, and are left out: {some_of(sorted(rest))}")

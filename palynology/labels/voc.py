@@ -1,55 +1,69 @@
 """Pascal VOC: an XML file for each image, with boxes in pixels."""
 
+import re
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from xml.etree import ElementTree
 
-from palynology.errors import PollenError
+import numpy as np
+
+from palynology.errors import PollenError, note, some_of
+from palynology.files import files_under
+from palynology.images import Floats
+from palynology.labels import shapes
 from palynology.labels.albums import Album
-from palynology.labels.fields import Sketch, Sketches
+from palynology.labels.fields import Parts, Sketch, split_named
+from palynology.text import read_lines
 
 _ENDS = ("xmin", "ymin", "xmax", "ymax")
 
 
-def pages_in(files: Sequence[Path]) -> list[Path]:
-    """Microscopes write other XML. Beside sound pages, an empty file is a damaged one."""
-    starts = {file: _start(file) for file in files if file.suffix.lower() == ".xml"}
-    pages = [file for file, start in starts.items() if b"<annotation" in start or not start]
-    return pages if any(starts[page] for page in pages) else []
+def read(folder: Path, pages: Sequence[Path], album: Album) -> Parts:
+    listed, parts = _lists(folder / "ImageSets" / "Main"), defaultdict(list)
+    for page in pages:
+        # `trainval` lists the validation images too.
+        splits = [split for split in ("test", "val", "train") if page.stem in listed[split]]
+        parts[splits[0] if splits else None].append(page)
+    if listed["train"] and (rest := parts.pop(None, [])):
+        note(f"these are in no split, and are left out: {some_of(rest)}")
+    return {key: [partial(_sketch, page, album) for page in part] for key, part in parts.items()}
 
 
-def _start(file: Path) -> bytes:
-    with file.open("rb") as stream:
-        return stream.read(2000).replace(b"\0", b"")
-
-
-def read(source: Path, pages: list[Path], split: str) -> Sketches:
-    folder = source if source.is_dir() else source.parent
-    lists = folder / "ImageSets" / "Main"
-    if (lists / "train.txt").exists():
-        listing = lists / f"{split}.txt"
-        lines = listing.read_text("utf-8-sig").splitlines() if listing.exists() else []
-        stems = {line.strip() for line in lines}
-        pages = [page for page in pages if page.stem in stems]
-    elif split != "train":
-        return []
-    album = Album(folder)
-    return [partial(_sketch, page, album) for page in pages]
+def _lists(folder: Path) -> dict[str, set[str]]:
+    listed = defaultdict[str, set[str]](set)
+    for file in files_under(folder, {".txt"}) if folder.is_dir() else ():
+        if split := split_named(file.stem):
+            names = [Path(line) for line in read_lines(file)]
+            listed[split] |= {text for name in names for text in (name.name, name.stem)}
+    return listed
 
 
 def _sketch(page: Path, album: Album) -> Sketch:
     try:
         root = ElementTree.parse(page).getroot()
-        boxes = [
-            ([float(one.findtext(f"bndbox/{end}", "")) for end in _ENDS], one.findtext("name", ""))
-            for one in root.findall("object")
-        ]
         width, height = (float(root.findtext(f"size/{side}") or 0) for side in ("width", "height"))
+        objects = root.findall("object")
+        # VOC counts whole pixels from 1. Tools that write fractions, or a zero, count from 0.
+        starts = [one.findtext(f"bndbox/{end}", "") for one in objects for end in _ENDS]
+        from_one = all(re.fullmatch(r"\s*[1-9]\d*\s*", text) for text in starts)
+        boxes = [(_points(one, from_one), one.findtext("name", "")) for one in objects]
     except (ValueError, LookupError, ElementTree.ParseError) as error:
         raise PollenError(f"{page}: cannot read these annotations ({error})") from None
-    try:
-        image = album.find(page.stem + ".*")
-    except PollenError:  # The name inside comes second, as it goes stale when files are renamed.
-        image = album.find((root.findtext("filename") or page.stem).strip())
-    return Sketch(image, list(boxes), (width, height) if width and height else None)
+    image = album.beside(page, root.findtext("filename") or "")
+    made = Sketch(image, page, (width, height) if width and height else None, shapes=boxes)
+    if any((one.findtext("difficult") or "").strip() == "1" for one in objects):
+        made.notes.append("grains that are marked difficult count like any other")
+    return made
+
+
+def _points(grain: ElementTree.Element, from_one: bool) -> Floats:
+    if (box := grain.find("robndbox")) is not None:
+        *numbers, angle = (
+            float(box.findtext(name, "")) for name in ("cx", "cy", "w", "h", "angle")
+        )
+        return shapes.turned(shapes.centred(*numbers), np.degrees(angle))
+    x0, y0, x1, y1 = (float(grain.findtext(f"bndbox/{end}", "")) for end in _ENDS)
+    turn = grain.findtext("attributes/attribute[name='rotation']/value") or 0
+    return shapes.turned(shapes.between(x0 - from_one, y0 - from_one, x1, y1), float(turn))

@@ -1,8 +1,8 @@
 """YOLO: a text file for each image, with boxes or polygons as shares of its sides."""
 
 import re
-import warnings
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,35 +10,72 @@ from typing import Any
 import numpy as np
 import yaml
 
-from palynology.errors import PollenError, attempt, some_of
-from palynology.files import entries_of, files_under, find_images
+from palynology import limits
+from palynology.errors import PollenError, attempt, note
+from palynology.files import SUFFIXES, entries_of, files_under, find_images
+from palynology.images import Floats
+from palynology.labels import shapes
 from palynology.labels.albums import Album
-from palynology.labels.fields import Field, Sketch, Sketches
+from palynology.labels.fields import Field, Parts, Sketch, Sketches, split_named
+from palynology.text import read_lines, read_text
 
-Names = Mapping[int, object]
-_NAME_FILES = ("classes.txt", "obj.names")
+_NAME_FILES = ("classes.txt", "obj.names", "classes.names", "_darknet.labels")
+_A_LINE = re.compile(rb"\s*\d+(\s+[\d.]+){4}")
 
 
-def read(file: Path, spec: dict[str, Any], split: str) -> Sketches:
+@dataclass(frozen=True)
+class _Classes:
+    names: Mapping[float, object]
+    pose: bool = False  # Whether key points follow each box.
+
+
+def spec_in(file: Path) -> dict[str, Any] | None:
+    """What Ultralytics' ``data.yaml`` or Darknet's ``obj.data`` says, if the file is one."""
+    if file.suffix.lower() not in (".yaml", ".yml", ".data") or not file.is_file():
+        return None
+    limits.LABELS.check(file.stat().st_size / 1e6, file)
+    if file.suffix.lower() == ".data":
+        text = file.read_bytes().decode(errors="replace")
+        spec: Any = dict(re.findall(r"(?m)^\s*(\w+)\s*=\s*(.*\S)", text))
+    else:
+        spec = yaml.safe_load(read_text(file))
+    return spec if isinstance(spec, dict) and {"names", "nc"} & set(spec) else None
+
+
+def read(file: Path, spec: dict[str, Any]) -> Parts:
     """An image without a file of labels is a field without grains."""
-    stated = spec["names"].items() if isinstance(spec["names"], dict) else enumerate(spec["names"])
-    names, places = {int(number): name for number, name in stated}, spec.get(split) or []
-    sketches: Sketches = []
-    for typed in [places] if isinstance(places, str) else places:
-        # A set that was moved, or that Roboflow wrote, lies beside this file whatever it says.
-        place = typed.replace("\\", "/")
-        tails = [Path(*Path(place).parts[-count:]) for count in (2, 1)]
-        ways = [
-            file.parent / (spec.get("path") or "") / place,
-            file.parent / place.removeprefix("../"),
-        ]
-        home = next(filter(Path.exists, ways + [file.parent / tail for tail in tails]), ways[0])
-        if home.suffix == ".txt":
-            images = [home.parent / line.replace("\\", "/") for line in _lines(home)]
-            sketches += [partial(_sketch, path, _beside(path), names) for path in images]
-        elif split == "train" or home.exists():  # Roboflow names splits that it left out.
-            sketches += _paired(Album(home, find_images(home)), _labels_of(home), names, True)
-    return sketches
+    roots = [file.parent / (spec.get("path") or ""), file.parent]
+    stated = spec.get("names") or range(int(spec["nc"]))
+    stated = read_lines(_found(stated, roots)) if isinstance(stated, str) else stated
+    numbered = stated.items() if isinstance(stated, dict) else enumerate(stated)
+    classes = _Classes({int(number): name for number, name in numbered}, "kpt_shape" in spec)
+    parts: Parts = {"train": []}
+    for key, places in spec.items():
+        if not (split := split_named(str(key))):
+            continue
+        for place in [places] if isinstance(places, str) else places or ():
+            if (home := _found(place, roots)).exists():
+                parts.setdefault(split, []).extend(_split_at(home, roots, classes))
+            elif split == "train":
+                raise PollenError(f"{home}: no such file or folder")
+            else:  # Roboflow names splits that it left out.
+                note(f"{file}: names {place}, which is not there")
+    return parts
+
+
+def _found(place: str, roots: Sequence[Path]) -> Path:
+    """A set that was moved, or that CVAT or Roboflow wrote, lies here whatever its paths say."""
+    parts = Path(place.replace("\\", "/")).parts
+    tails = [Path(*parts[start:]) for start in range(max(1, len(parts)))]
+    ways = [root / tail for tail in tails for root in roots]
+    return next(filter(Path.exists, ways), ways[0])
+
+
+def _split_at(home: Path, roots: Sequence[Path], classes: _Classes) -> Sketches:
+    if home.is_dir():
+        return _paired(Album(home, find_images(home)), _labels_of(home), classes, True)
+    images = [_found(line, [home.parent, *roots]) for line in read_lines(home)]
+    return [partial(_sketch, path, _beside(path), classes) for path in images]
 
 
 def read_bare(source: Path, entries: Sequence[Path]) -> Sketches | None:
@@ -47,15 +84,23 @@ def read_bare(source: Path, entries: Sequence[Path]) -> Sketches | None:
     files = [*entries, *(entries_of(home) if home else ())]
     if listing := next((file for file in files if file.name.lower() in _NAME_FILES), None):
         folder = source if source.is_dir() else source.parent
-        return _paired(Album(folder), home or folder, dict(enumerate(_lines(listing))), False)
-    if home and any(files_under(home, {".txt"})):
+        classes = _Classes(dict(enumerate(read_lines(listing))))
+        return _paired(Album(folder), home or folder, classes, False)
+    stems = {file.stem for file in entries if file.suffix.lower() in SUFFIXES}
+    twins = (file for file in entries if file.suffix.lower() == ".txt" and file.stem in stems)
+    if (home and any(files_under(home, {".txt"}))) or any(map(_has_boxes, twins)):
         raise PollenError(
             f"{source}: has YOLO labels, but no data.yaml or classes.txt to name them"
         )
     return None
 
 
-def _paired(album: Album, folder: Path, names: Names, all_images: bool) -> Sketches:
+def _has_boxes(file: Path) -> bool:
+    with file.open("rb") as stream:
+        return bool(_A_LINE.match(stream.read(200)))
+
+
+def _paired(album: Album, folder: Path, classes: _Classes, all_images: bool) -> Sketches:
     files = sorted(files_under(folder, {".txt"})) if folder.is_dir() else []
     labels, strays = dict[Path, list[Path]](), list[PollenError]()
     for path in album.images:
@@ -66,17 +111,16 @@ def _paired(album: Album, folder: Path, names: Names, all_images: bool) -> Sketc
         image = attempt(album.find, file.relative_to(folder).with_suffix(".*").as_posix())
         if not isinstance(image, PollenError):
             labels.setdefault(image, []).append(file)
-        elif folder.name.lower() == "labels" or re.match(rb"\s*\d+\s", file.read_bytes()):
+        elif folder.name.lower() == "labels" or _has_boxes(file):
             strays.append(image)  # Among images, other text may lie.
     if all_images and not labels:
-        raise strays[0] if strays else PollenError(f"{folder}: no labels here for these images")
-    if not all_images and (rest := [path for path in album.images if path not in labels]):
-        warnings.warn(f"these have no labels, and are left out: {some_of(rest)}", stacklevel=2)
+        missing = strays[0] if strays else PollenError(f"{folder}: no labels here for these images")
+        return [partial(_fail, missing)]
     pairs = [
         (path, file) for path in album.images for file in labels.get(path, [None] * all_images)
     ]
     return [
-        *(partial(_sketch, *pair, names) for pair in pairs),
+        *(partial(_sketch, *pair, classes) for pair in pairs),
         *(partial(_fail, one) for one in strays),
     ]
 
@@ -88,7 +132,7 @@ def _fail(error: PollenError) -> Sketch:
 def _labels_of(images: Path) -> Path:
     """The same path, with ``labels`` for its last ``images``."""
     for folder in (images, *images.parents):
-        if folder.name.lower() == "images":
+        if folder.name.lower() == "images" and folder.parent.is_dir():
             twins = (one for one in entries_of(folder.parent) if one.name.lower() == "labels")
             if twin := next(twins, None):
                 return twin / images.relative_to(folder)
@@ -96,31 +140,30 @@ def _labels_of(images: Path) -> Path:
 
 
 def _beside(image: Path) -> Path | None:
-    before, images, after = image.as_posix().rpartition("images/")
-    labels = Path(before + "labels/" * bool(images) + after).with_suffix(".txt")
-    return labels if labels.exists() else None
+    homes = (_labels_of(image.parent), image.parent)
+    return next(filter(Path.is_file, (home / f"{image.stem}.txt" for home in homes)), None)
 
 
-def _lines(file: Path) -> list[str]:
-    try:
-        return [line.strip() for line in file.read_text("utf-8-sig").splitlines() if line.strip()]
-    except UnicodeDecodeError:
-        raise PollenError(f"{file}: not text in UTF-8; save it as such") from None
-
-
-def _sketch(path: Path, labels: Path | None, names: Names) -> Sketch:
-    sketch = Sketch(path, relative=True)
-    for line in _lines(labels) if labels else ():
+def _sketch(path: Path, labels: Path | None, classes: _Classes) -> Sketch:
+    sketch = Sketch(path, labels or path, relative=True)
+    for line in read_lines(labels) if labels else ():
         try:
             label, *numbers = map(float, line.split())
-            # A fifth number is a detector's confidence.
-            points = np.reshape(numbers[:4] if len(numbers) == 5 else numbers, (-1, 2))
-            if len(points) < 3:  # A centre and a size; more points make a polygon.
-                points = points[0] + np.outer([-0.5, 0.5], points[1])
-            sketch.shapes.append((points, str(names[int(label)])))
-        except ValueError, LookupError, OverflowError:
+            points, taxon = _points(numbers, classes.pose), classes.names[label]
+        except ValueError, LookupError, TypeError:
             raise PollenError(f"{labels}: {line[:60]!r} is not a known class and a box") from None
+        if not (np.abs(points - 0.5) <= 1).all():
+            raise PollenError(f"{labels}: {line[:60]!r} is not in shares of the image's sides")
+        sketch.shapes.append((points, str(taxon)))
     return sketch
+
+
+def _points(numbers: list[float], pose: bool) -> Floats:
+    """A centre and a size, or a polygon; then perhaps key points, or a detector's confidence."""
+    seen = numbers[6::3]  # Whether each key point can be seen.
+    if pose or len(numbers) < 6 or (len(numbers) % 3 == 1 and 2 in seen and {*seen} <= {0, 1, 2}):
+        return shapes.centred(*numbers[:4])
+    return np.reshape(numbers[: len(numbers) // 2 * 2], (-1, 2))
 
 
 def write(folder: Path, fields: Iterable[Field], taxa: Sequence[str]) -> None:
