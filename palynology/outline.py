@@ -25,6 +25,8 @@ class Outline:
     """A closed curve of evenly spaced ``(x, y)`` points, anticlockwise if y points up."""
 
     points: Floats
+    crispness: Floats | None = None  # From 0 to 1 at each point, if a network drew it.
+    flag: str | None = None  # Why it is not that of one whole grain.
 
     @classmethod
     def through(cls, points: Floats) -> Outline:
@@ -85,8 +87,13 @@ class Outline:
     def spine_heights(self) -> Floats:
         return self._dissection[1]
 
+    @property
+    def spine_stretches(self) -> list[np.ndarray]:
+        """The points of each spine, from foot to foot."""
+        return self._dissection[2]
+
     @cached_property
-    def _dissection(self) -> tuple[Outline, Floats]:
+    def _dissection(self) -> tuple[Outline, Floats, list[np.ndarray]]:
         """A spine is a narrow stretch that stands out between two feet.
 
         Asking for a foot on both sides spares the corners of a triangular grain, which have none,
@@ -96,7 +103,7 @@ class Outline:
         deepest = depth == _highest_near(depth, 2)
         ripple = depth < 0.2 * _highest_near(depth, 20)  # On the flank of a spine.
         feet = np.flatnonzero(deepest & ~ripple & (depth > _SMALLEST_NOOK * size))
-        body, heights = self.points.copy(), []
+        body, heights, stretches = self.points.copy(), [], []
         body[feet] = self._sharpened(feet, np.minimum(_MOST_BLUR * size, depth[feet] / 6))
         for start, end in zip(feet, np.r_[feet[1:], feet[:1] + _POINTS], strict=True):
             stretch = np.arange(start, end + 1) % _POINTS
@@ -109,11 +116,12 @@ class Outline:
             height = float(((body[stretch] - first) @ outward).max()) - bulge
             if _LOWEST_SPINE * size < height < _TALLEST_IN_NOOKS * depth[stretch[[0, -1]]].min():
                 heights.append(height)
+                stretches.append(stretch)
                 t = np.linspace(0, 1, len(stretch))[:, None]
                 body[stretch] = first + t * chord + 4 * t * (1 - t) * bulge * outward
         # Feet stand at uneven heights, so the spinier the outline, the more its body is smoothed.
         spiny_share = float((body != self.points).any(axis=1).mean())
-        return Outline.through(body)._smoothed(22 * spiny_share**2), np.array(heights)
+        return Outline.through(body)._smoothed(22 * spiny_share**2), np.array(heights), stretches
 
     def _sharpened(self, feet: np.ndarray, limits: Floats) -> Floats:
         """Where the two flanks of each nook would meet, had blur not filled its bottom."""

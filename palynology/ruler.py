@@ -7,11 +7,13 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Final, Literal
 
+import cv2
 import numpy as np
 import torch
 import torch.nn.functional as F
 from contourpy import contour_generator
 
+from palynology import flags
 from palynology.images import Box, Floats, Picture, Pixels, has_surround
 from palynology.masks import ramp
 from palynology.outline import Outline
@@ -26,6 +28,8 @@ _GLANCE, _PLAIN = 96, 0.9  # A first look this small will do, if it leaves this 
 _MARGIN = 1.12  # The closest look leaves this much room around the grain's reach.
 # The heights at which a bump starts to count as a spine, and counts in full.
 _SPINE_DIAMETERS, _SPINE_PX = np.array([0.005, 0.02]), (0.7, 1.8)
+_NEAR_A_SPINE, _COVERED = (0.09, 0.04), (0.56, 0.74)  # Shares of the outline.
+_TALL = (0.065, 0.09)  # In diameters. Such a spine counts even by itself.
 _SMALLEST_GRAIN_PX, _SMALLEST_EYEPIECE_PX = 8, 500
 _RESOLVABLE_PX = 2
 NOT_RESOLVABLE: Final = "not resolvable"
@@ -38,6 +42,7 @@ _SIZE_CLASSES = {
     100: "very large",
     200: "gigantic",
 }
+_GRAIN_LIKE = 0.93  # In solidity.
 _SURE = 0.8  # The mean probability inside an outline, below which it is not a grain.
 
 
@@ -58,6 +63,8 @@ class Traits:
     spine_count: int  # on the outline
     spine_height_um: float | Literal["not resolvable"] | None  # the median; None if uncalibrated
     size_class: str | None  # Erdtman's; None if uncalibrated
+    reliability: float | None = None  # how crisp the outline is, from 0 to 1
+    flag: str | None = None  # why these are not the traits of one whole grain
 
 
 NUMERIC = tuple(field.name for field in fields(Traits) if field.type in (float, int))
@@ -73,7 +80,7 @@ def traits_of(outline: Outline, scale: Scale) -> Traits:
     body = outline.body
     per_pixel = scale.per_pixel(body.diameter)
     heights = outline.spine_heights
-    counted = ramp(heights, *np.maximum(_SPINE_DIAMETERS * body.diameter, _SPINE_PX))
+    counted = _spine_weights(outline)
     radius = outline.perimeter / (2 * math.pi) + 0.5
     (length, width), calibrated = np.multiply(body.calipers, per_pixel).tolist(), scale.unit == "um"
     spines = heights[counted >= 0.5]
@@ -95,7 +102,24 @@ def traits_of(outline: Outline, scale: Scale) -> Traits:
         spine_count=len(spines),
         spine_height_um=height_um if calibrated else None,
         size_class=size_class(length) if calibrated else None,
+        reliability=None
+        if outline.crispness is None
+        else round(float(outline.crispness.mean()), 3),
+        flag=outline.flag,
     )
+
+
+def _spine_weights(outline: Outline) -> Floats:
+    """How far each bump counts as a spine, from 0 to 1.
+
+    Spines stand all around a grain. A few low bumps are pores, dirt, or a pale wall badly outlined.
+    """
+    heights, size, count = outline.spine_heights, outline.body.diameter, len(outline.points)
+    high = ramp(heights, *np.maximum(_SPINE_DIAMETERS * size, _SPINE_PX))
+    middles = np.array([stretch[len(stretch) // 2] for stretch in outline.spine_stretches])
+    gaps = np.abs((np.arange(count)[:, None] - middles + count / 2) % count / count - 0.5)
+    covered = (ramp(gaps, *_NEAR_A_SPINE) @ high).clip(max=1).mean()
+    return high * np.maximum(ramp(covered, *_COVERED), ramp(heights / size, *_TALL))
 
 
 def size_class(length_um: float) -> str:
@@ -108,8 +132,23 @@ def _circularity(outline: Outline) -> float:
 
 def find_outline(pixels: Pixels, box: Box | None = None) -> Outline | None:
     """Outline the central grain of an image, or of a box in it."""
-    seen = sight(pixels, box)
-    return seen[0] if seen else None
+    if (seen := sight(pixels, box)) is None:
+        return None
+    flag = flags.flag_of(seen[0], pixels)
+    crowded = flag is None and box is None and holds_several(pixels, seen[0])
+    return replace(seen[0], flag=flags.SEVERAL if crowded else flag)
+
+
+def holds_several(pixels: Pixels, outline: Outline | None = None) -> bool:
+    """Whether an image shows two whole grains or more, of which one may be known."""
+    found = [outline] if outline else []
+    for box in flags.other_places(pixels, outline):
+        seen = sight(pixels, box)
+        if seen and seen[0].body.solidity > _GRAIN_LIKE and not flags.is_cut(seen[0], pixels):
+            if any(flags.are_apart(seen[0], other) for other in found):
+                return True
+            found.append(seen[0])
+    return False
 
 
 def sight(pixels: Pixels, box: Box | None = None) -> Sight | None:
@@ -199,7 +238,16 @@ def _trace(chance: Floats, window: Window) -> Sight | None:
     curves = contour_generator(z=np.pad(chance, 1)).lines(0.5)
     outlines = (Outline.through(np.asarray(curve) - 0.5) for curve in curves)
     outline = max(outlines, key=partial(_prominence, window.size))
-    return Outline(window.to_image(outline.points)), _certainty(chance)
+    return Outline(window.to_image(outline.points), _crispness(chance, outline)), _certainty(chance)
+
+
+def _crispness(chance: Floats, outline: Outline) -> Floats:
+    """At each point, how far the probability falls within two pixels of the view to either side."""
+    across = np.roll(outline.points, -2, axis=0) - np.roll(outline.points, 2, axis=0)
+    outward = across[:, ::-1] * (2, -2) / (np.hypot(*across.T)[:, None] + 1e-9)
+    places = np.float32([outline.points - outward, outline.points + outward]) - 0.5
+    inner, outer = cv2.remap(chance.astype(np.float32), places, None, cv2.INTER_LINEAR)
+    return np.asarray((inner - outer).clip(0, 1))
 
 
 def _prominence(size: int, outline: Outline) -> float:

@@ -1,6 +1,5 @@
 """Which photographs train a pipeline, and which may judge it."""
 
-import warnings
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 from functools import partial
@@ -10,9 +9,11 @@ import numpy as np
 
 from palynology.archives import Sources
 from palynology.budget import Report, quiet
-from palynology.errors import PollenError, stop
+from palynology.copies import copies_among
+from palynology.errors import PollenError, note, stop
 from palynology.files import AnyPath
 from palynology.labels import Field, read_fields
+from palynology.labels.forms import FORMS
 from palynology.names import taxon_key
 from palynology.readers import each_picture
 from palynology.repeats import Seen, groups_of, signature_of
@@ -38,10 +39,7 @@ def fields_in(
     folder = sources.open(source) if sources else Path(source)
     fields = read_fields(folder, split, sources.skip if sources else stop)
     if fields is None:
-        raise PollenError(
-            f"{source}: no boxes here; it needs YOLO, COCO, Pascal VOC or Label Studio labels, "
-            "or a table of boxes"
-        )
+        raise PollenError(f"{source}: no boxes here; it needs labels as {FORMS}")
     if not (sources and fields):
         return fields
     known = {field.path: field for field in fields}
@@ -92,10 +90,9 @@ def split_fields(
     if not any(field.marks for field in (*train, *made.values())):
         raise PollenError(f"{source}: its annotations hold no boxes")
     if not seen.complete and any(held.values()):
-        warnings.warn(
+        note(
             "the synthetic set does not record which photographs its generator saw; "
-            "the scores hold only if the validation and test fields were not among them",
-            stacklevel=3,
+            "the scores hold only if the validation and test fields were not among them"
         )
     return Splits(train, held["val"], held["test"], list(made.values()))
 
@@ -116,11 +113,11 @@ def _apart(fields: list[Field], later: list[Field]) -> list[Field]:
     for field, signature in zip(later, theirs, strict=True):
         if signature.digest in digests:
             raise PollenError(f"{field.path}: is in an earlier split too, so it cannot judge")
-    repeats = [
-        one.path for one, same in zip(fields, Seen(theirs).among(ours), strict=False) if same
-    ]
+    groups = groups_of([*ours, *theirs], copies_among(fields + later)) if ours else []
+    held = set(groups[len(ours) :])
+    repeats = [one.path for one, group in zip(fields, groups, strict=False) if group in held]
     for path in repeats:
-        warnings.warn(f"{path} shows a held-out field again, and is left out", stacklevel=4)
+        note(f"{path} shows a held-out field again, and is left out")
     return [field for field in fields if field.path not in repeats]
 
 
@@ -129,7 +126,8 @@ def _spare(
 ) -> tuple[list[Field], dict[str, list[Field]]]:
     """Whole groups of repeats are drawn, taxon by taxon, and each taxon stays in training."""
     signatures, groups = list(map(signature_of, fields)), defaultdict(list)
-    for field, group in zip(fields, groups_of(signatures), strict=True):
+    copies = copies_among(fields) if names and len(fields) >= _FEWEST else []
+    for field, group in zip(fields, groups_of(signatures, copies), strict=True):
         groups[group].append(field)
     if len(groups) < _FEWEST or not names:
         return fields, {}
@@ -150,9 +148,7 @@ def _spare(
             drawn[names[count % len(names)]] += groups[group]
             count += 1
     if known and not count:
-        warnings.warn(
-            "the generator saw every photograph, so none can judge the result", stacklevel=4
-        )
+        note("the generator saw every photograph, so none can judge the result")
     out = {field.path for part in drawn.values() for field in part}
     return [field for field in fields if field.path not in out], drawn
 

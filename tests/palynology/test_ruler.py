@@ -3,10 +3,11 @@ import pytest
 from scipy.stats import mannwhitneyu
 
 from benchmarks.quality import SPINY
+from palynology.flags import CUT, SEVERAL
 from palynology.images import Picture
 from palynology.readers import read_image
 from palynology.ruler import find_outline, measure, size_class
-from tests.shapes import draw, ellipse, paint, placed, polygon, spiny
+from tests.shapes import draw, ellipse, paint, placed, polar, polygon, spiny
 
 SHAPES = {
     "disc": ellipse(),
@@ -144,3 +145,35 @@ def test_spike_separates_real_spiny_taxa(data):
         mannwhitneyu(spikes[True], spikes[False]).statistic / len(spikes[True]) / len(spikes[False])
     )
     assert auc >= 0.95
+
+
+@pytest.mark.parametrize("centre", [(22, 60), (60, 108), (12, 14), (20, 20), (5, 30)])
+def test_a_grain_that_the_edge_cuts_is_flagged(centre):
+    assert measure(paint([placed(ellipse(), 80, centre)], (120, 120), noise=2)).flag == CUT
+
+
+@pytest.mark.parametrize("gap", [42, 49])
+def test_grains_that_touch_are_flagged(gap):
+    pair = [placed(ellipse(), 50, (70 + side * gap / 2, 60)) for side in (-1, 1)]
+    assert measure(paint(pair, (140, 120), noise=2)).flag == SEVERAL
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("room", [1, 1.5])
+def test_one_whole_grain_has_no_flag_however_tight_its_crop(shape, room):
+    traits = measure(draw(SHAPES[shape], 90, 0.4, room))
+    assert traits.flag is None and traits.reliability > 0.7
+
+
+def test_a_few_low_bumps_are_no_spines():
+    bumps = [placed(ellipse(), 12, polar(70, angle)[0] + 90) for angle in (0.3, 0.9, 3.0)]
+    traits = measure(paint([placed(ellipse(), 140, (90, 90)), *bumps], (180, 180)))
+    assert traits.spine_count == 0 and traits.spike < 0.01
+
+
+def test_among_pale_airborne_grains_only_ambrosia_has_spines(data):
+    traits = {path: measure(read_image(path)) for path in data.glob("temperate/*/*")}
+    ambrosia = [one.spike for path, one in traits.items() if path.parent.name == "Ambrosia"]
+    others = [one for path, one in traits.items() if path.parent.name != "Ambrosia"]
+    assert not any(one.spine_count for one in others)
+    assert max(one.spike for one in others) < min(ambrosia)

@@ -1,13 +1,15 @@
 import shutil
 from dataclasses import replace
 
+import cv2
 import numpy as np
 import pytest
 from PIL import Image
 
+from palynology.copies import copies_among
 from palynology.errors import PollenError
-from palynology.labels import coco, read_fields
-from palynology.repeats import Signature, groups_of, signature_of
+from palynology.labels import Field, Mark, coco, read_fields
+from palynology.repeats import Signature, groups_of, shared, signature_of
 from palynology.splits import split_fields
 from tests.shapes import TAXA, labelled_field
 
@@ -57,3 +59,47 @@ def test_the_known_repeats_among_real_fields(data):
         one.path.stem[-5:] for one, n in zip(real, groups, strict=True) if groups.count(n) > 1
     ]
     assert sorted(repeated) == [")(0)A", "781)G", "781)H", "f (4)", "f (5)"]
+
+
+ALTERATIONS = {
+    "mirrored": lambda x, y: (430 - x, y),
+    "transposed": lambda x, y: (y, x),
+    "enlarged": lambda x, y: (1.5 * x, 1.5 * y),
+    "turned": lambda x, y: (0.8 * x - 0.6 * y + 220, 0.6 * x + 0.8 * y),
+    "cropped": lambda x, y: (x - 20, y - 15),
+}
+
+
+@pytest.mark.parametrize("how", ALTERATIONS)
+def test_an_altered_copy_of_a_test_field_does_not_train(fields, tmp_path, how):
+    first, moved = read_fields(fields / "test")[0], ALTERATIONS[how]
+    corners = np.float32([(0, 0), (430, 0), (0, 350), (430, 350)])
+    places = np.float32([moved(*corner) for corner in corners])
+    warp, size = cv2.getAffineTransform(corners[:3], places[:3]), places.max(0).astype(int).tolist()
+    pixels = cv2.warpAffine(first.pixels(), warp, size, borderMode=cv2.BORDER_REPLICATE)
+    Image.fromarray((0.8 * pixels).astype("u1")).save(tmp_path / "copy.jpg")
+    marks = []
+    for mark in first.marks:
+        ends = np.reshape(mark.box, (2, 2))
+        points = np.array([moved(x, y) for x in ends[:, 0] for y in ends[:, 1]])
+        marks.append(Mark((*points.min(0).tolist(), *points.max(0).tolist()), mark.taxon))
+    copy, others = Field(tmp_path / "copy.jpg", *size, tuple(marks)), read_fields(fields / "train")
+    coco.write(tmp_path, [copy, *others[:3]], list(TAXA))
+    with pytest.warns(UserWarning, match="copy.jpg shows a held-out field again"):
+        assert len(split_fields(tmp_path, test=fields / "test").train) == 3
+
+
+def test_a_real_field_is_known_in_a_turned_cutting_and_no_other_is(data, tmp_path):
+    real = read_fields(data / "cretan-fields", "val")
+    field = max(real, key=lambda one: len(one.marks))
+    Image.fromarray(field.pixels()[600:1800, 900:2300]).rotate(25).save(tmp_path / "a.jpg")
+    cutting = Field(tmp_path / "a.jpg", 1400, 1200, (Mark((0, 0, 1400, 1200), ""),))
+    cutting = replace(cutting, marks=cutting.marks + field.marks[:1] * 2)
+    assert {*map(frozenset, copies_among([*real, cutting]))} == {
+        frozenset([real.index(field), len(real)])
+    }
+
+
+def test_a_small_clump_is_no_repeat_of_a_large_one():
+    spots = np.array([(0.3 + 0.03 * x, 0.3 + 0.03 * y, 0.03) for x, y in np.ndindex(7, 7)])
+    assert not shared(spots[:9], spots).any() and shared(spots[:40], spots).all()
