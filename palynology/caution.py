@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.spatial.distance import pdist
 from scipy.special import log_softmax, softmax
 
 from palynology.images import Floats
@@ -19,6 +20,7 @@ Rows = NDArray[np.integer]
 Reading = tuple[Floats, Floats]  # N × features, and N × taxa logits.
 _FEWEST_HELD, _FEWEST_KEPT = 16, 5  # In all, and of a taxon.
 _PASSING = 98  # Percent of the held-back grains.
+_FOLDS = 10
 _SHRINKAGE, _DOUBT = 0.05, 0.1
 
 
@@ -59,6 +61,32 @@ class Caution:
         typical = np.median(np.linalg.norm(offsets @ whitening, axis=1)) + 1e-6
         return cls(centres, whitening / typical, np.ones(1), np.full(1, np.inf))
 
+    @classmethod
+    def cross_validated(
+        cls, features: Floats, labels: Rows, grains: Rows, margin: float, least: float = 0
+    ) -> Caution:
+        """Where no grains were held back, each fold of them is judged by the others.
+
+        Rows with the same number in ``grains`` are views of one grain, and stay together. The
+        limit is at ``least`` this share of the distance between the two most alike taxa.
+        """
+        folds, strangeness = np.zeros(len(labels), int), []
+        for label in np.unique(labels):
+            own = np.unique(grains[labels == label], return_inverse=True)[1]
+            many = int(own.max()) + 1
+            folds[labels == label] = own * min(_FOLDS, many) // many if many > 1 else -1
+        for fold in set(folds.tolist()) - {-1}:
+            rest, out = cls.around(features[folds != fold], labels[folds != fold]), folds == fold
+            strangeness += rest._distances(features[out], labels[out]).tolist()
+        if not strangeness:
+            return cls.none()
+        count = len(set(zip(labels[folds >= 0], grains[folds >= 0], strict=True)))
+        limit = float(np.percentile(strangeness, _PASSING)) * (1 + 1 / count) * margin
+        whole = cls.around(features, labels)
+        apart = pdist(whole.centres @ whole.whitening)
+        limit = max(limit, least * apart.min() if len(apart) else 0)
+        return replace(whole, limit=np.full(1, limit + _DOUBT / 2))
+
     def calibrated(self, readings: Sequence[Reading], labels: Rows) -> Caution:
         """On held-back grains: as they are, and then in any guises that must pass as well."""
         heats, logits = np.geomspace(0.3, 5, 60), readings[0][1]
@@ -73,9 +101,12 @@ class Caution:
         return Caution(self.centres, self.whitening, np.full(1, heat), np.full(1, limit))
 
     def strangeness(self, reading: Reading) -> Floats:
-        offsets = unit_rows(reading[0]) - self.centres[reading[1].argmax(1)]
         doubt = 1 - softmax(reading[1], axis=1).max(1)
-        return np.asarray(np.linalg.norm(offsets @ self.whitening, axis=1) + _DOUBT * doubt)
+        return np.asarray(self._distances(reading[0], reading[1].argmax(1)) + _DOUBT * doubt)
+
+    def _distances(self, features: Floats, labels: Rows) -> Floats:
+        offsets = unit_rows(features) - self.centres[labels]
+        return np.asarray(np.linalg.norm(offsets @ self.whitening, axis=1))
 
     def judge(self, reading: Reading) -> tuple[Floats, NDArray[np.bool_]]:
         """N × taxa chances, and whether each grain is known."""
@@ -90,7 +121,7 @@ class Caution:
 
     @classmethod
     def none(cls) -> Caution:
-        """For a classifier that had too few grains to hold any back. It knows everything."""
+        """For a classifier with no two real grains of a taxon to go by. It knows everything."""
         return cls(np.zeros((1, 1)), np.zeros((1, 1)), np.ones(1), np.full(1, np.inf))
 
     @classmethod

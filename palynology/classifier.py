@@ -12,9 +12,10 @@ from torch import Tensor, nn
 from palynology import checkpoints, jitter
 from palynology.budget import Budget, Report, quiet
 from palynology.caution import Reading
+from palynology.devices import best_device
 from palynology.images import Floats, Pixels
 from palynology.stack import Images
-from palynology.tensors import best_device, channels_last, device_of, mixed_precision, to_tensor
+from palynology.tensors import channels_last, device_of, mixed_precision, to_tensor
 from palynology.trunk import WIDTHS, Trunk
 
 _SIDE = 128

@@ -16,12 +16,13 @@ lazy from transformers.image_utils import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAUL
 lazy from transformers.utils import logging
 
 from palynology.budget import Report, quiet, track
+from palynology.devices import best_device
 from palynology.errors import PollenError, reason_of
 from palynology.files import replacing
 from palynology.hub import DINO, INCEPTION, STANDARD, fetched, timm_source
 from palynology.images import Floats
 from palynology.stack import Images, digest_of
-from palynology.tensors import best_device, channels_last, has_bfloat16, to_tensor
+from palynology.tensors import channels_last, has_bfloat16, to_tensor
 
 _PIXELS_A_BATCH = 4 * 224**2  # On a CPU.
 Embedding = tuple[nn.Module, Callable[[Tensor], Tensor]]  # The call takes images in 0…1.

@@ -1,5 +1,6 @@
 """Pretrained networks from the Hugging Face hub, which hears of nothing but the first download."""
 
+import shutil
 from pathlib import Path
 
 lazy import huggingface_hub as hub
@@ -12,12 +13,33 @@ STANDARD = "standard"  # The TensorFlow Inception weights behind published FIDs.
 DINO = "facebook/dinov2-small"
 
 _FILES = ("config.json", "model.safetensors")
+_KEPT = "dino"
 _PATIENCE_S = 4
 
 
 def lasting_name(name: str) -> str:
     """A name on the hub as it is, and a folder so that it is found again from anywhere."""
     return str(Path(name).resolve()) if Path(name).is_dir() else str(name)
+
+
+def keep_in(folder: Path, name: str) -> str:
+    """Copy a network that is not from the hub into a result, which then needs nothing else."""
+    if not Path(name).is_dir():
+        return name
+    (folder / _KEPT).mkdir(exist_ok=True)
+    for file in (*Path(name).glob("*.json"), *Path(name).glob("*.safetensors")):
+        shutil.copyfile(file, folder / _KEPT / file.name)
+    return f"./{_KEPT}"
+
+
+def kept_in(folder: Path, name: str) -> str:
+    """Where the network is that a result names."""
+    local = name.startswith((".", "/")) or "\\" in name
+    if local and (folder / _KEPT).is_dir():
+        return str((folder / _KEPT).absolute())
+    if local and not Path(name).is_dir():
+        raise PollenError(f"{folder}: needs the network from {name}; copy it to {folder / _KEPT}")
+    return name
 
 
 def timm_source(name: str) -> str:

@@ -1,6 +1,5 @@
 """What a pipeline learns from: patches for its detector, and single grains for its classifier."""
 
-import warnings
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -10,12 +9,13 @@ import numpy as np
 from numpy.random import Generator
 
 from palynology.detector import View
+from palynology.errors import note
 from palynology.images import Pixels
 from palynology.labels import Field, Mark, box_sizes
 from palynology.names import taxon_key
 from palynology.patches import Patches, relit
 from palynology.probe import CROP, GROWTH, crop
-from palynology.readers import mixed_scales, read_image
+from palynology.readers import mixed_scales
 from palynology.ruler import find_outline
 from palynology.stack import Stack, spaced
 
@@ -44,10 +44,11 @@ class Material:
     def count(self, taxon: str) -> int:
         return self._met[taxon_key(taxon)]
 
-    def examples(self, taxon: str, count: int, rng: Generator) -> list[Pixels]:
-        """Crops as the classifier will see them, each turned, boxed and lit a little otherwise."""
+    def examples(self, taxon: str, count: int, rng: Generator) -> list[tuple[Pixels, int]]:
+        """Crops, each turned, boxed and lit a little otherwise, with the number of its grain."""
         rows = rng.permutation(self._rows.get(taxon_key(taxon), []))
-        return [self._varied(int(row), rng) for row in np.resize(rows, min(count, 24 * len(rows)))]
+        chosen = np.resize(rows, min(count, 24 * len(rows))).tolist()
+        return [(self._varied(row, rng), row) for row in chosen]
 
     def _varied(self, row: int, rng: Generator) -> Pixels:
         zoom = CROP / _KEPT * (1 + _KEPT_GROWTH) / (1 + GROWTH) * rng.lognormal(0, 0.06)
@@ -70,7 +71,7 @@ def view_for(real: Sequence[Field], side: int | None = None) -> View:
     scales = [field.um_per_px or 0 for field in real]
     usual = float(np.median(scales)) if all(scales) else None
     if mixture := mixed_scales({field.path: bool(field.um_per_px) for field in real}):
-        warnings.warn(f"{mixture}, so all are taken to have one magnification", stacklevel=3)
+        note(f"{mixture}, so all are taken to have one magnification")
     factors = np.divide(scales, usual) if usual else np.ones(len(real))
     sizes = [box_sizes(field.marks) * factor for field, factor in zip(real, factors, strict=True)]
     longer = float(np.median(factors * [max(field.width, field.height) for field in real]))
@@ -93,7 +94,7 @@ class Likeness:
         ]
         ratios = []
         for field in [boxed[row] for row in spaced(len(boxed), 8)] if boxed else ():
-            pixels = read_image(field.path).pixels
+            pixels = field.pixels()
             for mark in field.marks[:: -(-len(field.marks) // 5)]:
                 if outline := find_outline(pixels, mark.box):
                     ratios += list(

@@ -8,17 +8,22 @@ from typing import Annotated
 import numpy as np
 from msgspec import Meta
 
+from palynology.caution import Caution
 from palynology.classifier import TaxonCNN
 from palynology.detector import Detector, View
+from palynology.devices import best_device
 from palynology.documents import Positive, read_document, write_document
 from palynology.errors import PollenError
 from palynology.features import Features
+from palynology.hub import kept_in
 from palynology.images import Box, Floats, Pixels
 from palynology.labels import Detection
+from palynology.names import UNKNOWN
 from palynology.probe import CROP, GROWTH, Probe, crop
-from palynology.tensors import best_device, load_weights, read_record
+from palynology.tensors import load_weights, read_record
 
 DETECTOR, CLASSIFIER = "detector.safetensors", "classifier.safetensors"
+CAUTION = "classifier.caution.safetensors"
 _FORMAT = 3
 _CNN_CROP = 128
 _AT_ONCE = 256
@@ -54,6 +59,7 @@ class Pipeline:
         self.settings = settings = Settings.read(folder)
         view = View(settings.side, settings.zoom, settings.um_per_px)
         self.detector = Detector.load(settings.detector, folder / DETECTOR, view)
+        self._caution = Caution.read(folder / CAUTION)
         if settings.dino is None:
             load_weights(cnn := TaxonCNN(len(settings.taxa)), folder / CLASSIFIER)
             self._crop, self._embed = _CNN_CROP, cnn.to(best_device()).probabilities
@@ -63,7 +69,7 @@ class Pipeline:
         if len(probe.biases) != len(settings.taxa):
             raise PollenError(f"{folder / CLASSIFIER}: belongs to another pipeline")
         self.chances = probe.chances
-        self._crop, self._embed = CROP, features or embedder(settings.dino)
+        self._crop, self._embed = CROP, features or embedder(kept_in(folder, settings.dino))
 
     def detect(
         self, pixels: Pixels, threshold: float | None = None, um_per_px: float | None = None
@@ -75,11 +81,16 @@ class Pipeline:
     def name(self, pixels: Pixels, found: Floats) -> list[Detection]:
         """From the detector's rows."""
         boxes = [(x0, y0, x1, y1) for x0, y0, x1, y1 in found[:, :4].tolist()]
-        chances = self.chances(self.embed(pixels, boxes)) if boxes else ()
-        return [
-            Detection(box, confidence, self.settings.taxa[row.argmax()], float(row.max()))
-            for box, confidence, row in zip(boxes, found[:, 4].tolist(), chances, strict=True)
+        if not boxes:
+            return []
+        chances = self.chances(embeddings := self.embed(pixels, boxes))
+        known = self._caution.judge((embeddings, np.log(chances + 1e-30)))[1]
+        names = [
+            (self.settings.taxa[row.argmax()], float(row.max())) if named else (UNKNOWN, None)
+            for row, named in zip(chances, known, strict=True)
         ]
+        rows = zip(boxes, found[:, 4].tolist(), names, strict=True)
+        return [Detection(box, confidence, *name) for box, confidence, name in rows]
 
     def embed(self, pixels: Pixels, boxes: Sequence[Box], growth: float = GROWTH) -> Floats:
         parts = (boxes[start : start + _AT_ONCE] for start in range(0, len(boxes), _AT_ONCE))

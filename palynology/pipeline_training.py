@@ -9,6 +9,8 @@ from torch import Tensor
 
 from palynology import yolo
 from palynology.budget import Budget, Report, quiet, track
+from palynology.caution import Caution
+from palynology.cores import in_parallel
 from palynology.detector import BUNDLED_LAYOUT, BUNDLED_WEIGHTS, View
 from palynology.detector_training import new_detector, train_detector
 from palynology.features import Features
@@ -16,13 +18,13 @@ from palynology.hub import lasting_name
 from palynology.labels import Field
 from palynology.material import Likeness, Material
 from palynology.names import one_spelling
-from palynology.pipeline import CLASSIFIER, DETECTOR, Settings
+from palynology.pipeline import CAUTION, CLASSIFIER, DETECTOR, Settings
 from palynology.probe import Probe
-from palynology.readers import each_picture
 from palynology.tensors import read_tensors, save_arrays, save_weights
 
 THRESHOLD = 0.5  # Where there is nothing to choose one on.
 _ENOUGH = 8  # Grains of a taxon.
+_NEW_FIELDS = 1.1  # How much stranger the grains of other fields may be.
 _EXAMPLES = 2000  # For the classifier, from each kind of material.
 
 
@@ -52,8 +54,7 @@ def gather(fields: Sequence[Field], scale: View | Likeness, report: Report = qui
     """Real fields as a view has them, or synthetic ones in the likeness of those."""
     material = Material(mark for field in fields for mark in field.marks)
     kind = "synthetic slides" if isinstance(scale, Likeness) else "fields"
-    paths = [field.path for field in fields]
-    pictures = each_picture(lambda _, one: one.pixels, paths, f"Reading {kind}", report, lanes=2)
+    pictures = in_parallel(Field.pixels, track(fields, f"Reading {kind}", report), 2)
     for pixels, field in zip(pictures, fields, strict=True):
         if isinstance(scale, Likeness):
             scale.add(material, pixels, field.marks)
@@ -88,12 +89,21 @@ def train_pipeline(
     each, rng = int(np.clip(most / len(taxa), 24, 300)), np.random.default_rng(seed)
     if all(materials[0].count(taxon) >= _ENOUGH for taxon in taxa):
         materials = materials[:1]
-    embeddings, labels = [], []
+    parts, labels, grains = [], list[int](), list[int]()
     for label in track(range(len(taxa)), "Training the classifier", report):
-        crops = [one for material in materials for one in material.examples(taxa[label], each, rng)]
-        embeddings.append(features(np.stack(crops)))
+        examples = [material.examples(taxa[label], each, rng) for material in materials]
+        crops = [crop for part in examples for crop, _ in part]
+        parts.append(features(np.stack(crops)))
         labels += [label] * len(crops)
-    save_arrays(asdict(Probe.fit(np.concatenate(embeddings), labels)), folder / CLASSIFIER)
+        grains += [row for _, row in examples[0]] + [-1] * (len(crops) - len(examples[0]))
+    embeddings, first = np.concatenate(parts), np.not_equal(grains, -1)
+    save_arrays(asdict(Probe.fit(embeddings, labels)), folder / CLASSIFIER)
+    # Only real grains tell how strange a real grain may be. Without names, none is strange.
+    caution, real = Caution.none(), view.zoom is not None
+    if real and any(taxa) and all(map(materials[0].count, taxa)):
+        classes, owners = (np.array(column)[first] for column in (labels, grains))
+        caution = Caution.cross_validated(embeddings[first], classes, owners, _NEW_FIELDS)
+    caution.save(folder / CAUTION)
     dino = lasting_name(features.name)
     Settings(start.layout, view.side, THRESHOLD, taxa, view.zoom, dino, view.um_per_px).save(folder)
     return steps

@@ -14,7 +14,6 @@ from palynology.labels import Detection, Field, Mark
 from palynology.names import taxon_key
 from palynology.pipeline import Pipeline
 from palynology.probe import GROWTH
-from palynology.readers import read_image
 
 _NMS_IOUS = (0.3, 0.5, 0.65, 0.8)
 _GROWTHS = (0, 0.08, GROWTH, 0.16, 0.3)
@@ -39,7 +38,7 @@ def try_on(
 
 def trial(pipeline: Pipeline, fields: Sequence[Field], stage: str, report: Report = quiet) -> Pairs:
     return [
-        (try_on(pipeline, read_image(field.path).pixels, field.marks, field.um_per_px), field.marks)
+        (try_on(pipeline, field.pixels(), field.marks, field.um_per_px), field.marks)
         for field in track(fields, stage, report)
     ]
 
@@ -51,7 +50,7 @@ def ablate(pipeline: Pipeline, fields: Sequence[Field], pairs: Pairs, report: Re
     truths: list[str] = []
     stride = -(-max(1, sum(len(field.marks) for field in fields)) // _MOST_ABLATED)
     for field, pair in zip(track(fields, "Trying other settings", report), pairs, strict=True):
-        pixels = read_image(field.path).pixels
+        pixels = field.pixels()
         candidates = pipeline.detector.candidates(pixels, field.um_per_px)
         for row, iou in enumerate(_NMS_IOUS):
             rows = suppress(candidates[candidates[:, 4] >= threshold], iou).tolist()
@@ -132,4 +131,4 @@ def _busiest(field: Field, side: int) -> tuple[Pixels, list[Mark]]:
         for (x0, y0, x1, y1), mark, within in zip(boxes, field.marks, inside[best], strict=True)
         if within
     ]
-    return read_image(field.path).pixels[y : y + side, x : x + side], marks
+    return field.pixels()[y : y + side, x : x + side], marks

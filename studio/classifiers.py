@@ -1,25 +1,26 @@
 """The three ways to name a grain. Each reads frames, and lies in a model or in its own folder."""
 
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
 from palynology.caution import Caution, Reading
 from palynology.classifier import TaxonCNN
+from palynology.devices import best_device
 from palynology.documents import read_document, write_document
-from palynology.errors import PollenError
+from palynology.errors import PollenError, note
 from palynology.features import Features
 from palynology.files import AnyPath
-from palynology.hub import DINO
+from palynology.hub import DINO, kept_in
 from palynology.images import Picture
 from palynology.names import UNKNOWN
 from palynology.outline import Outline
 from palynology.probe import Probe
 from palynology.ruler import find_outline
 from palynology.stack import Images
-from palynology.tensors import best_device, fold_norms, load_weights, read_record
+from palynology.tensors import fold_norms, load_weights, read_record
 from studio.cards import weights_path
 from studio.model import Model
 from studio.results import Naming
@@ -63,7 +64,10 @@ def reader_of(folder: Path, about: About) -> Reader:
     if about.method == "contour":
         load_weights(network := ContourCNN(len(about.taxa)), weights)
         return lambda frames: network.read(rows_of(frames))
-    probe, features = read_record(Probe, weights), Features.dino(about.dino, DINO_SIDE, quick=True)
+    probe, features = (
+        read_record(Probe, weights),
+        Features.dino(kept_in(folder, about.dino), DINO_SIDE, quick=True),
+    )
     return lambda frames: (embedded := features(frames), probe.logits(embedded))
 
 
@@ -96,7 +100,19 @@ class Classifier:
         """The likeliest few, in order."""
         if outline is None:
             return (Naming(UNKNOWN),)
-        return self.name_frames(self.about.framing.frame(picture, outline).pixels[None])[0]
+        law = self.about.framing
+        if picture.scale.unit == law.unit:
+            return self.name_frames(law.frame(picture, outline).pixels[None])[0]
+        if law.unit == "um":
+            note(
+                "the classifier knows sizes in µm, but some images have no scale; give --um-per-px"
+            )
+        # Its size is unknown in the classifier's terms, so a name that size decides cannot stand.
+        sizes = (None, law.smallest, law.largest)
+        frames = np.stack([law.frame(picture, outline, guess=size).pixels for size in sizes])
+        names, *others = self.name_frames(frames)
+        rivals = {one[0].taxon for one in others} - {UNKNOWN, names[0].likeliest}
+        return tuple(replace(one, taxon=UNKNOWN) for one in names) if rivals else names
 
     def name_frames(self, frames: Images) -> list[tuple[Naming, ...]]:
         reading, taxa = self.read(frames), self.about.taxa

@@ -1,10 +1,12 @@
 """Training a classifier by any of the three methods, and calibrating it on held-back grains."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
 import torch
 lazy from sklearn.metrics import f1_score
@@ -19,8 +21,8 @@ from palynology.errors import PollenError, Skip, stop
 from palynology.evaluation import calibration_error
 from palynology.features import Features
 from palynology.files import AnyPath
-from palynology.hub import DINO, fetched, lasting_name
-from palynology.images import Pixels, grey
+from palynology.hub import DINO, fetched, keep_in, kept_in
+from palynology.images import Picture, Pixels, grey, resized, to_pixels
 from palynology.names import taxon_key
 from palynology.probe import Probe
 from palynology.repeats import Seen
@@ -38,6 +40,10 @@ from training.dataset import Frames
 _CNN_EPOCHS = 150  # It has little left to learn after these.
 _LEAST_CONTOURS = 16_000
 _READ_A_SECOND = 50  # Frames. A short run would otherwise be spent on reading them.
+# How strange new real grains are to each method, beside other views of those that it learned.
+_UNSEEN_MARGIN = {"cnn": 1.0, "dino": 0.85, "contour": 1.3}
+_NEAR_A_TAXON = 0.45  # Or examples that are all but identical would make any other a stranger.
+_MOST_VIEWS, _ENOUGH_VIEWS = 8, 400
 _MOST_SURVEYED = 2000  # Training frames, for the spread of their features.
 
 
@@ -118,7 +124,8 @@ def teach(
         seen = frames.seen + (lesson.synthetic.seen if lesson.synthetic else Seen())
         if unseen and any(seen.among(unseen.seen.signatures)):
             raise PollenError(f"{test}: training or its generator saw some of these photographs")
-        about = About(method, list(frames.taxa), frames.framing, lasting_name(dino))
+        about = About(method, list(frames.taxa), frames.framing)
+        about = replace(about, dino=keep_in(folder, str(dino))) if method == "dino" else about
         fit(folder, about, lesson, budget, report, seed=seed)
         about.save(folder)
         summary: dict[str, Any] = {
@@ -164,7 +171,7 @@ def fit(
             train_contour(guises_of(images, seed, report), labels, budget, seed, report), weights
         )
     else:
-        features = Features.dino(about.dino, DINO_SIDE, quick=True)
+        features = Features.dino(kept_in(folder, about.dino), DINO_SIDE, quick=True)
         turns = min(4, math.ceil(1000 / len(labels)))
         turned = Stack(np.rot90(image, turn) for turn in range(turns) for image in images)
         save_arrays(
@@ -172,9 +179,7 @@ def fit(
             weights,
             np.float16,
         )
-    # Always written, or overwriting would leave an earlier classifier's beside these weights.
-    caution = caution_of(folder, about, affordable) if len(lesson.held) else Caution.none()
-    caution.save(weights_path(folder, f"{about.method}.caution"))
+    caution_of(folder, about, affordable).save(weights_path(folder, f"{about.method}.caution"))
 
 
 def caution_of(folder: Path, about: About, lesson: Lesson) -> Caution:
@@ -186,9 +191,34 @@ def caution_of(folder: Path, about: About, lesson: Lesson) -> Caution:
         images = lesson.real(rows)[0]
         return [images, Stack(map(grey, images))] if about.method == "cnn" else [images]
 
+    if not len(lesson.held):
+        views = min(_MOST_VIEWS, math.ceil(_ENOUGH_VIEWS / len(rows)))
+        frames, grains = lesson.real(rows)[0], np.tile(rows, 1 + views)
+        features = [read(images)[0] for images in (frames, *_other_views(frames, views))]
+        limits = _UNSEEN_MARGIN[about.method], _NEAR_A_TAXON
+        return Caution.cross_validated(np.concatenate(features), labels[grains], grains, *limits)
     features = [read(images)[0] for images in guises(rows)]
     caution = Caution.around(np.concatenate(features), np.tile(labels[rows], len(features)))
     return caution.calibrated(list(map(read, guises(lesson.held))), labels[lesson.held])
+
+
+def _other_views(frames: Images, count: int) -> Iterator[Stack]:
+    """As other grains of their taxa might be: turned, resized, paler, and at another sharpness."""
+    rng = np.random.default_rng(0)
+
+    def view(frame: Pixels) -> Pixels:
+        middle, zoom = (len(frame) / 2 - 0.5,) * 2, rng.lognormal(0, 0.04)
+        warp = cv2.getRotationMatrix2D(middle, rng.uniform(0, 360), zoom)
+        moved = cv2.warpAffine(
+            frame, warp, frame.shape[:2], None, cv2.INTER_CUBIC, cv2.BORDER_REPLICATE
+        )
+        ground = Picture(frame).ground
+        coarse = resized(moved, rng.uniform(0.3, 0.8))  # As a weaker objective would show it.
+        coarse = cv2.resize(coarse, frame.shape[:2], interpolation=cv2.INTER_CUBIC)
+        relief = moved - ground + (coarse - moved.astype(float)) * rng.choice([-0.7, 0, 0, 1])
+        return to_pixels(ground * rng.lognormal(0, 0.03) + relief * rng.lognormal(0, 0.1))
+
+    return (Stack(map(view, frames)) for _ in range(count))
 
 
 def scores_of(classifier: Classifier, frames: Images | Pixels, taxa: list[str]) -> dict[str, float]:

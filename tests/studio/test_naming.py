@@ -51,7 +51,10 @@ def test_each_method_learns_from_a_user_s_folders(run, grains, eyes, method, mon
     options = ("--method", method, "--synthetic", "crops", "--test", grains / "test", *eyes[2:])
     report = run("teach", grains / "train", *options, "-o", "mine", "--json")
     assert report["test"]["accuracy"] >= (0.75 if method == "dino" else 1)  # This DINO is random.
-    assert {path.suffix for path in Path("mine").iterdir()} == {".json", ".safetensors"}
+    assert {path.suffix for path in Path("mine").rglob("*") if path.is_file()} == {
+        ".json",
+        ".safetensors",
+    }
     rows = run("identify", grains / "test", "--classifier", Path("mine").rename("moved"), "--json")
     right = [row["taxon"] == Path(row["file"]).parent.name for row in rows]
     assert np.mean(right) == report["test"]["accuracy"]
@@ -69,3 +72,21 @@ def test_measure_exports_descriptors_and_plots(run, grains):
     row, blank = read_table("a.csv")
     assert max(range(1, 49), key=lambda k: float(row[f"fourier_{k}"])) == 16
     assert blank["dwt_db8_3_rms"] == "" and list(Path("plots").iterdir()) == [Path("plots/0.png")]
+
+
+def test_few_grains_in_micrometres_teach_a_classifier_that_can_say_unknown(tmp_path, monkeypatch):
+    monkeypatch.setattr("studio.teaching._CNN_EPOCHS", 100)
+    for taxon, diameter in (("small", 40), ("large", 80)):
+        (tmp_path / "grains" / taxon).mkdir(parents=True)
+        for index in range(6):
+            picture = shapes.draw(shapes.ellipse(), diameter * (0.95 + index / 50), noise=2)
+            picture.calibrated(0.5).save(tmp_path / "grains" / taxon / f"{index}.png")
+    studio.teach(tmp_path / "grains", tmp_path / "mine")
+    identify = studio.Classifier.load(tmp_path / "mine").identify
+    closer = shapes.draw(shapes.ellipse(), 80, noise=2)
+    assert identify(closer.calibrated(0.25)).taxon == "small"
+    assert identify(closer.calibrated(0.5)).taxon == "large"
+    with pytest.warns(UserWarning, match="--um-per-px"):
+        assert identify(closer).taxon == "unknown"
+    stranger = shapes.draw(shapes.spiny(), 60, colour=(40, 60, 200))
+    assert identify(stranger.calibrated(0.5)).taxon == "unknown"

@@ -9,6 +9,7 @@ import transformers
 from PIL import Image
 
 import studio
+from palynology import yolo
 from palynology.classifier import TaxonCNN
 from palynology.detector import BUNDLED_WEIGHTS
 from palynology.labels import coco, read_fields
@@ -19,7 +20,7 @@ from palynology.tables import read_table
 from palynology.tensors import save_weights
 from studio.cards import BUNDLED
 from studio.reports.proof import verdict_of
-from tests.shapes import TAXA
+from tests.shapes import TAXA, ellipse, labelled_field, paint, placed
 
 
 @pytest.fixture(autouse=True)
@@ -41,7 +42,8 @@ def test_a_retrained_pipeline_reports_and_counts(run, fields, eyes):
 
     Path("p").rename("moved")
     photographs = shutil.copytree(fields / "test", "photographs")
-    Image.open(photographs + "/12.png").resize((1720, 1400)).save("photographs/larger.jpg")
+    labelled_field(Path("16.png"), 16)
+    Image.open("16.png").resize((1720, 1400)).save("photographs/larger.jpg")
     trap = ("--honey", "--sweeps", 4, "--field-mm", 0.45)
     counts = run("detect", photographs, "--pipeline", "moved", *trap, "-o", "found", "--json")
     assert counts == {"=Rotunda": 18, "Trigona <b>": 6}
@@ -145,3 +147,20 @@ def test_dinov3_embeds(tmp_path, fields, kind):
     transformers.AutoModel.from_config(config).save_pretrained(tmp_path)
     pixels = studio.read_image(fields / "test/12.png").pixels
     assert embedder(str(tmp_path))(pixels[None, :112, :112]).shape == (1, 32)
+
+
+def test_a_pipeline_outlives_its_dino_folder_and_knows_no_stranger(run, fields, eyes):
+    shutil.copytree(eyes[3], "dino")
+    run("retrain", fields / "test", "--steps", 2, "--threshold", 0.3, "--dino", "dino", "-o", "p")
+    shutil.rmtree("dino")
+    grains = [placed(ellipse(1.5), 36, (70 + 90 * n, 60 + 70 * n), n) for n in range(4)]
+    paint(grains, (430, 350), colour=(10, 30, 20), noise=2).save("foreign.png")
+    assert run("detect", "foreign.png", "--pipeline", "p", "-o", "a", "--json") == {"unknown": 4}
+
+
+def test_a_file_of_weights_is_read_from_where_it_lies(tmp_path):
+    (folder := tmp_path / "Anna's weights").mkdir()
+    torch.save({"model": (network := yolo.build("yolo11n"))}, folder / "yolo11n.pt")
+    layout, weights = yolo.pretrained(folder / "yolo11n.pt")
+    assert layout == "yolo11n"
+    torch.testing.assert_close(weights, network.state_dict())
