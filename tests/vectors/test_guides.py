@@ -58,7 +58,7 @@ def test_inherited_guides_work_after_a_few_lessons(lab):
 def test_learning_guides_leaves_the_samples_as_they_were(lab):
     model, ws = lab.model, lab.samples(range(2)).w
     generator, guides = learn_guides(
-        model.generator, model.trunk, model.directions.spread, Budget(images=24)
+        model.generator, model.trunk, model.directions.spread, Budget(images=44)
     )
     np.testing.assert_array_equal(draw(generator, ws), model.draw(ws))
     assert guides.shape == (11, *ws.shape[1:]) and np.abs(guides).sum((1, 2)).all()
