@@ -17,35 +17,9 @@ from palynology.frozen import once_if_frozen
 from palynology.winograd import conv3x3
 from training.architecture import Architecture
 from training.ground import plain_ground
-from training.layers import GAIN, Dense, leaky, unit_rms
+from training.layers import GAIN, Dense
+from training.mapping import Mapping
 from training.spines import SpineLayer
-
-
-class Mapping(nn.Module):
-    """From noise ``z`` and a class to a latent ``w``."""
-
-    w_avg: Tensor
-
-    def __init__(self, shape: Architecture) -> None:
-        super().__init__()
-        self.classes = shape.classes
-        self.embed = Dense(shape.classes, shape.w_dim) if shape.classes else None
-        inputs = shape.z_dim + (shape.w_dim if shape.classes else 0)
-        self.layers = nn.ModuleList(
-            Dense(shape.w_dim if depth else inputs, shape.w_dim, pace=shape.mapping_pace)
-            for depth in range(shape.mapping_layers)
-        )
-        self.register_buffer("w_avg", torch.zeros(shape.w_dim))
-
-    def forward(self, z: Tensor, labels: Tensor) -> Tensor:
-        """N × z_dim and N class indices to N × w_dim. A generator without classes ignores them."""
-        x = unit_rms(z)
-        if self.embed is not None:
-            one_hot = labels[:, None] == torch.arange(self.classes, device=z.device)
-            x = torch.cat([x, unit_rms(self.embed(one_hot.to(z.dtype)))], dim=1)
-        for layer in self.layers:
-            x = leaky(layer(x)) * GAIN
-        return x
 
 
 class StyledConv(nn.Module):

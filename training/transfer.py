@@ -6,8 +6,11 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
+from palynology.checkpoints import State
+from training.architecture import Architecture
 from training.generator import Generator
 from training.layers import unit_rms
+from training.mapping import ClassGaussians, Mapping, matrix_root
 from training.trainer import Networks
 
 
@@ -27,28 +30,11 @@ def with_classes(old: Networks, classes: int, ancestors: list[int]) -> Networks:
         elif name.startswith("critic.pixels.judge."):
             state[name] = torch.cat([value[:1], value[1:][kept]])
 
-    first, embed = "generator.mapping.layers.0.", "generator.mapping.embed."
-    from_z, from_class = state[first + "weight"].tensor_split([shape.z_dim], dim=1)
-    # Weights are stored without their gain, which depends on the number of inputs.
-    regain = math.sqrt(
-        new.state_dict()[first + "weight"].shape[1] / state[first + "weight"].shape[1]
-    )
-    if mapping.embed is None:
-        from_class = from_z.new_zeros(len(from_z), shape.w_dim if classes else 0)
-    elif classes:
-        state[embed + "weight"] = state[embed + "weight"][:, rows] * math.sqrt(
-            classes / shape.classes
-        )
-    else:  # The ancestors' mean embedding joins the bias, and z takes over their variety.
-        embeddings = unit_rms(mapping.embed(torch.eye(shape.classes)[rows]))
-        mean, gain = embeddings.mean(0), (shape.z_dim + shape.w_dim) ** -0.5
-        state[first + "bias"] = state[first + "bias"] + from_class @ mean * gain
-        _, lengths, axes = torch.linalg.svd(embeddings - mean, full_matrices=False)
-        variety = (axes.T * lengths / math.sqrt(len(rows)))[:, : shape.z_dim]
-        from_z = from_z + from_class @ variety @ torch.eye(variety.shape[1], shape.z_dim)
-        from_class = from_class[:, :0]
-    state[first + "weight"] = torch.cat([from_z, from_class], dim=1) * regain
-
+    if mapping.gaussians is None:
+        changed = _embedded(mapping, shape, classes, rows)
+    else:
+        changed = _shaped(mapping.gaussians, classes, rows)
+    state |= {f"generator.mapping.{name}": value for name, value in changed.items()}
     fresh = new.state_dict()
     new.load_state_dict(
         {
@@ -58,6 +44,38 @@ def with_classes(old: Networks, classes: int, ancestors: list[int]) -> Networks:
     )
     new.average.load_state_dict(new.generator.state_dict())
     return new
+
+
+def _shaped(gaussians: ClassGaussians, classes: int, rows: Tensor) -> State:
+    """The ancestors' Gaussians or, with no classes, the one that has their mixture's spread."""
+    means, roots = gaussians.means[rows], gaussians.roots[rows]
+    if not classes:
+        covariance = (roots @ roots).mean(0) + torch.cov(means.T, correction=0)
+        means, roots = means.mean(0, keepdim=True), matrix_root(covariance)[None]
+    return {"gaussians.means": means, "gaussians.roots": roots}
+
+
+def _embedded(mapping: Mapping, shape: Architecture, classes: int, rows: Tensor) -> State:
+    """The embedding and the first layer, for a mapping network that reads its class beside z."""
+    state = mapping.state_dict()
+    from_z, from_class = state["layers.0.weight"].tensor_split([shape.z_dim], dim=1)
+    # Weights are stored without their gain, which depends on the number of inputs.
+    regain = math.sqrt(
+        (shape.z_dim + shape.w_dim * bool(classes)) / state["layers.0.weight"].shape[1]
+    )
+    if mapping.embed is None:
+        from_class = from_z.new_zeros(len(from_z), shape.w_dim if classes else 0)
+    elif classes:
+        state["embed.weight"] = state["embed.weight"][:, rows] * math.sqrt(classes / shape.classes)
+    else:  # The ancestors' mean embedding joins the bias, and z takes over their variety.
+        embeddings = unit_rms(mapping.embed(torch.eye(shape.classes)[rows]))
+        mean, gain = embeddings.mean(0), (shape.z_dim + shape.w_dim) ** -0.5
+        state["layers.0.bias"] = state["layers.0.bias"] + from_class @ mean * gain
+        _, lengths, axes = torch.linalg.svd(embeddings - mean, full_matrices=False)
+        variety = (axes.T * lengths / math.sqrt(len(rows)))[:, : shape.z_dim]
+        from_z = from_z + from_class @ variety @ torch.eye(variety.shape[1], shape.z_dim)
+        from_class = from_class[:, :0]
+    return state | {"layers.0.weight": torch.cat([from_z, from_class], dim=1) * regain}
 
 
 @torch.no_grad()
