@@ -21,9 +21,10 @@ import torch
 
 from palynology.budget import Budget
 from palynology.checkpoints import Checkpoint
+from palynology.devices import best_device
 from palynology.features import Features
 from palynology.images import Floats, contact_sheet
-from palynology.tensors import best_device, channels_last, from_tensor, to_tensor
+from palynology.tensors import channels_last, from_tensor, to_tensor
 from palynology.trunk import Trunk
 from studio.building import architecture_for
 from studio.model import Model

@@ -12,9 +12,10 @@ import torch
 import torch.nn.functional as F
 
 from palynology import yolo
+from palynology.devices import best_device
 from palynology.errors import PollenError
 from palynology.images import Floats, Pixels, has_surround, resized
-from palynology.tensors import best_device, channels_last, device_of, load_weights, to_tensor
+from palynology.tensors import channels_last, device_of, load_weights, to_tensor
 
 NMS_IOU = 0.65
 FAINTEST = 0.005  # The least confidence that is ever reported.

@@ -2,7 +2,8 @@
 
 import math
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import count, islice
 
 import numpy as np
 import torch
@@ -11,10 +12,15 @@ from torch.optim.swa_utils import update_bn
 
 from palynology import yolo
 from palynology.budget import Budget, Report, quiet
+from palynology.devices import best_device
 from palynology.errors import PollenError
+from palynology.images import Floats, Pixels
 from palynology.patches import Patches
-from palynology.tensors import best_device, channels_last, mixed_precision, to_tensor
+from palynology.tensors import channels_last, mixed_precision, to_tensor
 
+Batch = list[
+    tuple[Pixels, Floats]
+]  # Square patches, each with the N × 2 × 2 corners of its grains.
 BATCH = 16
 _RATE, _TUNING_RATE, _DECAY = 4e-3, 1.5e-3, 0.05
 _NORM_BATCHES = 32
@@ -45,7 +51,22 @@ def train_detector(
     report: Report = quiet,
 ) -> int:
     """Every batch is shared equally among the ``sources``. Returns the number of steps."""
-    device, side, rng = best_device(), sources[0].side, np.random.default_rng(seed)
+    side, rng = sources[0].side, np.random.default_rng(seed)
+    batches = (
+        [sources[row % len(sources)].draw(side, rng) for row in range(BATCH)] for _ in count()
+    )
+    return fit_detector(network, batches, budget.steps(BATCH), pretrained, report)
+
+
+def fit_detector(
+    network: yolo.DetectionModel,
+    batches: Iterator[Batch],
+    schedule: Iterable[float],
+    pretrained: bool = False,
+    report: Report = quiet,
+) -> int:
+    """A step for each share of the run in ``schedule``. Returns the number of steps."""
+    device = best_device()
     channels_last(network).to(device).train().requires_grad_(True)
     loss_of, weights = yolo.loss_of(network), dict(network.named_parameters())
     weights = {name: one for name, one in weights.items() if ".dfl." not in name}  # A constant.
@@ -54,14 +75,14 @@ def train_detector(
     adam = torch.optim.AdamW(rest, betas=(0.9, 0.99), weight_decay=0, fused=True)
     momenta, step = [torch.zeros_like(kernel) for kernel in kernels], 0
 
-    def draw() -> tuple[Tensor, list[np.ndarray]]:
-        patches = [sources[row % len(sources)].draw(side, rng) for row in range(BATCH)]
-        images = (to_tensor([pixels for pixels, _ in patches]).to(device) + 1) / 2
-        return images, [boxes / side for _, boxes in patches]
+    def images_of(batch: Batch) -> Tensor:
+        pixels = torch.from_numpy(np.stack([patch for patch, _ in batch]))
+        return (to_tensor(pixels.to(device)) + 1) / 2
 
-    for step, done in enumerate(budget.steps(BATCH), 1):
+    for step, done in enumerate(schedule, 1):
         rate = (_TUNING_RATE if pretrained else _RATE) * min(1, step / 20, 0.01 + 1.5 * (1 - done))
-        images, corners = draw()
+        batch = next(batches)
+        images, corners = images_of(batch), [boxes / len(patch) for patch, boxes in batch]
         with mixed_precision(device):
             guess = network(images)
         guess = {name: one.float() if name != "feats" else one for name, one in guess.items()}
@@ -73,7 +94,7 @@ def train_detector(
         _orthogonal_step(kernels, momenta, rate)
         report("Training the detector", done)
     # Running averages lag behind the weights, in a short run so far that nothing would be found.
-    update_bn((draw() for _ in range(min(_NORM_BATCHES, 4 + step // 8))), network)
+    update_bn(map(images_of, islice(batches, min(_NORM_BATCHES, 4 + step // 8))), network)
     report("Training the detector", 1)
     network.eval().requires_grad_(False)
     return step

@@ -1,10 +1,27 @@
-"""The one exception that users are meant to read, and going on past a bad file."""
+"""The exception and the warning that users are meant to read, and going on past a bad file."""
 
+import os
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+
+_OWN_CODE = tuple(
+    str(Path(__file__).parent.with_name(package)) + os.sep
+    for package in ("palynology", "training", "projector", "vectors", "studio")
+)
 
 
 class PollenError(Exception):
     """A problem with the user's input, described in one line that names the cause."""
+
+
+class PollenNote(UserWarning):
+    """Something that the user should know of a result."""
+
+
+def note(text: str) -> None:
+    """Commands print it, and in Python it is a warning at the caller's line."""
+    warnings.warn(text, PollenNote, skip_file_prefixes=_OWN_CODE)
 
 
 Skip = Callable[[PollenError], None]  # Told of each bad file, so that the rest can be done.

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from palynology import limits
 from palynology.errors import PollenError
+from palynology.own_files import is_derived, is_figure
 
 AnyPath = str | os.PathLike[str]
 Paths = Iterable[AnyPath] | AnyPath
@@ -27,10 +28,21 @@ PHOTOS = {
     ".gif",
     ".pgm",
     ".ppm",
+    ".heic",
+    ".heif",
 }
-SCANS = {".tif", ".tiff", ".btf", ".lsm", ".czi", ".nd2", ".lif"}  # These may hold several images.
+SCANS = {
+    ".tif",
+    ".tiff",
+    ".btf",
+    ".stk",
+    ".lsm",
+    ".czi",
+    ".nd2",
+    ".lif",
+}  # These may hold several images.
 # Listed with the rest, so that they are refused by name and not passed over.
-UNREADABLE = {".heic", ".heif", ".arw", ".cr2", ".cr3", ".dng", ".nef", ".orf"}
+UNREADABLE = {".arw", ".cr2", ".cr3", ".dng", ".nef", ".orf"}
 UNREADABLE |= {".oib", ".oir", ".vsi", ".zvi", ".svs", ".ndpi", ".mrxs"}
 SUFFIXES = PHOTOS | SCANS | UNREADABLE
 
@@ -75,22 +87,38 @@ def entries_of(folder: Path) -> list[Path]:
 
 
 def files_under(top: Path, suffixes: Set[str]) -> Iterator[Path]:
-    """Links are followed, unless they lead back up."""
-    count, folders = 0, [(top, frozenset[Path]())]
+    """Without the studio's figures, and without its frames and projections if there are others."""
+    derived, any_own = [], False
+    for count, (path, again) in enumerate(_walk(top, suffixes), 1):
+        limits.FILES.check(count, top)
+        if again:
+            derived.append(path)
+        else:
+            any_own = True
+            yield path
+    yield from () if any_own else derived
+
+
+def _walk(top: Path, suffixes: Set[str]) -> Iterator[tuple[Path, bool]]:
+    """Each file, and whether it is derived. Links are followed, unless they lead back up."""
+    folders = [(top, frozenset[Path](), False)]
     while folders:
-        folder, above = folders.pop()
+        folder, above, derived = folders.pop()
         if (real := folder.resolve()) in above:
             continue
         with os.scandir(folder) as entries:
-            for entry in entries:
-                if is_hidden(path := folder / entry.name):
-                    continue
-                if entry.is_dir():
-                    if not (entry.name == IN_PROGRESS and (path / MARKER).exists()):
-                        folders.append((path, above | {real}))
-                elif path.suffix.lower() in suffixes:
-                    limits.FILES.check(count := count + 1, top)
-                    yield path
+            nested = {entry.name: entry.is_dir() for entry in entries}
+        for name, is_folder in nested.items():
+            path = folder / name
+            wanted = is_folder or path.suffix.lower() in suffixes
+            if not wanted or is_hidden(path) or is_figure(path, nested.keys()):
+                continue
+            named = folder == top and path.suffix == ".npz"  # Latents to be read.
+            again = derived or (is_derived(path, nested.keys()) and not named)
+            if not is_folder:
+                yield path, again
+            elif not (name == IN_PROGRESS and (path / MARKER).exists()):
+                folders.append((path, above | {real}, again))
 
 
 def disk_key(name: str) -> str:

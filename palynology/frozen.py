@@ -16,6 +16,8 @@ def once_if_frozen(derive: Derivation) -> Derivation:
 
     @wraps(derive)
     def recall(weight: Tensor) -> Tensor:
+        if torch.compiler.is_compiling():
+            return derive(weight)
         frozen = isinstance(weight, nn.Parameter) and not weight.requires_grad
         if not frozen or not weight.is_cpu or weight.is_inference():
             known.pop(weight, None)  # A fused optimiser may change it unnoticed.

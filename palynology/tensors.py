@@ -30,19 +30,6 @@ def from_tensor(images: Tensor) -> Pixels:
     return levels.round().clamp(0, 255).byte().permute(0, 2, 3, 1).contiguous().cpu().numpy()
 
 
-def best_device() -> torch.device:
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
-
-
-def training_device(name: str | None = None) -> torch.device:
-    """The device named, or else CUDA, Apple's MPS or the CPU, whichever is the first present."""
-    present = {"cuda": torch.cuda.is_available(), "mps": torch.mps.is_available(), "cpu": True}
-    usable = [kind for kind in present if present[kind]]
-    if name not in (None, *usable):
-        raise PollenError(f"device {name!r}: this machine has {', '.join(usable)}")
-    return torch.device(name or usable[0])
-
-
 def has_bfloat16(device: torch.device) -> bool:
     """Whether the hardware computes it natively; emulating it is slower than float32."""
     if device.type == "cuda":

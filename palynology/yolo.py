@@ -31,7 +31,7 @@ _private = {
 with mock.patch.dict(os.environ, _private), mock.patch.object(Image, "open", Image.open):
     from ultralytics.cfg import get_cfg
     from ultralytics.nn.tasks import DetectionModel, torch_safe_load
-    from ultralytics.utils import ROOT
+    from ultralytics.utils import ROOT, downloads
     from ultralytics.utils.loss import v8DetectionLoss
 
 __all__ = ["DetectionModel", "build", "check_layout", "loss_of", "pretrained"]
@@ -78,7 +78,9 @@ def pretrained(file: Path) -> tuple[str, dict[str, torch.Tensor]]:
     if not file.is_file():
         raise PollenError(f"{file}: no such file")
     try:
-        stored, _ = torch_safe_load(file, safe_only=True)  # Runs no code from the file.
+        # Left to itself, it rewrites the path, and downloads a file if that is not there.
+        with mock.patch.object(downloads, "attempt_download_asset", str):
+            stored, _ = torch_safe_load(file, safe_only=True)  # Runs no code from the file.
         return layout, (stored.get("ema") or stored["model"]).float().state_dict()
     except Exception:  # Unpickling fails with every kind of exception.
         raise PollenError(f"{file}: not the weights of an Ultralytics detector") from None

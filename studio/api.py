@@ -1,6 +1,5 @@
 """The studio as Python sees it: one model, and what can be done to grains with it."""
 
-import warnings
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import islice, pairwise
@@ -11,7 +10,7 @@ import numpy as np
 from palynology import limits, ruler
 from palynology.archives import Sources
 from palynology.budget import Report, quiet, track
-from palynology.errors import PollenError, Skip, attempt, sifted, stop
+from palynology.errors import PollenError, Skip, attempt, note, sifted, stop
 from palynology.files import AnyPath
 from palynology.images import Picture
 from palynology.names import find_taxon
@@ -81,9 +80,9 @@ class Studio:
     def render(self, grain: Grain) -> Picture:
         return self.grain(grain).picture
 
-    def grain(self, grain: Grain) -> Latent:
+    def grain(self, grain: Grain, um_per_px: float | None = None) -> Latent:
         """Any way of naming a grain, as a latent of this model. Images are projected."""
-        (latent,) = self._adopt([open_one(self.model, grain)])
+        (latent,) = self._adopt([open_one(self.model, grain, um_per_px)])
         return latent
 
     @showing
@@ -107,9 +106,9 @@ class Studio:
         """Project a batch, with the quality of each fit. ``None`` means that no grain was found."""
         return projecting.fit(self.model, images, steps)
 
-    def measure(self, grain: Grain) -> Traits | None:
+    def measure(self, grain: Grain, um_per_px: float | None = None) -> Traits | None:
         """The ruler's reading, or ``None`` without a grain. Images are measured as they are."""
-        known, _ = open_one(self.model, grain)
+        known, _ = open_one(self.model, grain, um_per_px)
         return known.traits if isinstance(known, Latent) else ruler.measure(known)
 
     def classifier(self, method: str = "cnn") -> Classifier:
@@ -117,9 +116,9 @@ class Studio:
             self._classifiers[method] = Classifier.of(self.model, method)
         return self._classifiers[method]
 
-    def identify(self, grain: Grain, method: str = "cnn") -> Naming:
+    def identify(self, grain: Grain, method: str = "cnn", um_per_px: float | None = None) -> Naming:
         """By the model's ``cnn``, ``dino`` or ``contour`` classifier."""
-        return self.classifier(method).names(*outlined(self.model, grain))[0]
+        return self.classifier(method).names(*outlined(self.model, grain, um_per_px))[0]
 
     def describe(self, grain: Grain) -> Panel:
         """The picture with its traits and, if the model has a CNN, its name."""
@@ -170,11 +169,12 @@ class Studio:
         spike: Target = None,
         round: Target = None,
         hold: Hold = True,
+        um_per_px: float | None = None,
     ) -> Latent:
         """Move a grain in w to the targets, holding the other traits. A miss is warned of."""
-        result = self.try_edit(grain, size, spike, round, hold)
-        for note in result.notes:
-            warnings.warn(note, stacklevel=2)
+        result = self.try_edit(grain, size, spike, round, hold, um_per_px)
+        for miss in result.notes:
+            note(miss)
         return result.latent
 
     def try_edit(
@@ -184,10 +184,11 @@ class Studio:
         spike: Target = None,
         round: Target = None,
         hold: Hold = True,
+        um_per_px: float | None = None,
     ) -> Edit:
         """:meth:`edit`, with what was requested beside what was measured."""
         targets = dict(zip(TRAITS, (size, spike, round), strict=True))
-        return editing.edit(self.grain(grain), targets, hold)
+        return editing.edit(self.grain(grain, um_per_px), targets, hold)
 
     def nudge(self, grain: Grain, size: float = 0, spike: float = 0, round: float = 0) -> Latent:
         """Move each trait from −1 to 1 of the way to the edge of its range, in one step.
@@ -199,12 +200,14 @@ class Studio:
         )
 
     @showing
-    def interpolate(self, *grains: Grain, steps: int = 9) -> Latents:
+    def interpolate(
+        self, *grains: Grain, steps: int = 9, um_per_px: float | None = None
+    ) -> Latents:
         """A path with ``steps`` points from each grain to the next, which look evenly spaced."""
         if len(grains) < 2 or not 2 <= steps <= 200:
             raise PollenError("interpolation needs two grains or more, and 2 to 200 steps")
         limits.PICTURES.check((len(grains) - 1) * steps, "this interpolation")
-        stops = self._adopt([open_one(self.model, grain) for grain in grains])
+        stops = self._adopt([open_one(self.model, grain, um_per_px) for grain in grains])
         path = Latents(stops[:1])
         for start, end in pairwise(stops):
             path.extend([*morphing.between(start, end, steps), end])

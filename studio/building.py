@@ -12,14 +12,15 @@ from torch import nn
 
 from palynology.budget import Budget, Report, check_minutes, quiet
 from palynology.checkpoints import Checkpoint
+from palynology.devices import using
 from palynology.errors import PollenError, Skip, stop
 from palynology.files import AnyPath
 from palynology.repeats import Seen
 from palynology.stack import digest_of, spaced
-from palynology.tensors import save_arrays, save_weights, to_tensor, training_device
+from palynology.tensors import save_arrays, save_weights, to_tensor
 from palynology.trunk import Trunk
 from studio.atlas import save_atlas
-from studio.cards import OUTDATED, Card, generator_id, weights_path
+from studio.cards import OUTDATED, Card, generator_id, model_folder, weights_path
 from studio.classifiers import About
 from studio.datasets import frames_of
 from studio.model import Model
@@ -70,17 +71,17 @@ def train(
     Calling it again after an interruption goes on from the last checkpoint. Under ``torchrun``,
     the first worker writes the model and the others return ``None``.
     """
-    budget, chip = _budget(minutes, kimg), training_device(device)
-    parent = None if start is None else Model(start)
-    _check_options(parent, resolution, width, batch)
-    like = parent.card.framing.resolution if parent else resolution
+    budget, card = _budget(minutes, kimg), None if start is None else Card.read(model_folder(start))
+    _check_options(start, card, resolution, width, batch)
+    like = card.framing.resolution if card else resolution
     with (
+        using(device) as chip,
         joined() as workers,
         new_folder(output, overwrite, [source], resumes="", outdates=OUTDATED)
         if workers.leads
         else nullcontext(Path(output)) as folder,
     ):
-        report = report if workers.leads else quiet
+        report, parent = report if workers.leads else quiet, None if start is None else Model(start)
         frames = frames_of(Path(source), like, um_per_px, report, skip)
         if len(frames.labels) < _FEWEST_GRAINS:
             raise PollenError(
@@ -207,16 +208,19 @@ def _budget(minutes: float | None, kimg: float | None) -> Budget:
 
 
 def _check_options(
-    parent: Model | None, resolution: int | None, width: int | None, batch: int | None
+    start: AnyPath | None,
+    parent: Card | None,
+    resolution: int | None,
+    width: int | None,
+    batch: int | None,
 ) -> None:
     if batch not in (None, *range(4, 1025, 4)) or width not in (None, *range(8, 129, 8)):
         raise PollenError(
             "the batch must be a multiple of 4 up to 1024, and the width a multiple of 8 up to 128"
         )
-    if parent and (width or resolution not in (None, parent.card.framing.resolution)):
+    if parent and (width or resolution not in (None, parent.framing.resolution)):
         raise PollenError(
-            f"{parent.folder}: a model keeps its width and resolution, "
-            "so these cannot be set with --from"
+            f"{start}: a model keeps its width and resolution, so these cannot be set with --from"
         )
 
 

@@ -1,6 +1,5 @@
 """Finding, naming and counting the grains in photographs of slides."""
 
-import warnings
 from collections import Counter
 from collections.abc import Callable
 from functools import partial
@@ -9,13 +8,14 @@ from pathlib import Path
 from palynology.archives import Sources
 from palynology.budget import Report, quiet
 from palynology.detector import BUNDLED_THRESHOLD, Detector, check_threshold
-from palynology.errors import Skip, stop
+from palynology.errors import Skip, note, some_of, stop
 from palynology.files import AnyPath, Paths, unique_stems
-from palynology.images import CORNERS, Picture
+from palynology.images import CORNERS, Picture, save_as_figure
 from palynology.labels import Detection
 from palynology.names import UNKNOWN
 from palynology.pipeline import Pipeline
-from palynology.readers import each_picture, images_in
+from palynology.readers import each_picture, header_of, images_in
+from palynology.repeats import seen_before
 from palynology.ruler import find_outline
 from palynology.tables import write_table
 from palynology.tallies import GRAINS_FOR_CLASSES, LEAST_READ, Trap, tally
@@ -25,7 +25,7 @@ from studio.overlays import overlay
 from studio.progress import showing
 
 _MOST_AT_ONCE = 4  # Photographs, which are large.
-_DETECTIONS = ("file", *CORNERS, "confidence", "taxon", "taxon_confidence")
+_DETECTIONS = ("file", *CORNERS, "confidence", "taxon", "taxon_confidence", "repeats")
 _SHARES = ("taxon", "count", "share", "share_low", "share_high")
 _IN_AIR = ("per_m3", "per_m3_low", "per_m3_high")
 
@@ -37,6 +37,7 @@ def detect(
     output: AnyPath,
     *,
     threshold: float | None = None,
+    um_per_px: float | None = None,
     honey: bool = False,
     trap: Trap | None = None,
     overwrite: bool = False,
@@ -46,7 +47,8 @@ def detect(
     """Write tables and overlays, and return the count of each taxon.
 
     Given a `Studio` in place of a pipeline, the bundled detector finds the grains and its CNN names
-    them. ``summary.csv`` takes all the images as one sample, of honey or from a ``trap``.
+    them. ``summary.csv`` takes all the images as one sample, of honey or from a ``trap``, in
+    which a grain that was photographed twice counts once.
     """
     check_threshold(threshold)
     rows, counts, totals = [], [], Counter[str]()
@@ -58,20 +60,32 @@ def detect(
 
         def examine(path: Path, picture: Picture) -> tuple[Path, list[Detection]]:
             found = find(picture)
-            overlay(picture.pixels, found).save(
-                folder / "overlays" / f"{stems[path]}.jpg", quality=88
-            )
+            drawn = overlay(picture.pixels, found)
+            save_as_figure(drawn, folder / "overlays" / f"{stems[path]}.jpg", quality=88)
             return path, found
 
-        examined = each_picture(
-            examine, list(stems), "Detecting", report, sources.skip, lanes=_MOST_AT_ONCE
+        examined = dict(
+            each_picture(
+                examine, list(stems), "Detecting", report, sources.skip, um_per_px, _MOST_AT_ONCE
+            )
         )
-        for path, found in examined:
-            file = {"file": sources.shown(path)}
-            rows += [file | dict(zip(CORNERS, one.box, strict=True)) | vars(one) for one in found]
+        earlier = seen_before(
+            {path: [one.box for one in found] for path, found in examined.items()}
+        )
+        for path, found in examined.items():
+            file, header = {"file": sources.shown(path)}, header_of(path)
+            for grain, first in zip(found, earlier[path], strict=True):
+                box = dict(zip(CORNERS, header.in_file(grain.box), strict=True))
+                rows.append(file | box | vars(grain) | {"repeats": first and sources.shown(first)})
+                totals.update(() if first else [grain.taxon])
             here = Counter(sorted(grain.taxon for grain in found))
             counts += [file | row for row in tally(here) or [{"count": 0}]]
-            totals += here
+        if twice := dict.fromkeys(
+            f"{row['file']} repeats {row['repeats']}" for row in rows if row["repeats"]
+        ):
+            note(
+                f"one field was photographed twice, and its grains count once: {some_of([*twice])}"
+            )
         write_table(folder / "detections.csv", _DETECTIONS, rows)
         write_table(folder / "counts.csv", ("file", *_SHARES), counts)
         summary = tally(dict(totals.most_common()), trap)
@@ -81,11 +95,9 @@ def detect(
         columns = _SHARES + ("frequency_class",) * honey + _IN_AIR * bool(trap)
         write_table(folder / "summary.csv", columns, summary)
     if honey and totals.total() < GRAINS_FOR_CLASSES:
-        note = f"frequency classes need {GRAINS_FOR_CLASSES} grains, not {totals.total()}"
-        warnings.warn(note, stacklevel=2)
+        note(f"frequency classes need {GRAINS_FOR_CLASSES} grains, not {totals.total()}")
     if trap and trap.share_read < LEAST_READ:
-        note = f"{trap.share_read:.1%} of the tape was read; the standard asks for {LEAST_READ:.0%}"
-        warnings.warn(note, stacklevel=2)
+        note(f"{trap.share_read:.1%} of the tape was read; the standard asks for {LEAST_READ:.0%}")
     return dict(totals.most_common())
 
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Collection, Mapping
 from dataclasses import replace
+from numbers import Real
 
 from palynology.errors import PollenError
 from studio.latent import Latent
@@ -65,6 +66,9 @@ def towards_edges(latent: Latent, amounts: Values) -> Values:
 
 
 def nudge(latent: Latent, amounts: Values) -> Latent:
+    for name, amount in amounts.items():
+        if not (isinstance(amount, Real) and abs(amount) <= 1 + 1e-6):
+            raise PollenError(f"{name} {amount!r}: a nudge is a number from -1 to 1")
     guides = latent.model.directions.guides
     if guides is None or not any(amounts.values()):
         return add_plain(latent, amounts)

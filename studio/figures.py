@@ -13,6 +13,7 @@ from PIL import Image
 from palynology.budget import Report, quiet, track
 from palynology.errors import PollenError
 from palynology.files import AnyPath, replacing
+from palynology.own_files import FIGURE
 from studio.api import Studio
 from studio.grids import AMOUNTS, grid
 from studio.latent import Latent
@@ -93,7 +94,8 @@ def save_fit(lab: Studio, fit: Projection, path: AnyPath) -> None:
 
 def save_figure(figure: Figure, path: AnyPath, title: str) -> None:
     with replacing(path) as draft:
-        figure.savefig(draft, metadata={"Title": title})
+        mark = {"Software": FIGURE} if draft.suffix.lower() == ".png" else {}
+        figure.savefig(draft, metadata=mark | {"Title": title})
 
 
 def _is_gif(path: AnyPath) -> bool:
@@ -113,8 +115,9 @@ def _animate(shown: Sequence[Panel], path: AnyPath, report: Report = quiet) -> N
         frames.append(Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB").quantize())
     with replacing(path) as draft:
         rest = frames[1:] + frames[-2:0:-1]
+        comment = f"{FIGURE}: {_origin(shown)}"
         frames[0].save(
-            draft, save_all=True, append_images=rest, duration=150, loop=0, comment=_origin(shown)
+            draft, save_all=True, append_images=rest, duration=150, loop=0, comment=comment
         )
 
 

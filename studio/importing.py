@@ -9,18 +9,17 @@ import numpy as np
 import torch
 
 from palynology.budget import Budget, Report, check_minutes, quiet
+from palynology.devices import best_device
 from palynology.errors import PollenError, Skip, stop
 from palynology.files import AnyPath
 from palynology.names import taxon_key
 from palynology.repeats import Seen
 from palynology.scale import Scale
 from palynology.tensors import (
-    best_device,
     channels_last,
     fold_norms,
     save_arrays,
     save_weights,
-    training_device,
 )
 from palynology.trunk import Trunk
 from studio.atlas import save_atlas
@@ -92,7 +91,7 @@ def import_snapshot(
             if not frames.taxa:
                 raise PollenError(f"{real}: has no taxon labels, so it cannot teach a CNN")
             known = Counter(frames.taxa)
-            about, device = About("cnn", list(known), framing), training_device()
+            about, device = About("cnn", list(known), framing), best_device()
             fit(folder, about, Lesson.of(frames), Budget(seconds), report, device=device)
         encoder = learn_encoder(generator, fold_norms(trunk), samples, report)
         save_parts(folder, {"encoder": encoder, "trunk": trunk})

@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from numbers import Integral, Real
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import msgspec
 import numpy as np
@@ -15,7 +15,7 @@ import numpy as np
 from palynology import limits
 from palynology.archives import check_size
 from palynology.documents import check_format
-from palynology.errors import PollenError
+from palynology.errors import PollenError, note
 from palynology.files import AnyPath, replacing
 from palynology.images import Floats, Kind, Picture
 from palynology.outline import Outline
@@ -25,6 +25,9 @@ from studio.model import Model
 
 _ONE, _MANY = 1, 2  # The formats of a file.
 _THIRDS = ("coarse", "middle", "fine")
+Parts = dict[Unit | None, tuple[float, float]]  # By unit: the weights' sum, and the zooms'.
+_MOST_LOG_ZOOM = 500
+_NONE = 1e-6  # Of weight.
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +44,7 @@ class Latent:
     unit: Unit | None = None  # None for a direction, which suits a grain in any unit.
     log_zoom: float = 0.0
     name: str = ""  # Yours to give. It is saved, and edits keep it.
+    parts: Parts | None = field(default=None, repr=False)  # Of a sum.
 
     __array_ufunc__ = None  # So that a NumPy number times a latent is a latent.
 
@@ -93,10 +97,19 @@ class Latent:
                 raise PollenError(f"name layers as {names}, or by numbers from 0 to {count - 1}")
             taken[int(layer)] = True
         _check_one_model([self, other])
-        # The first layer has most say in the size, so the scale goes with it.
-        return replace(
-            other if taken[0] else self, w=np.where(taken, other.w, self.w), kind="edited"
-        )
+        # The first layer has most say in the size, so the scale goes with it, unless µm are lost.
+        sized = max((other, self) if taken[0] else (self, other), key=lambda one: one.unit == "um")
+        return replace(sized, w=np.where(taken, other.w, self.w), kind="edited")
+
+    def calibrated(self, um_per_px: float | None) -> Latent:
+        """In µm, given the pixel size of the photographs that it comes from."""
+        if um_per_px is None:
+            return self
+        log_zoom = self.log_zoom + math.log(Scale("um", um_per_px).factor)
+        if self.unit == "px" and not (self.kind == "sampled" and self.model.is_bundled):
+            return replace(self, unit="um", log_zoom=log_zoom, parts=None)
+        note("the pixel size is not applied to latents in µm, or to the bundled model's samples")
+        return self
 
     def _repr_png_(self) -> bytes | None:
         return self.picture._repr_png_()
@@ -114,16 +127,28 @@ class StoredPicture(Picture):
 
 
 def combine(latents: Sequence[Latent], weights: Sequence[float]) -> Latent:
-    """A weighted sum. Sizes in different units cannot mix, so such a sum takes the model's own."""
+    """A weighted sum. Where the weights of a unit cancel, a ratio is left, which suits any unit.
+
+    A grain in px has no true size, so beside grains in µm it takes their magnification.
+    """
     _check_one_model(latents)
-    w = np.tensordot(weights, [latent.w for latent in latents], 1).astype(np.float32)
-    if not np.isfinite(w).all():
+    with np.errstate(over="ignore", invalid="ignore"):
+        w = np.tensordot(weights, [latent.w for latent in latents], 1).astype(np.float32)
+    unit: Unit | None
+    sums: dict[str | None, Floats] = {unit: np.zeros(2) for unit in ("um", "px", None)}
+    for latent, weight in zip(latents, weights, strict=True):
+        for unit, part in (latent.parts or {latent.unit: (1, latent.log_zoom)}).items():
+            sums[unit] += np.multiply(weight, part)
+    (um, um_zoom), (px, px_zoom), (_, ratio) = (one.tolist() for one in sums.values())
+    if min(abs(um), abs(px)) > _NONE:  # Sizes in different units have no ratio.
+        unit, log_zoom = (None, ratio) if abs(um + px) < _NONE else ("um", um_zoom / um + ratio)
+    else:
+        unit = "um" if abs(um) > _NONE else "px" if abs(px) > _NONE else None
+        log_zoom = um_zoom + px_zoom + ratio
+    if not (np.isfinite(w).all() and abs(log_zoom) < _MOST_LOG_ZOOM):
         raise PollenError("this arithmetic gives a latent that is not finite")
-    model, units = latents[0].model, {latent.unit for latent in latents} - {None}
-    if len(units) > 1:
-        return Latent(w, model, unit=model.card.framing.unit)
-    log_zoom = float(np.dot(weights, [latent.log_zoom for latent in latents]))
-    return Latent(w, model, unit=next(iter(units), None), log_zoom=log_zoom)
+    parts: Any = {"um": (um, um_zoom), "px": (px, px_zoom), None: (0, ratio)} if unit else None
+    return Latent(w, latents[0].model, unit=unit, log_zoom=log_zoom, parts=parts)
 
 
 def _check_one_model(latents: Sequence[Latent]) -> None:
@@ -149,7 +174,7 @@ class _Note:
 
     kind: Kind
     unit: Unit | None
-    log_zoom: Annotated[float, msgspec.Meta(ge=-500, le=500)]
+    log_zoom: Annotated[float, msgspec.Meta(ge=-_MOST_LOG_ZOOM, le=_MOST_LOG_ZOOM)]
     scale: Scale
     name: str = ""
 
@@ -193,8 +218,8 @@ def read_latents(
             if about["model"] != model.card.id:
                 drawn = stored["picture"].astype(np.uint8, casting="safe")
                 return [
-                    StoredPicture(pixels, note.scale, note.kind, str(about["model"]), note.name)
-                    for pixels, note in zip(
+                    StoredPicture(pixels, one.scale, one.kind, str(about["model"]), name=one.name)
+                    for pixels, one in zip(
                         drawn.reshape(-1, *drawn.shape[-3:-1], 3), notes, strict=True
                     )
                 ]
@@ -202,8 +227,8 @@ def read_latents(
                 -1, shape.num_ws, shape.w_dim
             )
             return [
-                Latent(w, model, note.kind, note.unit, note.log_zoom, note.name)
-                for w, note in zip(ws, notes, strict=True)
+                Latent(w, model, one.kind, one.unit, one.log_zoom, one.name)
+                for w, one in zip(ws, notes, strict=True)
             ]
     except PollenError, PermissionError:
         raise

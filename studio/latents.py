@@ -1,6 +1,7 @@
 """Many latents at once."""
 
 from collections.abc import Iterable, Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ _MOST_SHOWN = 64
 
 
 class Latents(list[Latent]):
-    """A list of latents. Arithmetic with one latent or a number applies to each of them."""
+    """A list of latents. Arithmetic applies to each of them, pair by pair with another batch."""
 
     __array_ufunc__ = None  # So that a NumPy number times a batch is a batch.
 
@@ -42,20 +43,20 @@ class Latents(list[Latent]):
         chosen = super().__getitem__(index)
         return Latents(chosen) if isinstance(index, slice) else chosen
 
+    def join(self, *others: Iterable[Latent]) -> Latents:
+        """One batch of these latents and then those of the others."""
+        return Latents(chain(self, *others))
+
     def __add__(self, other: Any) -> Any:
-        """Another list is joined on, as ever."""
-        return self.__radd__(other) if isinstance(other, Latent) else Latents([*self, *other])
+        return Latents(ours + theirs for ours, theirs in self._paired(other))
 
-    def __radd__(self, other: Latent | Iterable[Latent]) -> Latents:
-        if isinstance(other, Latent):
-            return Latents(latent + other for latent in self)
-        return Latents([*other, *self])
+    __radd__ = __add__
 
-    def __sub__(self, other: Latent) -> Latents:
-        return Latents(latent - other for latent in self)
+    def __sub__(self, other: Latent | Sequence[Latent]) -> Latents:
+        return Latents(ours - theirs for ours, theirs in self._paired(other))
 
-    def __rsub__(self, other: Latent) -> Latents:
-        return Latents(other - latent for latent in self)
+    def __rsub__(self, other: Latent | Sequence[Latent]) -> Latents:
+        return Latents(theirs - ours for ours, theirs in self._paired(other))
 
     def __mul__(self, amount: Any) -> Latents:
         return Latents(latent * amount for latent in self)
@@ -72,6 +73,16 @@ class Latents(list[Latent]):
     def _repr_png_(self) -> bytes | None:
         tiles = [picture.pixels for picture in self[:_MOST_SHOWN].pictures]
         return contact_sheet(tiles, 8)._repr_png_() if tiles else None
+
+    def _paired(self, other: Any) -> Iterable[tuple[Latent, Any]]:
+        if not isinstance(other, Sequence):
+            return ((latent, other) for latent in self)
+        if len(other) != len(self):
+            raise PollenError(
+                f"batches of {len(self)} and {len(other)} latents cannot be added or subtracted; "
+                "to put one after the other, use first.join(second)"
+            )
+        return zip(self, other, strict=True)
 
     def _some(self) -> Latents:
         if not self:

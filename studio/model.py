@@ -9,12 +9,12 @@ from numpy.typing import NDArray
 
 from palynology import limits
 from palynology.classifier import TaxonCNN
+from palynology.devices import best_device
 from palynology.errors import PollenError
 from palynology.files import AnyPath
 from palynology.images import Floats, Pixels
 from palynology.names import find_taxon
 from palynology.tensors import (
-    best_device,
     fold_norms,
     load_weights,
     read_arrays,

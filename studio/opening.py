@@ -1,13 +1,12 @@
 """The many ways to name a grain, each opened as a latent or a picture."""
 
 import os
-import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from palynology.archives import Sources
-from palynology.errors import PollenError
+from palynology.errors import PollenError, note
 from palynology.files import SUFFIXES, AnyPath, find_images
 from palynology.images import Picture
 from palynology.outline import Outline
@@ -38,13 +37,13 @@ def open_all(model: Model, grain: Grain) -> list[Named]:
     return [open_image(grain)]
 
 
-def open_one(model: Model, grain: Grain) -> Named:
+def open_one(model: Model, grain: Grain, um_per_px: float | None = None) -> Named:
     if isinstance(grain, list):
         raise PollenError("this takes one grain, not a batch")
     found = open_all(model, grain)
     if len(found) != 1:
         raise PollenError(f"{grain}: holds {len(found)} latents, but this takes one grain")
-    return found[0]
+    return found[0][0].calibrated(um_per_px), found[0][1]
 
 
 def open_image(image: Picture | AnyPath, um_per_px: float | None = None) -> Named:
@@ -89,9 +88,9 @@ def adopted(model: Model, grains: Sequence[Named], steps: int = STEPS) -> list[O
             continue
         if isinstance(known, Latent) or is_latent_file(str(name)):
             origin = f"comes from another model ({picture_of(known).model_id})"
-            warnings.warn(f"{name} {origin}, so its picture is projected anew", stacklevel=4)
+            note(f"{name} {origin}, so its picture is projected anew")
         if steps and fit.poor:
-            warnings.warn(f"{name} has a poor fit: {fit.fault}", stacklevel=4)
+            note(f"{name} has a poor fit: {fit.fault}")
         outcomes[index] = replace(fit.latent, name=getattr(known, "name", ""))
     return [outcomes[index] for index in range(len(grains))]
 
@@ -100,9 +99,11 @@ def picture_of(known: Latent | Picture) -> Picture:
     return known.picture if isinstance(known, Latent) else known
 
 
-def outlined(model: Model, grain: Grain) -> tuple[Picture, Outline | None]:
+def outlined(
+    model: Model, grain: Grain, um_per_px: float | None = None
+) -> tuple[Picture, Outline | None]:
     """An image stays as it is."""
-    known, _ = open_one(model, grain)
+    known, _ = open_one(model, grain, um_per_px)
     if isinstance(known, Latent):
         return known.picture, known.outline
     return known, find_outline(known.pixels)

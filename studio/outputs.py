@@ -6,7 +6,10 @@ import shutil
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from itertools import count
 from pathlib import Path
+
+lazy import filelock
 
 from palynology.errors import PollenError
 from palynology.files import IN_PROGRESS, MARKER, AnyPath, entries_of, replacing, shortened
@@ -16,6 +19,7 @@ FIGURES = (*STILLS, ".gif")
 _CHECKPOINTS = "checkpoint*"
 _UNRESUMABLE = "starts anew"
 _JOURNAL, _REPLACED, _DONE = (f"{MARKER}-{name}" for name in ("moving", "replaced", "done"))
+_LOCK = f"{MARKER}-lock"
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
@@ -46,29 +50,35 @@ def new_folder(
     """
     target, existed, given = Path(target), Path(target).exists(), list(map(Path, inputs))
     draft = target / IN_PROGRESS
-    _take_back(draft)
-    _check_folder(target, overwrite, given)
-    fresh = not _goes_on(draft, overwrite, resumes)
+    _check_place(target, given)
 
     def checkpoints() -> list[Path]:
         return [] if resumes is None else list(draft.glob(_CHECKPOINTS))
 
-    with _needing_room(target):
+    with _needing_room(target), _alone_in(target, target, removed=not existed):
+        _take_back(draft)
+        _check_folder(target, overwrite)
+        fresh = not _goes_on(draft, overwrite, resumes)
         try:
             if fresh:
                 _discard(draft)
-                draft.mkdir(parents=True)
+                draft.mkdir()
                 (draft / MARKER).write_text(_UNRESUMABLE if resumes is None else resumes)
             yield draft
             results = sorted(set(draft.glob("[!.]*")) - set(checkpoints()))
-            _publish(draft, [entry.name for entry in results], outdates, given)
+            try:
+                _publish(draft, [entry.name for entry in results], outdates, given)
+            except PermissionError as error:
+                _take_back(draft)
+                (kept := _free(target / "new")).mkdir()
+                for entry in results:
+                    entry.rename(kept / entry.name)
+                _discard(draft)
+                raise _in_use(error, target, kept) from None
         except BaseException:
             _take_back(draft)
             if not checkpoints():
                 _discard(draft)
-            if not existed:
-                with suppress(OSError):
-                    target.rmdir()
             raise
 
 
@@ -85,30 +95,78 @@ def new_files(
     _spare_inputs(targets, inputs)
     # Named after the file, so that the next attempt clears away what a killed one left.
     drafts = targets[0].with_name(f"{MARKER}-for-{shortened(targets[0].name)}")
-    with _needing_room(targets[0]):
-        drafts.mkdir(parents=True, exist_ok=True)
+    with _needing_room(targets[0]), _alone_in(drafts, targets[0], removed=True):
         try:
             yield [drafts / target.name for target in targets]
-            for target in targets:
-                (drafts / target.name).replace(target)
+            _move_files(drafts, targets)
         finally:
-            shutil.rmtree(drafts, ignore_errors=True)
+            for entry in set(drafts.iterdir()) - {drafts / _LOCK}:
+                entry.unlink()
 
 
-def _check_folder(target: Path, overwrite: bool, inputs: list[Path]) -> None:
-    draft = target / IN_PROGRESS
+def _move_files(drafts: Path, targets: list[Path]) -> None:
+    for number, target in enumerate(targets):
+        try:
+            (drafts / target.name).replace(target)
+        except PermissionError as error:
+            kept = [_free(one.with_stem(f"{one.stem}-new")) for one in targets[number:]]
+            for one, place in zip(targets[number:], kept, strict=True):
+                (drafts / one.name).rename(place)
+            raise _in_use(error, target, *kept) from None
+
+
+def _free(path: Path) -> Path:
+    names = (path.with_stem(f"{path.stem}-{number}") if number > 1 else path for number in count(1))
+    return next(name for name in names if not name.exists())
+
+
+def _in_use(error: PermissionError, target: Path, *kept: Path) -> PollenError:
+    """Windows lets nothing replace a file that a spreadsheet has open."""
+    return PollenError(
+        f"{target}: cannot be replaced, perhaps as another program has it open ({error.strerror}); "
+        f"the new results are in {' and '.join(map(str, kept))}"
+    )
+
+
+@contextmanager
+def _alone_in(folder: Path, target: Path, removed: bool) -> Iterator[None]:
+    """Makes the folder, which is ``removed`` if it stays empty. A lock dies with its owner."""
+    folder.mkdir(parents=True, exist_ok=True)
+    lock = filelock.FileLock(folder / _LOCK, blocking=False)
+    try:
+        lock.acquire()
+    except filelock.Timeout:
+        raise PollenError(
+            f"{target}: another command is writing it; wait, or choose another"
+        ) from None
+    try:
+        yield
+    finally:
+        with suppress(OSError):
+            (folder / _LOCK).unlink()
+        lock.release()
+        if removed:
+            with suppress(OSError):
+                folder.rmdir()
+
+
+def _check_place(target: Path, inputs: list[Path]) -> None:
     if target.exists() and not target.is_dir():
         raise PollenError(f"{target}: is a file, but this command writes a folder")
     for source in filter(Path.is_dir, inputs):
         if target.resolve().is_relative_to(source.resolve()):
             raise PollenError(f"{target}: lies in {source}, where it would pass for a taxon")
+
+
+def _check_folder(target: Path, overwrite: bool) -> None:
+    draft = target / IN_PROGRESS
     if (
         draft.exists()
         and not (draft / MARKER).exists()
         and (draft.is_file() or any(draft.iterdir()))
     ):
         raise PollenError(f"{draft}: is in the way; choose another output folder")
-    if target.exists() and not overwrite and set(entries_of(target)) - {draft}:
+    if not overwrite and set(entries_of(target)) - {draft}:
         raise PollenError(f"{target}: is not empty; choose another folder, or add --overwrite")
 
 

@@ -2,7 +2,6 @@
 
 import shutil
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -53,7 +52,7 @@ def _direction(grains: Sequence[Latent], weights: Sequence[float]) -> Latent:
     """The weights add up to zero, so what is left of size is a ratio, which suits any unit."""
     if len({grain.scale.unit for grain in grains}) > 1:
         raise PollenError("only some of these grains are calibrated, so sizes cannot be compared")
-    return replace(combine(grains, weights), unit=None)
+    return combine(grains, weights)
 
 
 def read_vectors(model: Model) -> dict[str, Latent]:

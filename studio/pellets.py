@@ -16,7 +16,7 @@ from palynology.collection import list_specimens
 from palynology.documents import read_document, write_document
 from palynology.errors import PollenError, Skip, stop
 from palynology.files import AnyPath, Paths, unique_stems
-from palynology.images import CORNERS, Floats, Picture, Pixels
+from palynology.images import CORNERS, Floats, Picture, Pixels, save_as_figure
 from palynology.pellets import producers
 from palynology.pellets.segmentation import Patch, segment
 from palynology.readers import each_picture, images_in
@@ -163,7 +163,7 @@ def _pellets(
     def work(path: Path, picture: Picture) -> tuple[Path, Pixels]:
         pixels, mask = segment(picture.pixels, patches)
         shown = np.where(mask[..., None], pixels, pixels // 4 + np.array([110, 140, 190], np.uint8))
-        Image.fromarray(shown).save(folder / "masks" / f"{stems[path]}.jpg")
+        save_as_figure(Image.fromarray(shown), folder / "masks" / f"{stems[path]}.jpg")
         chosen = np.random.default_rng(0).permutation(np.flatnonzero(mask))[:_KEPT_PIXELS]
         return path, pixels.reshape(-1, 3)[chosen if len(chosen) >= _FEWEST_PIXELS else []]
 

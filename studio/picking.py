@@ -2,16 +2,15 @@
 
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from palynology.finding import Search
+from palynology.flags import is_cut
 from palynology.images import Floats, Picture, to_pixels
+from palynology.outline import Outline
 from palynology.ruler import find_outline
 from palynology.windows import Window
 from training.framing import isolate
 
 _ALONE = 0.3  # A grain that spans this share of the shorter side is what the image is of.
-_ON_EDGE = 0.1  # Of the outline. A tight crop touches the edge with less.
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,15 +26,14 @@ def pick(picture: Picture, at: tuple[float, float] | None = None) -> Picked | No
         whole = find_outline(picture.pixels)
         if whole is None or whole.diameter < _ALONE * min(picture.pixels.shape[:2]):
             return None
-        return _picked(picture, picture, whole.points) if whole.body.solidity > 0.8 else None
+        return _picked(picture, picture, whole) if whole.body.solidity > 0.8 else None
     seen = Search(picture.pixels).at(*at)
     if seen is None:
         return None
     (x, y), half = seen.outline.centre.round(), round(1.3 * seen.outline.reach) + 2
     alone = isolate(picture, seen.outline, Window(x, y, 2 * half, 2 * half))
-    return _picked(picture, replace(picture, pixels=to_pixels(alone)), seen.outline.points)
+    return _picked(picture, replace(picture, pixels=to_pixels(alone)), seen.outline)
 
 
-def _picked(whole: Picture, alone: Picture, outline: Floats) -> Picked:
-    to_edge = np.minimum(outline, whole.pixels.shape[1::-1] - outline).min(axis=1)
-    return Picked(alone, outline, bool((to_edge < 1).mean() > _ON_EDGE))
+def _picked(whole: Picture, alone: Picture, outline: Outline) -> Picked:
+    return Picked(alone, outline.points, is_cut(outline, whole.pixels))

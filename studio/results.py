@@ -50,6 +50,8 @@ class Projection:
     @property
     def fault(self) -> str | None:
         """Why the fit is poor, in words; ``None`` if it is good."""
+        if self.original.flag:
+            return f"it is not one whole grain ({self.original.flag})"
         if self.rebuilt is None or self.mismatch > _POOR_MISMATCH:
             return "it is not a grain, or one beyond what this model can draw"
         if abs(self.diameter_error or 0) > _POOR_DIAMETER:
@@ -119,4 +121,5 @@ class Panel:
             *lines,
             f"{traits.diameter:.1f} {traits.unit.replace('um', 'µm')} · "
             f"spike {traits.spike:.2f} · round {traits.round:.2f}",
+            *filter(None, [traits.flag]),
         ]

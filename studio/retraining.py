@@ -1,6 +1,5 @@
 """Retraining the detection pipeline."""
 
-import warnings
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -10,10 +9,10 @@ from palynology.budget import Budget, Report, check_minutes, quiet
 from palynology.detector import FAINTEST, check_threshold
 from palynology.detector_training import BATCH
 from palynology.documents import write_document
-from palynology.errors import PollenError, Skip, stop
+from palynology.errors import PollenError, Skip, note, stop
 from palynology.evaluation import best_threshold, evaluate
 from palynology.files import AnyPath
-from palynology.hub import DINO
+from palynology.hub import DINO, keep_in
 from palynology.material import Likeness, view_for
 from palynology.names import taxon_key
 from palynology.pipeline import Pipeline, embedder
@@ -63,7 +62,9 @@ def retrain(
             materials.append(gather(splits.synthetic, Likeness(splits.train, view), report))
         taxa = _taxa(splits)
         steps = train_pipeline(folder, materials, taxa, start, view, features, budget, seed, report)
-        return judge(folder, Pipeline(folder, features), splits, steps, threshold, sources, report)
+        pipeline = Pipeline(folder, features)
+        pipeline.settings = replace(pipeline.settings, dino=keep_in(folder, str(dino)))
+        return judge(folder, pipeline, splits, steps, threshold, sources, report)
 
 
 def _taxa(splits: Splits) -> list[str]:
@@ -103,7 +104,7 @@ def judge(
         # A detector is surer of the fields that it has learned than it will be of others.
         threshold = max(FAINTEST, min(tuned or THRESHOLD, 1 if splits.val else THRESHOLD))
         if tuned is None:
-            warnings.warn("the detector finds no grains yet; give it more --minutes", stacklevel=3)
+            note("the detector finds no grains yet; give it more --minutes")
     pipeline.settings = replace(pipeline.settings, threshold=threshold)
     pipeline.settings.save(folder)
     summary = {

@@ -18,7 +18,7 @@ from palynology.errors import PollenError, Skip, stop
 from palynology.features import Features
 from palynology.files import AnyPath
 from palynology.hub import DINO, INCEPTION, STANDARD, fetched, timm_source
-from palynology.images import Picture, Pixels, contact_sheet
+from palynology.images import Picture, Pixels, contact_sheet, save_as_figure
 from palynology.names import one_spelling
 from palynology.ruler import find_outline
 from palynology.stack import Stack
@@ -100,7 +100,7 @@ def score(
         report("Comparing", 1)
         if folder:
             write_document(folder / "scores.json", asdict(scores))
-            contact_sheet(drawn[:96], 12).save(folder / "samples.png")
+            save_as_figure(contact_sheet(drawn[:96], 12), folder / "samples.png")
             suspects = np.argsort(closest.distances)[:12]
             pairs = drawn[suspects], frames.pixels[closest.rows[suspects]]
             write_report(folder / "report.html", scores, drawn[:36], *pairs)

@@ -9,6 +9,7 @@ from palynology.contour.descriptors import HARMONICS, spectrum
 from palynology.contour.signal import clean_signal, radial_signal
 from palynology.images import Picture
 from palynology.outline import Outline
+from palynology.own_files import FIGURE
 
 
 def save_signal(picture: Picture, outline: Outline, path: Path) -> None:
@@ -31,4 +32,4 @@ def save_signal(picture: Picture, outline: Outline, path: Path) -> None:
     around.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, frameon=False)
     waves.bar(range(1, HARMONICS + 1), spectrum(signal)[:HARMONICS], color="C2")
     waves.set(xlabel="Waves around the outline", ylabel="Amplitude, in radii", title="Spectrum")
-    figure.savefig(path)
+    figure.savefig(path, metadata={"Software": FIGURE})

@@ -1,6 +1,5 @@
 """Measuring and naming many images, with a row for each."""
 
-import warnings
 from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
 from dataclasses import asdict, fields
@@ -8,11 +7,13 @@ from pathlib import Path
 
 from palynology.archives import Sources
 from palynology.budget import Report, quiet
-from palynology.errors import Skip, stop
+from palynology.errors import Skip, note, stop
 from palynology.files import AnyPath, Paths, unique_stems
+from palynology.flags import SEVERAL, note_flags
 from palynology.images import Picture
+from palynology.outline import Outline
 from palynology.readers import each_picture, images_in, mixed_scales
-from palynology.ruler import Traits, find_outline, traits_of
+from palynology.ruler import Traits, find_outline, holds_several, traits_of
 from palynology.tables import Row, write_table
 from studio.outputs import new_files, new_folder
 from studio.progress import showing
@@ -48,7 +49,7 @@ def measure_files(
                 row: dict[str, object] = {"file": sources.shown(path), **dict.fromkeys(columns)}
                 row |= {"unit": picture.scale.unit, "found": bool(outline), "kind": picture.kind}
                 if outline is None:
-                    return row
+                    return row | {"flag": _flag(picture, None)}
                 if folder:
                     save_signal(picture, outline, folder / f"{stems[path]}.png")
                 row |= asdict(traits_of(outline, picture.scale))
@@ -58,7 +59,7 @@ def measure_files(
             rows = each_picture(read, paths, "Measuring", report, sources.skip, um_per_px, lanes)
             table = _tabulated(rows, columns, output, overwrite, paths)
     if mixture := mixed_scales({row["file"]: row["unit"] == "um" for row in table}):
-        warnings.warn(f"{mixture}; see the `unit` column", stacklevel=3)
+        note(f"{mixture}; see the `unit` column")
     return table
 
 
@@ -69,6 +70,7 @@ def identify_files(
     output: AnyPath | None = None,
     *,
     method: str = "cnn",
+    um_per_px: float | None = None,
     overwrite: bool = False,
     report: Report = quiet,
     skip: Skip = stop,
@@ -79,10 +81,14 @@ def identify_files(
         classifier = lab.classifier(method) if hasattr(lab, "classifier") else lab
 
         def read(path: Path, picture: Picture) -> Row:
-            return {"file": sources.shown(path), **asdict(classifier.identify(picture))}
+            outline = find_outline(picture.pixels)
+            row = {"file": sources.shown(path), **asdict(classifier.names(picture, outline)[0])}
+            return row | {"flag": _flag(picture, outline)}
 
-        rows = each_picture(read, paths, "Identifying", report, sources.skip)
-        return _tabulated(rows, ["taxon", "confidence", "likeliest"], output, overwrite, paths)
+        rows = each_picture(read, paths, "Identifying", report, sources.skip, um_per_px)
+        return _tabulated(
+            rows, ["taxon", "confidence", "likeliest", "flag"], output, overwrite, paths
+        )
 
 
 def _tabulated(
@@ -93,7 +99,13 @@ def _tabulated(
     inputs: Sequence[Path],
 ) -> list[Row]:
     if output is None:
-        return list(rows)
-    with new_files([Path(output)], overwrite, inputs) as (draft,):
-        write_table(draft, ["file", *columns], table := list(rows))
+        table = list(rows)
+    else:
+        with new_files([Path(output)], overwrite, inputs) as (draft,):
+            write_table(draft, ["file", *columns], table := list(rows))
+    note_flags((row["file"], row["flag"]) for row in table)
     return table
+
+
+def _flag(picture: Picture, outline: Outline | None) -> str | None:
+    return outline.flag if outline else SEVERAL if holds_several(picture.pixels) else None

@@ -6,7 +6,7 @@ frame follows a power law of its true diameter. The law can be inverted: size is
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Annotated
 
@@ -59,25 +59,33 @@ class Framing:
         power = 1 / self.exponent
         return Scale(self.unit, self.largest / self.largest_px**power, power)
 
-    def frame(self, picture: Picture, outline: Outline, body_px: float | None = None) -> Picture:
+    def frame(
+        self,
+        picture: Picture,
+        outline: Outline,
+        body_px: float | None = None,
+        guess: float | None = None,
+    ) -> Picture:
         """The grain, centred on a plain ground of its own background's colour.
 
         The frame carries its exact scale, also where the law cannot place the grain: when its size
         is out of range or in another unit, or when its shape would not fit. ``body_px`` is the
-        diameter of the outline's body, if that is known already.
+        diameter of the outline's body, if that is known already. A grain in another unit is framed
+        as one of the size ``guess``, or else of the middle size.
         """
         diameter_px = body_px or outline.body.diameter
         per_pixel = picture.scale.per_pixel(diameter_px)
         size = min(max(diameter_px * per_pixel, self.smallest), self.largest)
         if picture.scale.unit != self.unit:
-            size = math.sqrt(self.smallest * self.largest)
+            size = guess or math.sqrt(self.smallest * self.largest)
         zoom = self.largest_px * (size / self.largest) ** self.exponent / diameter_px
         zoom = min(zoom, _REACH * self.resolution / outline.reach)
         x, y = outline.centre
         window = Window(x, y, self.resolution / zoom, self.resolution)
         scale = Scale(picture.scale.unit, per_pixel / zoom)
-        return Picture(
-            to_pixels(isolate(picture, outline, window)), scale, picture.kind, picture.model_id
+        pixels, source_px = to_pixels(isolate(picture, outline, window)), picture.source_px
+        return replace(
+            picture, pixels=pixels, scale=scale, source_px=source_px and source_px / zoom
         )
 
 

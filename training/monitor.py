@@ -9,7 +9,7 @@ import torch
 from tensorboard.compat.proto.event_pb2 import Event
 from tensorboard.summary.writer.record_writer import RecordWriter
 
-from palynology.images import Floats, Pixels, contact_sheet
+from palynology.images import Floats, Pixels, contact_sheet, save_as_figure
 from palynology.stack import Images
 from palynology.tensors import from_tensor, to_tensor
 from training.scores import frechet_distance
@@ -47,7 +47,7 @@ class Monitor:
         sheet = self._folder / "samples" / f"{self._trainer.images_seen / 1000:07.1f}-kimg.png"
         sheet.parent.mkdir(exist_ok=True)
         tiles = [tile for batch in drawn for tile in batch]
-        contact_sheet(tiles[:: len(tiles) // 96][:96], 12).save(sheet, compress_level=3)
+        save_as_figure(contact_sheet(tiles[:: len(tiles) // 96][:96], 12), sheet, compress_level=3)
         distance = frechet_distance(self._real, self._pooled(drawn))
         self.note({"quality/trunk_distance": distance})
         return distance

@@ -11,10 +11,11 @@ from palynology.budget import Report, quiet
 from palynology.collection import Specimen, by_image
 from palynology.errors import PollenError, Skip, attempt, stop
 from palynology.files import unique_stems
-from palynology.images import Picture, Pixels, contact_sheet
+from palynology.flags import note_flags
+from palynology.images import Picture, Pixels, contact_sheet, save_as_figure
 from palynology.names import folder_names
 from palynology.outline import Outline
-from palynology.readers import each_picture, header_of, mixed_scales
+from palynology.readers import Header, each_picture, header_of, mixed_scales
 from palynology.repeats import Seen, Signature
 from palynology.ruler import Traits, find_outline, traits_of
 from palynology.stack import Stack, spaced
@@ -55,7 +56,8 @@ def prepare(
         folder, outlines = sources.open(source), Stack()
         lister = framed_specimens if is_prepared(folder) else specimens_in
         images = by_image(dict.fromkeys(lister(folder, sources.skip)))
-        made = _check_headers(images, um_per_px)
+        headers = _headers(images, um_per_px)
+        made = {path for path, header in headers.items() if header.kind != "real"}
         grains = _outline(images, outlines, um_per_px, report, sources.skip)
         found = {specimen: grain for specimen, grain in grains.items() if grain}
         if not found:
@@ -68,26 +70,31 @@ def prepare(
                 "file": files.get(specimen),
                 "taxon": specimen.taxon,
                 "source": sources.shown(specimen.path),
-                "box": " ".join(f"{edge:g}" for edge in specimen.box or ()),
+                "box": " ".join(
+                    f"{edge:g}" for edge in headers[specimen.path].in_file(specimen.box)
+                )
+                if specimen.box
+                else "",
                 "found": bool(grain),
                 **(asdict(grain.traits) if grain else {}),
             }
             for specimen, grain in grains.items()
         )
         write_table(target / "grains.csv", _COLUMNS, rows)
+        note_flags((sources.shown(one.path), grain.traits.flag) for one, grain in found.items())
     seen.save(target)
     save_framing(target, framing, fitted=framing is not like)
     return Counter(map(bool, grains.values()))
 
 
-def _check_headers(images: Images, um_per_px: float | None) -> set[Path]:
-    """Refuse mixed units before any work is done. Returns the images that a generator drew."""
+def _headers(images: Images, um_per_px: float | None) -> dict[Path, Header]:
+    """Of the readable images. Mixed units are refused before any work is done."""
     tried = {path: attempt(header_of, path) for path in images}
     headers = {path: one for path, one in tried.items() if not isinstance(one, PollenError)}
     mixture = mixed_scales({path: one.scale.unit == "um" for path, one in headers.items()})
     if mixture and um_per_px is None:
         raise PollenError(f"{mixture}; prepare them apart, or give one scale with --um-per-px")
-    return {path for path, header in headers.items() if header.kind != "real"}
+    return headers
 
 
 def _outline(
@@ -136,7 +143,7 @@ def _frame(
 
     parts = each_picture(work, list(images), "Framing", report, um_per_px=um_per_px)
     sheet = contact_sheet([tile for part in parts for tile in part], 16)
-    sheet.save(target / "contact-sheet.png", compress_level=1)
+    save_as_figure(sheet, target / "contact-sheet.png", compress_level=1)
     return files
 
 

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, distributed
 
+from palynology.devices import best_device
+
 _HOST = torch.device("cpu")
 
 
@@ -48,9 +50,9 @@ def joined() -> Iterator[Workers]:
     if int(os.environ.get("WORLD_SIZE", "1")) == 1 or "LOCAL_RANK" not in os.environ:
         yield ALONE
         return
-    on_cuda = torch.cuda.is_available()
+    on_cuda = best_device().type == "cuda"
     if on_cuda:
-        torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
+        torch.cuda.set_device(best_device())
     distributed.init_process_group("cpu:gloo,cuda:nccl" if on_cuda else "gloo")
     try:
         yield Workers(distributed.get_rank(), distributed.get_world_size())

@@ -62,7 +62,8 @@ class Job:
     def _follow(self, order: str) -> None:
         self.stage = "Starting"
         self._process = subprocess.Popen(
-            [sys.executable, "-m", "studio.app.worker", order],
+            # Without -P, a file in the present folder could stand in for a library.
+            [sys.executable, "-P", "-m", "studio.app.worker", order],
             stdout=subprocess.PIPE,
             text=True,
             creationflags=getattr(subprocess, "IDLE_PRIORITY_CLASS", 0),

@@ -7,10 +7,11 @@ import logging
 import os
 import sys
 import warnings
+from contextlib import suppress
 
 import typer
 
-from palynology.errors import PollenError
+from palynology.errors import PollenError, PollenNote
 from studio.cli import edits, grains, models, names, pellets, slides
 from studio.cli.console import complain
 
@@ -59,8 +60,7 @@ def main(arguments: list[str] | None = None) -> None:
         _own_the_process()
     try:
         with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", module=r"PIL\.")  # Of odd tags and large sizes.
-            warnings.showwarning = lambda message, *_, **__: complain(message, "note")
+            warnings.showwarning = _show_note
             app(arguments, prog_name="pollen-studio")
     except PollenError as error:
         complain(error)
@@ -71,14 +71,33 @@ def main(arguments: list[str] | None = None) -> None:
     sys.exit(1)
 
 
+def _show_note(message: Warning | str, category: type[Warning], *_: object, **__: object) -> None:
+    """What libraries warn of is for programmers, and nothing that a user could act on."""
+    if issubclass(category, PollenNote):
+        complain(message, "note")
+
+
+def _leave_quickly() -> None:
+    """Extensions would then report their objects as leaks, in lines that bury a real error."""
+    gc.freeze()
+    with suppress(OSError, ValueError, AttributeError):
+        sys.stderr.flush()
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+
+
 def _own_the_process() -> None:
     # By default, idle threads spin so long that two busy programs slow each other thirtyfold.
     if "OMP_WAIT_POLICY" not in os.environ:
         os.environ.setdefault("GOMP_SPINCOUNT", "3000")
     # Looking for garbage among PyTorch's modules takes a second, as they load and again at exit.
     gc.set_threshold(50_000)
-    atexit.register(gc.freeze)
-    for library in ("tifffile", "liffile"):  # A damaged file gets one line of ours instead.
+    atexit.register(_leave_quickly)
+    for library in (
+        "tifffile",
+        "liffile",
+        "czifile",
+        "roifile",
+    ):  # A damaged file gets one line of ours instead.
         logging.getLogger(library).disabled = True
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # A name may not exist in the console's encoding.

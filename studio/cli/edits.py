@@ -16,6 +16,7 @@ from studio.cli.console import (
     Json,
     ModelName,
     Overwrite,
+    PixelSize,
     Watch,
     show,
     source_option,
@@ -37,6 +38,7 @@ def edit(
     add: Annotated[
         list[str] | None, typer.Option(help="First add a vector as it is: hydration=+50%.")
     ] = None,
+    um_per_px: PixelSize = None,
     model: ModelName = "bundled",
     overwrite: Overwrite = False,
     as_json: Json = False,
@@ -49,7 +51,7 @@ def edit(
     ):
         lab = studio.Studio.load(model)
         moves = [_move(lab, text) for text in add or ()]
-        result = lab.try_edit(sum(moves, lab.grain(grain)), size, spike, round, hold)
+        result = lab.try_edit(sum(moves, lab.grain(grain, um_per_px)), size, spike, round, hold)
         result.latent.picture.save(picture)
         result.latent.save(latent)
     unit, lines = result.latent.scale.unit, []
@@ -80,6 +82,7 @@ def grid(
     hold: Annotated[
         bool, typer.Option(help="Measured edits, or with --no-hold the plain vectors.")
     ] = True,
+    um_per_px: PixelSize = None,
     model: ModelName = "bundled",
     overwrite: Overwrite = False,
     as_json: Json = False,
@@ -87,7 +90,8 @@ def grid(
     """Draw a 5 × 5 figure of a grain along two traits (.png, .svg, .pdf or .gif)."""
     check_suffix(output, FIGURES)
     with Watch() as watch, new_files([output], overwrite, [grain]) as (draft,):
-        panels = studio.save_grid(studio.Studio.load(model), grain, draft, x, y, hold, watch.report)
+        lab = studio.Studio.load(model)
+        panels = studio.save_grid(lab, lab.grain(grain, um_per_px), draft, x, y, hold, watch.report)
     show([panel.facts for panel in panels], as_json, f"Wrote {output}")
 
 
@@ -106,6 +110,7 @@ def interpolate(
             callback=checks.within(limits.PICTURES, "--steps"),
         ),
     ] = None,
+    um_per_px: PixelSize = None,
     model: ModelName = "bundled",
     overwrite: Overwrite = False,
     as_json: Json = False,
@@ -116,7 +121,8 @@ def interpolate(
         steps = 24 if output.suffix.lower() == ".gif" else 9
     with Watch() as watch, new_files([output], overwrite, grains) as (draft,):
         lab = studio.Studio.load(model)
-        panels = studio.save_strip(lab, lab.interpolate(*grains, steps=steps), draft, watch.report)
+        path = lab.interpolate(*grains, steps=steps, um_per_px=um_per_px)
+        panels = studio.save_strip(lab, path, draft, watch.report)
     show(
         [panel.facts for panel in panels],
         as_json,

@@ -83,7 +83,7 @@ def train(
         int | None, typer.Option(help="For each worker; 8 on a CPU and 32 on a GPU by default.")
     ] = None,
     device: Annotated[
-        str | None, typer.Option(help="cuda, mps or cpu; by default the first that is present.")
+        str | None, typer.Option(help="cuda, cpu or mps; by default cuda, if a card works.")
     ] = None,
     um_per_px: PixelSize = None,
     seed: Seed = 0,

@@ -66,6 +66,7 @@ def identify(
     classifier: Annotated[
         Path | None, typer.Option(help="Instead, a folder that `teach` wrote.")
     ] = None,
+    um_per_px: PixelSize = None,
     model: ModelName = "bundled",
     overwrite: Overwrite = False,
     as_json: Json = False,
@@ -80,7 +81,13 @@ def identify(
         if method not in (None, namer.about.method):
             raise PollenError(f"{classifier}: was taught by {namer.about.method}, not {method}")
         rows = studio.identify_files(
-            namer, images, output, overwrite=overwrite, report=watch.report, skip=watch.skip
+            namer,
+            images,
+            output,
+            um_per_px=um_per_px,
+            overwrite=overwrite,
+            report=watch.report,
+            skip=watch.skip,
         )
         show(rows, as_json, f"Named {len(rows)} images; wrote {output}" if output else None)
 

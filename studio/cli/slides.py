@@ -19,6 +19,7 @@ from studio.cli.console import (
     ModelName,
     Overwrite,
     Pipeline,
+    PixelSize,
     Seed,
     Watch,
     show,
@@ -28,7 +29,8 @@ from studio.cli.console import (
 Fields = Annotated[
     Path,
     typer.Argument(
-        help="Fields with boxes, as YOLO, COCO, Pascal VOC or Label Studio.", callback=checks.source
+        help="Fields with boxes or outlines, as a labelling tool saves them.",
+        callback=checks.source,
     ),
 ]
 Test = Annotated[Path | None, source_option("Real fields on which to report.")]
@@ -205,6 +207,7 @@ def detect(
     pipeline: Pipeline = None,
     model: ModelName = "bundled",
     threshold: Annotated[float | None, typer.Option(help="Another confidence threshold.")] = None,
+    um_per_px: PixelSize = None,
     honey: Annotated[bool, typer.Option("--honey", help="Add Louveaux frequency classes.")] = False,
     sweeps: Annotated[int | None, typer.Option(help="Hirst trap: lengthwise sweeps read…")] = None,
     field_mm: Annotated[float | None, typer.Option(help="…and the width of each.")] = None,
@@ -229,6 +232,7 @@ def detect(
             pipeline or studio.Studio.load(model),
             output,
             threshold=threshold,
+            um_per_px=um_per_px,
             honey=honey,
             trap=trap,
             overwrite=overwrite,

@@ -13,7 +13,7 @@ from palynology.archives import Sources
 from palynology.budget import Report, quiet
 from palynology.cores import in_parallel
 from palynology.documents import write_document
-from palynology.errors import PollenError, Skip, stop
+from palynology.errors import PollenError, Skip, note, some_of, stop
 from palynology.files import AnyPath
 from palynology.images import CORNERS, Picture
 from palynology.labels import Field, Mark, coco, yolo
@@ -46,6 +46,7 @@ class Exported:
     grains: int
     taxa: dict[str, int]
     dropped: dict[str, int | None]  # By reason. Copies are None if the model cannot tell them.
+    replaced: dict[str, int]  # For each taxon that kept failing, how many others stand in for it.
 
 
 @showing
@@ -131,7 +132,8 @@ class _Maker:
     def make(self, folder: Path, block: int) -> int:
         """Its images first, and then the record that says that they are whole."""
         order, rng = self._order, np.random.default_rng([self._order.seed, block])
-        grains, dropped = self._supply.draw(order.labels(block, self._sequence, rng), rng)
+        labels = order.labels(block, self._sequence, rng)
+        grains, dropped = self._supply.draw(labels, rng)
         rows, pictures = [self._row(grain) for grain in grains], dict[str, Picture]()
         if order.crops:
             numbers = range(block * CROPS_A_BLOCK, order.count)
@@ -154,7 +156,10 @@ class _Maker:
             (folder / file).parent.mkdir(parents=True, exist_ok=True)
             picture.save(folder / file)
         (folder / _BLOCKS).mkdir(exist_ok=True)
-        write_document(_record(folder, block), {"rows": rows, "dropped": dropped}, indent=None)
+        pairs = zip(labels[: len(rows)], grains, strict=False)
+        replaced = Counter(self._names[label] for label, grain in pairs if grain.label != label)
+        record = {"rows": rows, "dropped": dropped, "replaced": replaced}
+        write_document(_record(folder, block), record, indent=None)
         return block
 
     def _row(self, grain: Drawn) -> Json:
@@ -169,7 +174,7 @@ class _Maker:
         return row | targets | {name: traits[name] for name in _TRAITS if traits}
 
     def finish(self, folder: Path) -> Exported:
-        order, taxa, dropped = self._order, Counter[str](), Counter[str]()
+        order, taxa, dropped, replaced = self._order, *(Counter[str]() for _ in range(3))
 
         def records() -> Iterator[Json]:
             return (
@@ -179,6 +184,7 @@ class _Maker:
         def rows() -> Iterator[Json]:
             for record in records():
                 dropped.update(record["dropped"])
+                replaced.update(record.get("replaced", {}))
                 taxa.update(row["taxon"] for row in record["rows"])
                 yield from record["rows"]
 
@@ -191,7 +197,19 @@ class _Maker:
             (yolo if order.format == "yolo" else coco).write(folder, fields, list(self._folders))
         reasons: dict[str, int | None] = {reason: dropped[reason] for reason in REASONS}
         reasons |= {} if self._model.prints else {COPY: None}
-        done = Exported(order.count, taxa.total(), dict(sorted(taxa.items())), reasons)
+        counts = {name: taxa[name] for name in sorted({*taxa, *replaced})}
+        done = Exported(order.count, taxa.total(), counts, reasons, dict(sorted(replaced.items())))
+        if replaced:
+            short = [
+                f"{name} has {taxa[name]} of {taxa[name] + n}"
+                if taxa[name]
+                else f"{name} is missing"
+                for name, n in replaced.most_common()
+            ]
+            note(
+                f"the model seldom draws some taxa well enough, so others stand in for them "
+                f"({some_of(short)}); train it for longer, or name the taxa to insist on them"
+            )
         about = {"format": _FORMAT, "model": self._model.card.id, "seed": order.seed}
         write_document(folder / "export.json", about | asdict(done))
         self._seen.save(folder)

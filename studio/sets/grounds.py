@@ -11,7 +11,6 @@ from palynology.budget import Report, quiet, track
 from palynology.images import Floats, Pixels, resized, to_pixels
 from palynology.labels import Field, box_sizes
 from palynology.masks import Mask, ramp
-from palynology.readers import read_image
 from palynology.stack import Stack, spaced
 from studio.sets.medium import clouds
 
@@ -54,7 +53,7 @@ class Backgrounds:
         for field in track(self.fields, "Clearing backgrounds", report):
             zoom = min(1, _GRAIN_PX / typical, _LONGEST / max(field.width, field.height))
             boxes = np.reshape([mark.box for mark in field.marks], (-1, 4)) * zoom
-            self._empty.append(_wiped(resized(read_image(field.path).pixels, zoom), boxes))
+            self._empty.append(_wiped(resized(field.pixels(), zoom), boxes))
             self._grain_px.append(typical * zoom)
 
     def ground(self, side: int, grain_px: float, rng: Generator) -> Ground:

@@ -4,7 +4,7 @@ A grain is laid down as the share of light that it lets through, so it takes on 
 new place, and its halo fades out without a seam.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -66,6 +66,7 @@ def compose(
     rng: Generator,
     backgrounds: Backgrounds | None = None,
     grain_px: float | None = None,
+    litter: Callable[[int, float, Floats, float, Generator], Floats] = debris,
 ) -> tuple[Picture, list[Mark]]:
     """A slide, and each grain's mark. ``grain_px`` is the typical width, as far as room allows."""
     spans = np.array([2 * grain.outline.reach * grain.per_pixel for grain in grains])
@@ -82,7 +83,7 @@ def compose(
         lamp = colour + look.dyed * (rng.uniform(140, 235) - colour)
         cast = rng.normal(0, 0.025, 3) * (np.ptp(look.dye) > 0)
         ground = drawn_ground(lamp * (rng.normal(1, 0.05) + cast), side, rng)
-    relief = debris(side, typical, look.dye, rng.exponential(0.3 if backgrounds else 1), rng)
+    relief = litter(side, typical, look.dye, rng.exponential(0.3 if backgrounds else 1), rng)
     relief *= 1 if colour.mean() > _PEDESTAL else -1  # In a dark field, dirt shines.
 
     poses = [_pose(rng) * grain.per_pixel * zoom for grain in grains]

@@ -41,7 +41,7 @@ def test_train_project_edit_score_export_retrain_detect(run, lab, eyes, tmp_path
     )
     first, second = (f"fits/{image.stem}.npz" for image in images)
     steps = run("interpolate", first, second, "--steps", 5, "-o", "strip.png", *mine, "--json")
-    assert {step["taxon"] for step in steps} <= set(taxa)
+    assert {step["likeliest"] for step in steps} <= set(taxa)
     assert steps[0]["spike"] < steps[-1]["spike"]
     edit = run("edit", first, "--spike", "+1sd", "-o", "spinier.png", *mine, "--json")
     assert edit["measured"]["spike"] > edit["before"]["spike"]

@@ -64,7 +64,7 @@ def test_one_bad_file_is_named_and_no_other_is_lost(run, untidy, packing):
     assert all(row["file"].startswith(str(source)) for row in read_table("a.csv"))
     assert (
         len(find_images("frames/images"))
-        == len(find_images("found"))
+        == len(list(Path("found/overlays").iterdir()))
         == len(read_table("a.csv"))
         == 5
     )
@@ -73,11 +73,11 @@ def test_one_bad_file_is_named_and_no_other_is_lost(run, untidy, packing):
 
 
 def test_what_cannot_be_used_is_named(run, untidy):
-    (untidy / "=花粉/phone.HEIC").write_text("unread")
+    (untidy / "=花粉/camera.CR2").write_text("unread")
     shutil.copy(untidy / NAMES[0], untidy / "loose.png")
     (untidy / "=花粉/loop").symlink_to(untidy.resolve())
-    loose, phone = run("prepare", untidy, "-o", "frames", status=1).splitlines()
-    assert "loose.png: lies beside" in loose and "phone.HEIC: this format cannot" in phone
+    loose, raw = run("prepare", untidy, "-o", "frames", status=1).splitlines()
+    assert "loose.png: lies beside" in loose and "camera.CR2: this format cannot" in raw
     assert len(read_table("frames/grains.csv")) == 5
 
 
@@ -134,9 +134,8 @@ def test_a_table_labels_loose_crops(collection, tmp_path, text):
         shutil.copy(collection / "smooth/0.png", tmp_path / name)
     (tmp_path / "Mine.CSV").write_text(text, "utf-8", newline="")
     assert list_collection(tmp_path) == list_collection(tmp_path / "Mine.CSV") == ["Pinus sp"] * 2
-    (tmp_path / "Mine.CSV").write_text(text + "é", "utf-16")
-    with pytest.raises(PollenError, match="save it as CSV UTF-8"):
-        list_collection(tmp_path)
+    (tmp_path / "Mine.CSV").write_text(text.lstrip("\ufeff"), "utf-16")
+    assert list_collection(tmp_path) == ["Pinus sp"] * 2
 
 
 def test_a_dataset_s_table_may_be_corrected_in_a_spreadsheet(run, collection):

@@ -54,11 +54,11 @@ def test_exported_boxes_hold_grains_at_their_true_size(run):
 @pytest.mark.parametrize("seed", range(4))
 def test_a_grain_is_laid_within_its_outline_and_without_a_seam(seed, monkeypatch):
     plain = Ground(np.full((200, 200, 3), 220, "f"), np.ones((64, 64), bool))
-    monkeypatch.setattr("studio.sets.slides.debris", lambda *_: 0 * plain.levels)
     monkeypatch.setattr("studio.sets.slides.drawn_ground", lambda *_: plain)
     picture = shapes.draw(shapes.polygon(3), 70, 0.3, ground=(150, 170, 130), colour=(60, 20, 60))
     grain = Cutout(picture, find_outline(picture.pixels), "a")
-    slide, (mark,) = compose([grain], 200, np.random.default_rng(seed), grain_px=70)
+    rng = np.random.default_rng(seed)
+    slide, (mark,) = compose([grain], 200, rng, grain_px=70, litter=lambda *_: 0 * plain.levels)
     change = np.abs(slide.pixels - plain.levels).mean(2)
     ImageDraw.Draw(inside := Image.new("1", (200, 200))).polygon(
         (mark.outline - 0.5).ravel().tolist(), 1
@@ -135,7 +135,9 @@ def test_copies_and_misnamed_samples_are_dropped_and_counted(tmp_path):
     lab.model.cnn.head[2].bias[0] = 1e4
     with pytest.raises(studio.PollenError, match=r"no usable zea_mays \(mostly rejected\)"):
         studio.export(lab, tmp_path / "third", format="crops", taxa={"zea_mays": 1})
-    assert studio.export(lab, tmp_path / "any", 3, "crops").taxa == {lab.taxa[0]: 3}
+    with pytest.warns(UserWarning, match="is missing"):
+        done = studio.export(lab, tmp_path / "any", 3, "crops")
+    assert done.taxa == {lab.taxa[0]: 3} | dict.fromkeys(done.replaced, 0) and done.replaced
 
 
 def test_a_resumed_or_sharded_export_is_the_same_and_a_larger_one_begins_so(run, lab):

@@ -40,7 +40,7 @@ def test_a_table_of_values_recovers_a_known_direction(lab, tmp_path):
         (b'file,a\n"x,1\ny,2', "not a readable table"),
         (b"file,a\nx,1e999", "not a plain number"),
         (b"file,a\nx,1\nx,2", "two different values"),
-        ("file,a\né,1".encode("cp1252"), "save it as CSV UTF-8"),
+        (b"file,a\n\x81\x00\x8d,1", "save it as UTF-8"),
     ],
 )
 def test_an_ambiguous_table_is_refused(tmp_path, content, cause):

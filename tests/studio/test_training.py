@@ -88,7 +88,7 @@ def test_a_grey_unbalanced_collection_trains_without_its_labels(run, collection)
     lab = Studio.load("model")
     pixels = lab.render("seed:1").pixels
     assert (pixels == pixels[..., :1]).all() and pixels.std() > 5
-    assert lab.identify(collection / "smooth/1.png").taxon in card["cnn_taxa"]
+    assert lab.identify(collection / "smooth/1.png").likeliest in card["cnn_taxa"]
 
 
 def test_a_zip_of_the_folder_of_taxa_has_those_taxa(collection, tmp_path):

@@ -2,26 +2,14 @@ import pytest
 import torch
 
 from palynology import jitter
-from palynology.errors import PollenError
-from palynology.tensors import training_device
+from palynology.devices import best_device
 from tests.training.toy import FRAMES, tiny, train, trainer
 from training.transfer import with_classes, with_colours
 
 
-@pytest.mark.parametrize(
-    ("cuda", "mps", "chosen"), [(True, True, "cuda"), (False, True, "mps"), (False, False, "cpu")]
-)
-def test_the_best_device_present_is_chosen(monkeypatch, cuda, mps, chosen):
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: cuda)
-    monkeypatch.setattr(torch.mps, "is_available", lambda: mps)
-    assert (training_device().type, training_device("cpu").type) == (chosen, "cpu")
-    with pytest.raises(PollenError, match="this machine has"):
-        training_device("tpu")
-
-
-@pytest.mark.skipif(training_device().type == "cpu", reason="no GPU")
+@pytest.mark.skipif(best_device().type == "cpu", reason="no GPU")
 def test_it_trains_and_resumes_on_a_gpu(tmp_path):
-    device = training_device().type
+    device = best_device().type
     before = train(tmp_path, 200, device=device)[0].networks.generator.const.clone()
     after = train(tmp_path, 400, device=device)[0]
     assert after.steps == 100 and after.log.isfinite().all()
