@@ -4,18 +4,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from palynology.winograd import Conv3x3
-
 WIDTHS = (64, 128, 256)  # Channels at 1/4, 1/8 and 1/16 of the image's side.
 
 
 class _Unit(nn.Sequential):
     def __init__(self, inputs: int, outputs: int, kernel: int, stride: int) -> None:
-        conv = (
-            Conv3x3(inputs, outputs)
-            if (kernel, stride) == (3, 1)
-            else nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, bias=False)
-        )
+        conv = nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, bias=False)
         super().__init__(conv, nn.BatchNorm2d(outputs))
 
 

@@ -13,8 +13,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from palynology.frozen import once_if_frozen
-from palynology.winograd import conv3x3
 from training.architecture import Architecture
 from training.ground import plain_ground
 from training.layers import GAIN, Dense
@@ -40,13 +38,14 @@ class StyledConv(nn.Module):
         """A factor for each input channel, and the factor that restores each output's variance."""
         with torch.autocast(w.device.type, enabled=False):
             style = self.affine(w)
-            norm = (style.square() @ _energies(self.weight) + 1e-8).rsqrt()
+            norm = (style.square() @ self.weight.square().sum((2, 3)).T + 1e-8).rsqrt()
         # A leaky ReLU commutes with its gain, so the gain goes on the small tensors.
         return style[..., None, None], (norm * GAIN)[..., None, None]
 
     def forward(self, x: Tensor, style: Tensor, norm: Tensor, blur: Tensor) -> Tensor:
         def convolve(x: Tensor, weight: Tensor) -> Tensor:
-            return conv3x3(x, weight) if x.shape[-1] == self.side else _conv_up(x, weight, blur)
+            same = x.shape[-1] == self.side
+            return F.conv2d(x, weight, padding=1) if same else _conv_up(x, weight, blur)
 
         # Styled weights need a gradient of their own, which frozen ones would otherwise be spared.
         spared = style.requires_grad and not self.weight.requires_grad
@@ -60,12 +59,6 @@ class StyledConv(nn.Module):
         x += (self.bias * GAIN).to(x.dtype)[:, None, None]
         x = F.leaky_relu_(x, 0.2)
         return x if self.clamp is None else x.clamp(-self.clamp, self.clamp)
-
-
-@once_if_frozen
-def _energies(weight: Tensor) -> Tensor:
-    """inputs × outputs."""
-    return weight.square().sum((2, 3)).T
 
 
 def _conv_up(x: Tensor, weight: Tensor, blur: Tensor) -> Tensor:

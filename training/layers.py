@@ -6,8 +6,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from palynology.winograd import conv3x3
-
 GAIN = math.sqrt(2)  # Restores the variance that a leaky ReLU takes away.
 
 
@@ -43,7 +41,4 @@ class Conv(nn.Module):
         self.stride, self.padding = stride, (kernel - 1) // 2
 
     def forward(self, x: Tensor) -> Tensor:
-        weight = self.weight * self.gain
-        if (weight.shape[-1], self.stride) == (3, 1):
-            return leaky(conv3x3(x, weight, self.bias))
-        return leaky(F.conv2d(x, weight, self.bias, self.stride, self.padding))
+        return leaky(F.conv2d(x, self.weight * self.gain, self.bias, self.stride, self.padding))
