@@ -24,19 +24,20 @@ from sklearn.metrics import f1_score
 from sklearn.svm import SVC
 
 import studio
-from palynology import jitter
-from palynology.budget import Budget, quiet
-from palynology.contour import descriptors, network, signal
-from palynology.errors import stop
-from palynology.images import Floats, Picture, Pixels, grey, to_pixels
-from palynology.outline import Outline
-from palynology.ruler import outline_frame
-from palynology.stack import Stack
-from palynology.tensors import from_tensor, to_tensor
-from studio.classifiers import METHODS, About, Classifier
-from studio.datasets import frames_of
-from studio.teaching import Lesson, fit
-from training.dataset import Frames
+from palynology.classification import contour_cnn
+from palynology.core.budget import Budget, quiet
+from palynology.core.errors import stop
+from palynology.core.image_stack import Stack
+from palynology.core.picture import Floats, Picture, Pixels, grey, to_pixels
+from palynology.morphometry import contour_descriptors, contour_signal
+from palynology.morphometry.outline import Outline
+from palynology.morphometry.ruler import outline_frame
+from palynology.nn import augment
+from palynology.nn.tensors import from_tensor, to_tensor
+from studio.model.classifier import METHODS, About, Classifier
+from studio.workflows.prepare import frames_of
+from studio.workflows.train_classifier import Lesson, fit
+from training.data.dataset import Frames
 
 Namer = Callable[[Pixels], np.ndarray]
 _CNN_PASSES, _CNN_IMAGES = 30, (4000, 12_000)
@@ -45,7 +46,7 @@ _CNN_PASSES, _CNN_IMAGES = 30, (4000, 12_000)
 def shifted(frames: Pixels) -> Pixels:
     """Hue anywhere on the wheel, with other saturation, contrast and brightness."""
     torch.manual_seed(0)
-    return from_tensor(jitter.restain(to_tensor(frames), 10, 1))
+    return from_tensor(augment.restain(to_tensor(frames), 10, 1))
 
 
 def conditions(frames: Pixels) -> dict[str, Pixels]:
@@ -102,12 +103,18 @@ def text(named: np.ndarray, truth: Sequence[int]) -> str:
 
 
 def ablations(train: Frames, test: Frames) -> Iterator[str]:
-    columns = np.array([name.split("_")[0] for name in [*descriptors.names(), "size"]])
+    columns = np.array([name.split("_")[0] for name in [*contour_descriptors.names(), "size"]])
     kinds, outlines = {"fourier", "cwt", "dwt"}, dict[bytes, Outline | None]()
     cleanings: dict[str, tuple[Callable[[Outline], Floats], list[set[str]]]] = {
-        "raw": (signal.radial_signal, [kinds, *(kinds - {kind} for kind in sorted(kinds)), set()]),
-        "filtered": (lambda outline: signal.filtered(signal.radial_signal(outline)), [set()]),
-        "filtered and corrected": (signal.clean_signal, [set(), {"colour", "size"}]),
+        "raw": (
+            contour_signal.radial_signal,
+            [kinds, *(kinds - {kind} for kind in sorted(kinds)), set()],
+        ),
+        "filtered": (
+            lambda outline: contour_signal.filtered(contour_signal.radial_signal(outline)),
+            [set()],
+        ),
+        "filtered and corrected": (contour_signal.clean_signal, [set(), {"colour", "size"}]),
     }
 
     def remembered(frame: Pixels) -> Outline | None:
@@ -117,14 +124,14 @@ def ablations(train: Frames, test: Frames) -> Iterator[str]:
 
     for name, (clean, omissions) in cleanings.items():
         with (
-            mock.patch.object(descriptors, "clean_signal", clean),
-            mock.patch.object(network, "outline_frame", remembered),
+            mock.patch.object(contour_descriptors, "clean_signal", clean),
+            mock.patch.object(contour_cnn, "outline_frame", remembered),
         ):
-            guises, rows = network.guises_of(train.pixels), network.rows_of(test.pixels)
+            guises, rows = contour_cnn.guises_of(train.pixels), contour_cnn.rows_of(test.pixels)
         for omitted in omissions:
             keep = np.where(np.isin(columns, list(omitted)), np.nan, 1).astype(np.float32)
-            budget = Budget(images=max(16_000, network.EPOCHS * len(guises)))
-            trained = network.train_contour(guises * keep, train.labels, budget)
+            budget = Budget(images=max(16_000, contour_cnn.EPOCHS * len(guises)))
+            trained = contour_cnn.train_contour(guises * keep, train.labels, budget)
             named = trained.read(rows * keep)[1].argmax(1)
             yield f"{name}, without {sorted(omitted)}: {text(named, test.labels)}"
 

@@ -13,10 +13,10 @@ from pathlib import Path
 import numpy as np
 
 import studio
-from palynology.evaluation import evaluate, overlaps
-from palynology.images import CORNERS
-from palynology.labels import Detection, Field, Mark
-from palynology.splits import fields_in
+from palynology.core.picture import CORNERS
+from palynology.detection.metrics import evaluate, overlaps
+from palynology.detection.splits import fields_in
+from palynology.io.labels import Detection, Field, Mark
 
 
 def pairs_of(folder: Path, fields: list[Field]) -> list[tuple[list[Detection], tuple[Mark, ...]]]:

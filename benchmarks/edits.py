@@ -15,10 +15,10 @@ import numpy as np
 import torch
 
 from benchmarks.lpips import Lpips
-from palynology.images import Floats, contact_sheet
-from palynology.tensors import on_each_core
+from palynology.core.picture import Floats, contact_sheet
+from palynology.nn.tensors import on_each_core
 from studio import Edit, Latent, Latents, Studio
-from studio.editing import real_ranges
+from studio.grains.edits import real_ranges
 from vectors.traits import TRAITS, Values, values_of
 
 MODERATE = (("size", "+25%"), ("spike", "+1sd"), ("round", "-1sd"))

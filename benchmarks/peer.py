@@ -19,22 +19,22 @@ from typing import Any
 import numpy as np
 import torch
 
-from palynology.budget import Budget
-from palynology.checkpoints import Checkpoint
-from palynology.devices import best_device
-from palynology.features import Features
-from palynology.images import Floats, contact_sheet
-from palynology.tensors import channels_last, from_tensor, to_tensor
-from palynology.trunk import Trunk
-from studio.building import architecture_for
-from studio.model import Model
+from palynology.core.budget import Budget
+from palynology.core.picture import Floats, contact_sheet
+from palynology.nn.backbone import Trunk
+from palynology.nn.checkpoints import Checkpoint
+from palynology.nn.devices import best_device
+from palynology.nn.feature_extractor import Features
+from palynology.nn.tensors import channels_last, from_tensor, to_tensor
+from studio.model.folder import Model
+from studio.workflows.train import architecture_for
 from training import loop
-from training.dataset import Frames, load_frames
-from training.drawing import draw
-from training.generator import Generator
-from training.ground import plain_ground
-from training.nvidia import read_snapshot
-from training.scores import frechet_distance
+from training.data.dataset import Frames, load_frames
+from training.metrics.distances import frechet_distance
+from training.networks.background import plain_ground
+from training.networks.generator import Generator
+from training.networks.inference import draw
+from training.networks.nvidia_snapshot import read_snapshot
 from training.trainer import Networks, Recipe, Trainer
 
 

@@ -21,15 +21,15 @@ lazy from ultralytics import YOLO
 
 import studio
 from benchmarks.counting import pairs_of
-from palynology import yolo
-from palynology.detector import NMS_IOU
-from palynology.evaluation import evaluate
-from palynology.images import Box, Floats
-from palynology.labels import Detection, Field
-from palynology.pipeline import DETECTOR, Pipeline, Settings
-from palynology.probe import GROWTH, Probe
-from palynology.splits import fields_in
-from palynology.tensors import load_weights
+from palynology.classification.linear_probe import GROWTH, Probe
+from palynology.core.picture import Box, Floats
+from palynology.detection import yolo
+from palynology.detection.detector import NMS_IOU
+from palynology.detection.metrics import evaluate
+from palynology.detection.pipeline import DETECTOR, Pipeline, Settings
+from palynology.detection.splits import fields_in
+from palynology.io.labels import Detection, Field
+from palynology.nn.tensors import load_weights
 
 _CROPS_A_FIELD = 30
 
@@ -80,7 +80,7 @@ def main(folder: Path, source: Path, train: Path) -> None:
         start = time.perf_counter()
         pairs = {"stock": [(stock.detect(field.path), field.marks) for field in fields]}
         seconds = {"stock": time.perf_counter() - start}
-        with mock.patch("studio.counting.Pipeline", return_value=ours):
+        with mock.patch("studio.workflows.detect.Pipeline", return_value=ours):
             studio.detect(paths[:1], folder, Path(scratch, "first"))
             start = time.perf_counter()
             studio.detect(paths, folder, Path(scratch, "ours"))

@@ -17,12 +17,12 @@ import torch
 
 from benchmarks.lpips import Lpips
 from benchmarks.peer import ask_peer
-from palynology.files import find_images
-from palynology.images import contact_sheet
-from palynology.readers import read_image
+from palynology.core.picture import contact_sheet
+from palynology.io.files import find_images
+from palynology.io.images import read_image
 from studio import Projection, Studio
-from studio.cards import weights_path
-from training.nvidia import prefixes
+from studio.model.card import weights_path
+from training.networks.nvidia_snapshot import prefixes
 
 
 def main(options: argparse.Namespace, scratch: Path) -> None:

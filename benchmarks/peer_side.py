@@ -160,7 +160,9 @@ def adopt(job: dict[str, Any]) -> Any:
             ours = job["prefixes"].get(theirs, "") + name.removeprefix(theirs)
             tensor.data = weights[ours].to(tensor)
     if job["shape"]["plain_ground"]:
-        ground = runpy.run_path(str(_HERE.parent / "training" / "ground.py"))["plain_ground"]
+        ground = runpy.run_path(str(_HERE.parent / "training/networks/background.py"))[
+            "plain_ground"
+        ]
         generator.synthesis.register_forward_hook(lambda _, __, images: ground(images))
     return generator.eval()
 

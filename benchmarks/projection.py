@@ -14,17 +14,17 @@ import numpy as np
 import torch
 
 from benchmarks.lpips import Lpips
-from palynology.budget import quiet
-from palynology.collection import Specimen, list_specimens
-from palynology.errors import stop
-from palynology.features import Features
-from palynology.images import Picture, Pixels, contact_sheet
-from palynology.readers import read_image
-from palynology.stack import spaced
+from palynology.core.budget import quiet
+from palynology.core.errors import stop
+from palynology.core.image_stack import spaced
+from palynology.core.picture import Picture, Pixels, contact_sheet
+from palynology.io.collection import Specimen, list_specimens
+from palynology.io.images import read_image
+from palynology.nn.feature_extractor import Features
 from studio import Latents, Projection, Studio
-from studio.datasets import frames_of
-from studio.scoring import feature_cache
-from training.comparison import linear_probe
+from studio.workflows.prepare import frames_of
+from studio.workflows.score import feature_cache
+from training.metrics.comparison import linear_probe
 
 
 def crop(specimen: Specimen) -> Picture:

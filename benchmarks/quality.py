@@ -10,9 +10,9 @@ import numpy as np
 from PIL import Image, ImageDraw
 from scipy.stats import mannwhitneyu
 
-from palynology.images import Picture, Pixels, contact_sheet
-from palynology.readers import read_image
-from palynology.ruler import find_outline
+from palynology.core.picture import Picture, Pixels, contact_sheet
+from palynology.io.images import read_image
+from palynology.morphometry.ruler import find_outline
 from studio import Studio
 
 SPINY = ("aspilia", "cosmos", "chromolaena", "tridax", "sida", "mauritia")

@@ -12,12 +12,12 @@ from pathlib import Path
 import numpy as np
 
 import studio
-from palynology.collection import by_image, list_specimens
-from palynology.evaluation import calibration_error
-from palynology.images import Picture, grey, to_pixels
-from palynology.probe import crop
-from palynology.readers import read_image
-from studio.sets import medium
+from palynology.classification.linear_probe import crop
+from palynology.core.picture import Picture, grey, to_pixels
+from palynology.detection.metrics import calibration_error
+from palynology.io.collection import by_image, list_specimens
+from palynology.io.images import read_image
+from palynology.slides import artifacts
 
 
 def pictures_of(source: Path, without: str | None = None) -> list[tuple[Picture, str]]:
@@ -33,7 +33,7 @@ def pictures_of(source: Path, without: str | None = None) -> list[tuple[Picture,
 def drawn(kind: str) -> list[Picture]:
     rng, made = np.random.default_rng(0), []
     for _ in range(60):
-        thing = {"bubbles": medium.bubble, "debris": medium.fragment}.get(kind)
+        thing = {"bubbles": artifacts.bubble, "debris": artifacts.fragment}.get(kind)
         depth = (thing(160, rng) if thing else np.zeros((160, 160)))[..., None] * rng.uniform(
             0.5, 1.2, 3
         ) ** (kind == "debris")

@@ -10,11 +10,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from palynology.images import Pixels
-from palynology.tensors import device_of, to_tensor
-from palynology.trunk import Trunk
-from training.encoder import feature_distance, texture_of
-from training.layers import unit_rms
+from palynology.core.picture import Pixels
+from palynology.nn.backbone import Trunk
+from palynology.nn.tensors import device_of, to_tensor
+from training.networks.encoder import feature_distance, texture_of
+from training.networks.layers import unit_rms
 
 
 @dataclass(frozen=True)

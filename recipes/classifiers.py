@@ -13,13 +13,13 @@ from pathlib import Path
 
 import numpy as np
 
-from palynology.budget import Budget
-from palynology.caution import Caution, hold_back
-from studio.cards import weights_path
-from studio.classifiers import About
-from studio.model import Model
-from studio.teaching import Lesson, caution_of, fit
-from training.dataset import load_frames
+from palynology.classification.calibration import Caution, hold_back
+from palynology.core.budget import Budget
+from studio.model.card import weights_path
+from studio.model.classifier import About
+from studio.model.folder import Model
+from studio.workflows.train_classifier import Lesson, caution_of, fit
+from training.data.dataset import load_frames
 
 
 def main(model: Model, source: Path, epochs: int) -> None:

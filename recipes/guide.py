@@ -10,10 +10,10 @@ import math
 import shutil
 from pathlib import Path
 
-from palynology.budget import Budget, quiet
-from studio.building import finish
-from studio.model import Model
-from training.dataset import load_frames
+from palynology.core.budget import Budget, quiet
+from studio.model.folder import Model
+from studio.workflows.train import finish
+from training.data.dataset import load_frames
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

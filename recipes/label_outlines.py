@@ -15,9 +15,9 @@ from contourpy import contour_generator
 from scipy import ndimage
 lazy from transformers import SamModel
 
-from palynology.images import Floats, Pixels
-from palynology.outline import Outline
-from palynology.readers import read_image
+from palynology.core.picture import Floats, Pixels
+from palynology.io.images import read_image
+from palynology.morphometry.outline import Outline
 
 SHARP_SPINES = {"aspilia_grazielae", "cosmos_caudatus", "sida_cerradoensis", "mauritia_flexuosa"}
 BLURRED_SPINES = {"chromolaena_laevigata", "tridax_procumbens"}

@@ -17,14 +17,14 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from palynology.budget import quiet
-from palynology.stack import Images
-from palynology.tensors import channels_last, to_tensor
-from studio.building import finish, save_parts
-from studio.cards import generator_id
-from studio.model import Model
-from training.dataset import Frames, load_frames
-from training.generator import Generator
+from palynology.core.budget import quiet
+from palynology.core.image_stack import Images
+from palynology.nn.tensors import channels_last, to_tensor
+from studio.model.card import generator_id
+from studio.model.folder import Model
+from studio.workflows.train import finish, save_parts
+from training.data.dataset import Frames, load_frames
+from training.networks.generator import Generator
 
 _AXES = (48, 96, 160, 208)  # Principal axes kept of each stage.
 _TAXA, _EACH = 2, 4  # In a batch.

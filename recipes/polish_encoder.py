@@ -14,16 +14,16 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from palynology import jitter
-from palynology.budget import Budget, quiet
-from palynology.tensors import to_tensor
+from palynology.core.budget import Budget, quiet
+from palynology.nn import augment
+from palynology.nn.tensors import to_tensor
 from projector.appearance import Appearance
-from studio.atlas import save_atlas
-from studio.building import save_parts
-from studio.model import Model
-from training.dataset import Frames, load_frames
-from training.encoder import Encoder
-from vectors.lessons import Lessons
+from studio.model.atlas import save_atlas
+from studio.model.folder import Model
+from studio.workflows.train import save_parts
+from training.data.dataset import Frames, load_frames
+from training.networks.encoder import Encoder
+from vectors.warps import Lessons
 
 _RESHAPING = (0.04, 0.05, 0.05, 0.015, 0.015, 0.006, 0.006, 0.003, 0.003)  # See `Lessons.reshaped`.
 _RATE, _STRAY = 0.003, 0.15
@@ -32,12 +32,12 @@ _RATE, _STRAY = 0.003, 0.15
 def varied(images: Tensor, lessons: Lessons) -> Tensor:
     """Each in a new pose. Some are also reshaped, restained, or put on a dark field."""
     amounts = torch.randn(len(images), len(_RESHAPING)) * torch.tensor(_RESHAPING)
-    amounts = amounts.to(images) * jitter.chance(images, 0.6).flatten(1)
-    images = lessons.reshaped(jitter.turn(images), amounts)
-    images = torch.lerp(images, jitter.restain(images, 1.2, 1.0), jitter.chance(images, 0.35))
+    amounts = amounts.to(images) * augment.chance(images, 0.6).flatten(1)
+    images = lessons.reshaped(augment.turn(images), amounts)
+    images = torch.lerp(images, augment.restain(images, 1.2, 1.0), augment.chance(images, 0.35))
     grey = images.mean(1, keepdim=True)
     dark = 1.5 * (grey - grey[..., :1, :1]).abs() - 1
-    return torch.lerp(images, dark.expand_as(images), jitter.chance(images, 0.04)).clamp(-1, 1)
+    return torch.lerp(images, dark.expand_as(images), augment.chance(images, 0.04)).clamp(-1, 1)
 
 
 def polish(model: Model, frames: Frames, budget: Budget, batch: int) -> Encoder:

@@ -10,9 +10,9 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
-from palynology.images import Floats, Pixels, to_pixels
-from palynology.outline import Outline
-from palynology.outliner import VIEW, normalise
+from palynology.core.picture import Floats, Pixels, to_pixels
+from palynology.morphometry.outline import Outline
+from palynology.morphometry.unet import VIEW, normalise
 
 SIDE = 240  # Scenes are drawn larger than the network's view, and reduced.
 

@@ -10,15 +10,15 @@ from pathlib import Path
 
 import numpy as np
 
-from palynology.budget import Budget, track
-from palynology.detector import BUNDLED_LAYOUT
-from palynology.detector_training import BATCH, new_detector, train_detector
-from palynology.patches import Patches
-from palynology.tensors import save_weights
+from palynology.core.budget import Budget, track
+from palynology.detection.detector import BUNDLED_LAYOUT
+from palynology.detection.patches import Patches
+from palynology.detection.train_detector import BATCH, new_detector, train_detector
+from palynology.nn.tensors import save_weights
+from palynology.slides.composition import Cutout, compose
 from studio.cli.console import Watch
-from studio.model import Model
-from studio.sets.slides import Cutout, compose
-from studio.sets.supply import Supply
+from studio.model.folder import Model
+from studio.synthetic.sampler import Supply
 
 _EACH, _SIDE = 48, 416
 

@@ -15,11 +15,11 @@ import torch
 import torch.nn.functional as F
 from torch.utils.data import DataLoader, IterableDataset
 
-from palynology.budget import Budget
-from palynology.devices import best_device
-from palynology.outline import Outline
-from palynology.outliner import Outliner
-from palynology.tensors import channels_last, mixed_precision, save_weights
+from palynology.core.budget import Budget
+from palynology.morphometry.outline import Outline
+from palynology.morphometry.unet import Outliner
+from palynology.nn.devices import best_device
+from palynology.nn.tensors import channels_last, mixed_precision, save_weights
 from recipes.scenes import Labelled, scene
 
 BATCH = 64 if torch.cuda.is_available() else 12

@@ -10,29 +10,29 @@ lazy from studio.basics import (
     read_table,
     save_table,
 )
-lazy from studio.batches import generate, project_files, vector_from_table
-lazy from studio.building import train
-lazy from studio.charts import save_morphospace
-lazy from studio.classifiers import Classifier
-lazy from studio.counting import detect
-lazy from studio.datasets import list_collection, prepare, taxon_folders, unpack
-lazy from studio.figures import save_cells, save_fit, save_grid, save_strip
-lazy from studio.grids import grid
-lazy from studio.importing import import_snapshot
-lazy from studio.latent import Latent, StoredPicture, read_latents
-lazy from studio.latents import Latents
-lazy from studio.morphospace import Morphospace
-lazy from studio.pellets import predict_pellets, train_pellets
-lazy from studio.picking import Picked, pick
-lazy from studio.proving import prove
-lazy from studio.references import Reference
-lazy from studio.results import Edit, Naming, Panel, Projection
-lazy from studio.retraining import retrain
-lazy from studio.scorecard import Scores
-lazy from studio.scoring import score
-lazy from studio.sets.exporting import export
-lazy from studio.surveys import identify_files, measure_files
-lazy from studio.teaching import teach
+lazy from studio.grains.batch import Latents
+lazy from studio.grains.grid import grid
+lazy from studio.grains.latent import Latent, StoredPicture, read_latents
+lazy from studio.grains.morphospace import Morphospace
+lazy from studio.grains.pick import Picked, pick
+lazy from studio.grains.results import Edit, Naming, Panel, Projection
+lazy from studio.model.classifier import Classifier
+lazy from studio.model.references import Reference
+lazy from studio.plots.grain_panels import save_cells, save_fit, save_grid, save_strip
+lazy from studio.plots.morphospace import save_morphospace
+lazy from studio.reports.scores import Scores
+lazy from studio.synthetic.export import export
+lazy from studio.workflows.detect import detect
+lazy from studio.workflows.generate import generate, project_files, vector_from_table
+lazy from studio.workflows.import_snapshot import import_snapshot
+lazy from studio.workflows.measure import identify_files, measure_files
+lazy from studio.workflows.pellets import predict_pellets, train_pellets
+lazy from studio.workflows.prepare import list_collection, prepare, taxon_folders, unpack
+lazy from studio.workflows.prove import prove
+lazy from studio.workflows.retrain import retrain
+lazy from studio.workflows.score import score
+lazy from studio.workflows.train import train
+lazy from studio.workflows.train_classifier import teach
 
 __all__ = [
     "Classifier",

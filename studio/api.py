@@ -7,24 +7,21 @@ from pathlib import Path
 
 import numpy as np
 
-from palynology import limits, ruler
-from palynology.archives import Sources
-from palynology.budget import Report, quiet, track
-from palynology.errors import PollenError, Skip, attempt, note, sifted, stop
-from palynology.files import AnyPath
-from palynology.images import Picture
-from palynology.names import find_taxon
-from palynology.ruler import Traits
-from palynology.tensors import on_each_core
-from projector.fitting import STEPS
-from studio import editing, morphing, own_vectors, projecting
-from studio.classifiers import Classifier
-from studio.editing import Hold, Target
-from studio.latent import Latent
-from studio.latents import Latents, sampled
-from studio.model import Model
-from studio.morphospace import Morphospace, morphospace
-from studio.opening import (
+from palynology.core import limits
+from palynology.core.budget import Report, quiet, track
+from palynology.core.errors import PollenError, Skip, attempt, note, sifted, stop
+from palynology.core.picture import Picture
+from palynology.core.taxa import find_taxon
+from palynology.io.archives import Sources
+from palynology.io.files import AnyPath
+from palynology.morphometry import ruler
+from palynology.morphometry.ruler import Traits
+from palynology.nn.tensors import on_each_core
+from projector.projection import STEPS
+from studio.grains import edits, morph, projection
+from studio.grains.batch import Latents, sampled
+from studio.grains.edits import Hold, Target
+from studio.grains.inputs import (
     Grain,
     Grains,
     Named,
@@ -36,9 +33,14 @@ from studio.opening import (
     open_one,
     outlined,
 )
+from studio.grains.latent import Latent
+from studio.grains.morphospace import Morphospace, morphospace
+from studio.grains.results import Edit, Naming, Panel, Projection
+from studio.model import user_vectors
+from studio.model.classifier import Classifier
+from studio.model.folder import Model
+from studio.model.references import Reference, References
 from studio.progress import showing
-from studio.references import Reference, References
-from studio.results import Edit, Naming, Panel, Projection
 from vectors.traits import COLUMNS, TRAITS
 
 _DESCRIBED = 32
@@ -59,7 +61,7 @@ class Studio:
     @cached_property
     def vectors(self) -> dict[str, Latent]:
         """Directions in w: the plain ones, and those that were saved with the model."""
-        return editing.plain_vectors(self.model) | own_vectors.read_vectors(self.model)
+        return edits.plain_vectors(self.model) | user_vectors.read_vectors(self.model)
 
     def vector(self, name: str) -> Latent:
         """One of :attr:`vectors`, or an error that lists them."""
@@ -104,7 +106,7 @@ class Studio:
     @showing
     def fit(self, images: Sequence[Picture], steps: int = STEPS) -> list[Projection | None]:
         """Project a batch, with the quality of each fit. ``None`` means that no grain was found."""
-        return projecting.fit(self.model, images, steps)
+        return projection.fit(self.model, images, steps)
 
     def measure(self, grain: Grain, um_per_px: float | None = None) -> Traits | None:
         """The ruler's reading, or ``None`` without a grain. Images are measured as they are."""
@@ -159,7 +161,7 @@ class Studio:
     def edges(self, grain: Grain) -> dict[str, tuple[float, float]]:
         """The values of each trait for which :meth:`nudge` aims at −1 and at 1."""
         latent = self.grain(grain)
-        low, high = (editing.towards_edges(latent, dict.fromkeys(TRAITS, end)) for end in (-1, 1))
+        low, high = (edits.towards_edges(latent, dict.fromkeys(TRAITS, end)) for end in (-1, 1))
         return {name: (low[name], high[name]) for name in TRAITS}
 
     def edit(
@@ -188,16 +190,14 @@ class Studio:
     ) -> Edit:
         """:meth:`edit`, with what was requested beside what was measured."""
         targets = dict(zip(TRAITS, (size, spike, round), strict=True))
-        return editing.edit(self.grain(grain, um_per_px), targets, hold)
+        return edits.edit(self.grain(grain, um_per_px), targets, hold)
 
     def nudge(self, grain: Grain, size: float = 0, spike: float = 0, round: float = 0) -> Latent:
         """Move each trait from −1 to 1 of the way to the edge of its range, in one step.
 
         It is instant, and unlike :meth:`edit` it neither measures the result nor corrects it.
         """
-        return editing.nudge(
-            self.grain(grain), dict(zip(TRAITS, (size, spike, round), strict=True))
-        )
+        return edits.nudge(self.grain(grain), dict(zip(TRAITS, (size, spike, round), strict=True)))
 
     @showing
     def interpolate(
@@ -210,19 +210,19 @@ class Studio:
         stops = self._adopt([open_one(self.model, grain, um_per_px) for grain in grains])
         path = Latents(stops[:1])
         for start, end in pairwise(stops):
-            path.extend([*morphing.between(start, end, steps), end])
+            path.extend([*morph.between(start, end, steps), end])
         return path
 
     def vector_of(self, column: str) -> Latent:
         """The direction of any number that the ruler measures, learned from samples."""
-        return own_vectors.from_column(self.model, column)
+        return user_vectors.from_column(self.model, column)
 
     @showing
     def vector_from(
         self, grains: Grains, values: Sequence[float], report: Report = quiet, skip: Skip = stop
     ) -> Latent:
         """The direction in which your own values rise, given one for each grain."""
-        own_vectors.check_values(values)
+        user_vectors.check_values(values)
         with Sources(skip) as sources:
             outcomes = list(self._outcomes(grains, sources, report))
             latents = list(sifted(outcomes, sources.skip))
@@ -231,14 +231,14 @@ class Studio:
         kept = [
             value for value, one in zip(values, outcomes, strict=True) if isinstance(one, Latent)
         ]
-        return own_vectors.from_values(latents, kept)
+        return user_vectors.from_values(latents, kept)
 
     @showing
     def vector_between(
         self, first: Grains, second: Grains, report: Report = quiet, skip: Skip = stop
     ) -> Latent:
         """The step from the mean of some example grains to the mean of others."""
-        return own_vectors.between(
+        return user_vectors.between(
             self.batch(first, report, skip), self.batch(second, report, skip)
         )
 
@@ -246,7 +246,7 @@ class Studio:
         self, name: str, vector: Latent, output: AnyPath | None = None, overwrite: bool = False
     ) -> Path:
         """Keep a vector in this model's folder, or in a copy of the model at ``output``."""
-        folder = own_vectors.save_vector(self.model, name, vector, output, overwrite)
+        folder = user_vectors.save_vector(self.model, name, vector, output, overwrite)
         self.vectors[name] = vector
         return folder
 
@@ -263,7 +263,7 @@ class Studio:
 
     def _outcomes(self, grains: Grains, sources: Sources, report: Report) -> Iterator[Outcome]:
         """One for each grain, in order."""
-        listed, size = contents(grains, sources), projecting.batch_size(self.model)
+        listed, size = contents(grains, sources), projection.batch_size(self.model)
         for start in track(range(0, len(listed), size), "Projecting", report):
             opened = [attempt(open_all, self.model, one) for one in listed[start : start + size]]
             named = [one for part in opened if isinstance(part, list) for one in part]

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from palynology.errors import PollenError
-from palynology.files import AnyPath
-from palynology.images import Picture
-from palynology.readers import images_in as list_images
-from palynology.readers import read_image
-from palynology.tables import Row, read_table, write_table
-from palynology.tallies import Trap
+from palynology.core.errors import PollenError
+from palynology.core.picture import Picture
+from palynology.detection.counts import Trap
+from palynology.io.files import AnyPath
+from palynology.io.images import images_in as list_images
+from palynology.io.images import read_image
+from palynology.io.tables.csv_file import Row, read_table, write_table
 
 __all__ = [
     "Picture",

@@ -10,7 +10,7 @@ from typing import Any, Self, TextIO
 
 lazy from tqdm import tqdm
 
-from palynology.budget import quiet
+from palynology.core.budget import quiet
 
 _PATIENCE_S, _TICK_S, _LONGEST_SILENCE_S = 1.5, 0.25, 60
 _BAR = "{desc}: {percentage:3.0f}%|{bar}| {unit}"

@@ -9,7 +9,7 @@ import torch
 import transformers
 from timm.models._hub import save_for_hf
 
-from palynology.labels import coco
+from palynology.io.labels import coco
 from studio import Studio
 from studio.cli import main
 from tests import shapes

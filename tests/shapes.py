@@ -3,8 +3,8 @@
 import numpy as np
 from PIL import Image, ImageDraw
 
-from palynology.images import Picture
-from palynology.labels import Field, Mark
+from palynology.core.picture import Picture
+from palynology.io.labels import Field, Mark
 
 BRIGHT, STAIN = (222, 218, 226), (150, 60, 140)
 

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 
 import torch
 
-from palynology import checkpoints
-from palynology.budget import Budget, Report, quiet
-from palynology.checkpoints import Checkpoint, State, section, sections
-from palynology.errors import PollenError
-from palynology.stack import Images
+from palynology.core.budget import Budget, Report, quiet
+from palynology.core.errors import PollenError
+from palynology.core.image_stack import Images
+from palynology.nn import checkpoints
+from palynology.nn.checkpoints import Checkpoint, State, section, sections
 from training.monitor import Monitor
 from training.trainer import Trainer
 

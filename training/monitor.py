@@ -9,10 +9,10 @@ import torch
 from tensorboard.compat.proto.event_pb2 import Event
 from tensorboard.summary.writer.record_writer import RecordWriter
 
-from palynology.images import Floats, Pixels, contact_sheet, save_as_figure
-from palynology.stack import Images
-from palynology.tensors import from_tensor, to_tensor
-from training.scores import frechet_distance
+from palynology.core.image_stack import Images
+from palynology.core.picture import Floats, Pixels, contact_sheet, save_as_figure
+from palynology.nn.tensors import from_tensor, to_tensor
+from training.metrics.distances import frechet_distance
 from training.trainer import Trainer
 
 

@@ -8,15 +8,15 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from palynology import checkpoints, jitter
-from palynology.tensors import channels_last, fold_norms, mixed_precision, to_tensor
-from palynology.trunk import Trunk
-from training.architecture import Architecture
-from training.critic import Critic
-from training.encoder import Encoder, feature_distance
-from training.generator import Generator
-from training.replay import Replayed
-from training.workers import ALONE, Workers
+from palynology.nn import augment, checkpoints
+from palynology.nn.backbone import Trunk
+from palynology.nn.tensors import channels_last, fold_norms, mixed_precision, to_tensor
+from training.cuda_graphs import Replayed
+from training.distributed import ALONE, Workers
+from training.networks.architecture import Architecture
+from training.networks.discriminator import Critic
+from training.networks.encoder import Encoder, feature_distance
+from training.networks.generator import Generator
 
 _LOGGED = ("loss/generator", "loss/pixels", "loss/features", "loss/rebuild", "augment/real_sign")
 _R1_EVERY = 16
@@ -133,7 +133,7 @@ class Trainer:
     def _learn(self, penalise: bool) -> None:
         """The gradients of both sides, from one pass over the real grains and one over fakes."""
         count = self._rebuilt
-        real = jitter.turn(to_tensor(self._frames))
+        real = augment.turn(to_tensor(self._frames))
         seen, real_features = self._view(real)
         wanted = [stage[:count] for stage in real_features]
         fake, stray = self._draw(real[:count], wanted)
@@ -183,9 +183,9 @@ class Trainer:
         """
         rows = torch.arange(len(images), device=self.device).view(-1, 1, 1, 1)
         p = self.networks.augment * (rows >= self._rebuilt)
-        images = jitter.restain(jitter.reframe(images, 0.12, 0.05, p), 1.0, p * 0.7)
+        images = augment.restain(augment.reframe(images, 0.12, 0.05, p), 1.0, p * 0.7)
         faint_noise = 0.028 * (torch.rand_like(images) - 0.5)  # It hides the steps of 8 bits.
-        images = jitter.cut_out(images, p * 0.5) + faint_noise
+        images = augment.cut_out(images, p * 0.5) + faint_noise
         with mixed_precision(self.device):
             return images[:: self.recipe.pixel_stride], self.trunk(images)
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from palynology.images import Floats
-from training.generator import Generator
-from vectors.survey import COLOURS, SIZES, Table, readings, sample_w
+from palynology.core.picture import Floats
+from training.networks.generator import Generator
+from vectors.sample_table import COLOURS, SIZES, Table, readings, sample_w
 from vectors.traits import COLUMNS
 
 

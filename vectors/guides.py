@@ -12,17 +12,17 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from palynology import ruler
-from palynology.budget import Budget, Report, quiet
-from palynology.images import Floats
-from palynology.scale import Scale
-from palynology.tensors import channels_last, from_tensor, to_tensor
-from palynology.trunk import Trunk
-from training.encoder import feature_distance, texture_of
-from training.generator import Generator
-from training.spines import SpineLayer
-from vectors.lessons import Lessons, radii_of
-from vectors.survey import sample_w
+from palynology.core.budget import Budget, Report, quiet
+from palynology.core.picture import Floats
+from palynology.core.scale import Scale
+from palynology.morphometry import ruler
+from palynology.nn.backbone import Trunk
+from palynology.nn.tensors import channels_last, from_tensor, to_tensor
+from training.networks.encoder import feature_distance, texture_of
+from training.networks.generator import Generator
+from training.networks.spines import SpineLayer
+from vectors.sample_table import sample_w
+from vectors.warps import Lessons, radii_of
 
 # A typical amount of each shape guide: log diameter, then a and b of 2 to 5 lobes.
 _USUAL = (0.13, 0.16, 0.16, 0.06, 0.06, 0.02, 0.02, 0.01, 0.01)

@@ -2,8 +2,8 @@
 
 import re
 
-from palynology.errors import PollenError
-from palynology.scale import Unit
+from palynology.core.errors import PollenError
+from palynology.core.scale import Unit
 
 _TARGET = re.compile(r"([+-]?)(\d+\.?\d*|\.\d+)(%|sd|um|px|)")
 

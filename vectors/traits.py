@@ -5,8 +5,8 @@ from dataclasses import asdict, dataclass
 
 import numpy as np
 
-from palynology.images import Floats
-lazy from palynology.ruler import Traits
+from palynology.core.picture import Floats
+lazy from palynology.morphometry.ruler import Traits
 
 COLUMNS = {"size": "diameter", "spike": "spike", "round": "round"}  # The ruler's name for each.
 TRAITS = tuple(COLUMNS)

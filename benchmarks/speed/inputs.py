@@ -9,9 +9,9 @@ from pathlib import Path
 
 from PIL import Image
 
-from palynology.labels import coco
-from palynology.pipeline_training import taxa_of
-from palynology.splits import fields_in
+from palynology.detection.splits import fields_in
+from palynology.detection.train_pipeline import taxa_of
+from palynology.io.labels import coco
 
 
 def _made_once(make: Callable[[Inputs, int, Path], object]) -> Callable[[Inputs, int], Path]:

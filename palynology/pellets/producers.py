@@ -13,7 +13,7 @@ from sklearn.model_selection import StratifiedGroupKFold
 from sklearn.neural_network import MLPClassifier
 from sklearn.svm import SVC
 
-from palynology.images import Floats, Pixels
+from palynology.core.picture import Floats, Pixels
 
 SPACES = ("uv", "luv", "hs", "hsv")
 METHODS = ("svm", "forest", "mlp")

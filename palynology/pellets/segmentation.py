@@ -6,9 +6,9 @@ import cv2
 import numpy as np
 from scipy import ndimage, special
 
-from palynology.errors import PollenError
-from palynology.images import Box, Floats, Pixels, resized, to_pixels
-from palynology.masks import Mask
+from palynology.core.errors import PollenError
+from palynology.core.masks import Mask
+from palynology.core.picture import Box, Floats, Pixels, resized, to_pixels
 
 _SIDE, _RADIUS, _LEVELS = 1000, 5, 32
 _LEAST_ENTROPY = 0.8  # In nats. Otsu would split even a blank sheet in two.

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 
 from studio import Latent, PollenError, Reference, Studio
-from studio.app.keeping import new_key
+from studio.app.lru_store import new_key
 
 SHELF_ROOM = 200
 

@@ -8,9 +8,9 @@ from PIL import Image
 
 from studio import Panel, Picture
 from studio.app import uploads
-from studio.app.bench import TRAITS
+from studio.app.edit_history import TRAITS
 from studio.app.grains import spaced
-from studio.app.keeping import new_key
+from studio.app.lru_store import new_key
 from studio.reports.pages import embedded
 
 STATIC = Path(__file__).parent / "static"

@@ -2,7 +2,9 @@
 
 import gradio as gr
 
+from studio.app.events import Wiring
 from studio.app.markup import render
+from studio.app.state import House, Visit
 from studio.app.views import (
     count,
     explore,
@@ -14,10 +16,7 @@ from studio.app.views import (
     morphospace,
     shelf,
     taxa,
-    teach,
 )
-from studio.app.visitors import House, Visit
-from studio.app.wiring import Wiring
 
 _VIEWS = {
     "taxa": ("Taxa", taxa),
@@ -28,7 +27,7 @@ _VIEWS = {
     "export": ("Export", export),
     "count": ("Count", count),
     "models": ("Model", models),
-    "teach": ("Teach", teach),
+    "train": ("Train", train),
 }
 
 

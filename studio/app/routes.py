@@ -12,9 +12,9 @@ from starlette.background import BackgroundTask
 from starlette.requests import ClientDisconnect
 
 from studio import PollenError
-from studio.app.gate import COOKIE
+from studio.app.access import COOKIE
+from studio.app.state import House, Visit, Visitor
 from studio.app.views import explore
-from studio.app.visitors import House, Visit, Visitor
 
 
 class Positions(BaseModel):

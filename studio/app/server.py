@@ -18,10 +18,10 @@ from platformdirs import user_data_path
 
 from studio import PollenError, Studio
 from studio.app import page, routes
-from studio.app.bench import first_state
-from studio.app.gate import Gate
+from studio.app.access import Gate
+from studio.app.edit_history import first_state
 from studio.app.markup import STATIC
-from studio.app.visitors import House
+from studio.app.state import House
 
 _PORTS = range(7860, 7960)
 _M_ARENA_MAX = -8

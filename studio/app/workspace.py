@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import studio
-from studio.app.keeping import new_key
+from studio.app.lru_store import new_key
 
 
 @dataclass(frozen=True)

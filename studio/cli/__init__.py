@@ -11,7 +11,7 @@ from contextlib import suppress
 
 import typer
 
-from palynology.errors import PollenError, PollenNote
+from palynology.core.errors import PollenError, PollenNote
 from studio.cli import edits, grains, models, names, pellets, slides
 from studio.cli.console import complain
 

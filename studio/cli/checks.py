@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
-from palynology import limits
-from palynology.errors import PollenError, attempt, sifted
-from palynology.files import SUFFIXES, files_under, find_images
-lazy from palynology.archives import check_size, is_archive, opened
-lazy from palynology.readers import header_of
+from palynology.core import limits
+from palynology.core.errors import PollenError, attempt, sifted
+from palynology.io.files import SUFFIXES, files_under, find_images
+lazy from palynology.io.archives import check_size, is_archive, opened
+lazy from palynology.io.images import header_of
 
 
 def images(paths: list[Path]) -> list[Path]:

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from palynology.errors import PollenError
+from palynology.core.errors import PollenError
 from studio.cli import checks
 from studio.progress import Progress, say
 

@@ -7,8 +7,9 @@ from typing import Annotated
 import typer
 
 import studio
-from palynology import limits
-from palynology.errors import PollenError
+from palynology.core import limits
+from palynology.core.errors import PollenError
+from palynology.io.outputs import FIGURES, STILLS, check_suffix, new_files
 from studio.cli import checks
 from studio.cli.console import (
     File,
@@ -21,8 +22,7 @@ from studio.cli.console import (
     show,
     source_option,
 )
-from studio.outputs import FIGURES, STILLS, check_suffix, new_files
-lazy from studio.own_vectors import check_saving
+lazy from studio.model.user_vectors import check_saving
 
 Target = Annotated[str | None, typer.Option(help="+25%, -1sd, or an absolute value such as 35um.")]
 Trait = Annotated[str, typer.Option(help="size, spike, round, or one of the model's own vectors.")]

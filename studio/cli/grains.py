@@ -8,8 +8,8 @@ from typing import Annotated, Literal
 import typer
 
 import studio
-from palynology import limits
-from palynology.errors import PollenError
+from palynology.core import limits
+from palynology.core.errors import PollenError
 from studio.cli import checks
 from studio.cli.console import (
     Folder,
@@ -22,7 +22,7 @@ from studio.cli.console import (
     Watch,
     show,
 )
-lazy from studio.app.gate import LOOPBACK
+lazy from studio.app.access import LOOPBACK
 lazy from studio.app.server import serve
 
 _PASSWORD = "POLLEN_STUDIO_PASSWORD"

@@ -7,8 +7,8 @@ from typing import Annotated
 import typer
 
 import studio
-from palynology import limits
-from palynology.hub import DINO, INCEPTION
+from palynology.core import limits
+from palynology.nn.hub import DINO, INCEPTION
 from studio.cli import checks
 from studio.cli.console import (
     Dino,
@@ -23,7 +23,7 @@ from studio.cli.console import (
     show,
     source_option,
 )
-lazy from studio.cards import Card, model_folder
+lazy from studio.model.card import Card, model_folder
 
 Credit = Annotated[str, typer.Option(help="Whose images these are; stored in the model.")]
 Resolution = Annotated[

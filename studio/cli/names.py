@@ -6,8 +6,8 @@ from typing import Annotated, Literal
 import typer
 
 import studio
-from palynology.errors import PollenError
-from palynology.hub import DINO
+from palynology.core.errors import PollenError
+from palynology.nn.hub import DINO
 from studio.cli.console import (
     Dino,
     Folder,

@@ -7,9 +7,9 @@ from typing import Annotated, Literal
 import typer
 
 import studio
-from palynology import limits
-from palynology.errors import PollenError
-from palynology.hub import DINO
+from palynology.core import limits
+from palynology.core.errors import PollenError
+from palynology.nn.hub import DINO
 from studio.cli import checks
 from studio.cli.console import (
     Dino,

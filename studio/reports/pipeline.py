@@ -10,9 +10,12 @@ import numpy as np
 from matplotlib.figure import Figure
 from PIL import Image
 
-from palynology.budget import Report
-from palynology.detector import NMS_IOU
-from palynology.evaluation import (
+from palynology.classification.linear_probe import GROWTH
+from palynology.core.budget import Report
+from palynology.core.taxa import taxon_key
+from palynology.detection.ablations import ablate, mosaics, try_on
+from palynology.detection.detector import NMS_IOU
+from palynology.detection.metrics import (
     BACKGROUND,
     Pairs,
     confusion,
@@ -21,12 +24,9 @@ from palynology.evaluation import (
     namings,
     reliability,
 )
-from palynology.labels import Field
-from palynology.names import taxon_key
-from palynology.pipeline import Pipeline
-from palynology.probe import GROWTH
-from palynology.trials import ablate, mosaics, try_on
-from studio.overlays import overlay
+from palynology.detection.pipeline import Pipeline
+from palynology.io.labels import Field
+from studio.plots.detections import overlay
 from studio.reports.pages import embedded, write_page
 
 _TITLES = {"val": "Validation", "test": "Test"}

@@ -8,8 +8,8 @@ import numpy as np
 from PIL import Image
 from scipy.stats import t as student
 
-from palynology.images import contact_sheet
-from palynology.readers import read_image
+from palynology.core.picture import contact_sheet
+from palynology.io.images import read_image
 from studio.reports.pages import embedded, write_page
 
 ARMS = {

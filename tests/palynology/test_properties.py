@@ -6,15 +6,15 @@ import numpy as np
 import pytest
 import shapely
 
-from palynology.evaluation import overlaps
-from palynology.files import entries_of
-from palynology.names import folder_names, taxon_key
-from palynology.outline import Outline
-from palynology.ruler import traits_of
-from palynology.scale import Scale
-from palynology.sheets import read_sheet
-from palynology.tables import read_table, write_table
-from palynology.windows import Window
+from palynology.core.scale import Scale
+from palynology.core.taxa import folder_names, taxon_key
+from palynology.core.window import Window
+from palynology.detection.metrics import overlaps
+from palynology.io.files import entries_of
+from palynology.io.tables.csv_file import read_table, write_table
+from palynology.io.tables.spreadsheet import read_sheet
+from palynology.morphometry.outline import Outline
+from palynology.morphometry.ruler import traits_of
 from tests import shapes
 
 

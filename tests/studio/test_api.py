@@ -8,7 +8,7 @@ import pytest
 
 import palynology
 from studio import PollenError, Studio, read_image
-from studio.cards import BUNDLED
+from studio.model.card import BUNDLED
 
 
 def test_bundled_weights_stay_under_30_mb():

@@ -2,7 +2,7 @@ import threading
 
 import pytest
 
-from palynology.budget import quiet
+from palynology.core.budget import quiet
 from studio import progress
 
 

@@ -8,8 +8,8 @@ import pytest
 import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from palynology import checkpoints
-from palynology.errors import PollenError
+from palynology.core.errors import PollenError
+from palynology.nn import checkpoints
 from tests.training.toy import train
 from training.monitor import Monitor
 

@@ -1,10 +1,10 @@
 import pytest
 import torch
 
-from palynology import jitter
-from palynology.devices import best_device
+from palynology.nn import augment
+from palynology.nn.devices import best_device
 from tests.training.toy import FRAMES, tiny, train, trainer
-from training.transfer import with_classes, with_colours
+from training.networks.transfer import with_classes, with_colours
 
 
 @pytest.mark.skipif(best_device().type == "cpu", reason="no GPU")
@@ -30,7 +30,7 @@ def test_a_step_in_bfloat16_has_the_losses_of_one_in_float32(monkeypatch):
 
 def test_augmentations_do_nothing_at_probability_zero():
     images = torch.rand(3, 3, 32, 32)
-    same = jitter.cut_out(jitter.restain(jitter.reframe(images, 0.2, 0.1, 0), 1, 0), 0)
+    same = augment.cut_out(augment.restain(augment.reframe(images, 0.2, 0.1, 0), 1, 0), 0)
     torch.testing.assert_close(same, images)
 
 

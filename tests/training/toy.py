@@ -3,13 +3,13 @@
 import numpy as np
 import torch
 
-from palynology.budget import Budget, quiet
-from palynology.checkpoints import Checkpoint
-from palynology.trunk import Trunk
+from palynology.core.budget import Budget, quiet
+from palynology.nn.backbone import Trunk
+from palynology.nn.checkpoints import Checkpoint
 from training import loop
-from training.architecture import Architecture
+from training.distributed import ALONE, joined
+from training.networks.architecture import Architecture
 from training.trainer import Networks, Recipe, Trainer
-from training.workers import ALONE, joined
 
 FRAMES = np.random.default_rng(0).integers(0, 255, (6, 64, 64, 3), dtype=np.uint8)
 

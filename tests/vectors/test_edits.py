@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from studio import PollenError, Studio
-from vectors.paths import even_places
+from vectors.interpolation import even_places
 from vectors.traits import values_of
 
 SMOOTH = "seed:1:brugmansia_suaveolens"

@@ -2,14 +2,14 @@ import numpy as np
 import pytest
 import torch
 
-from palynology.budget import Budget
-from palynology.images import Picture
-from palynology.ruler import find_outline, measure
-from palynology.tensors import from_tensor, to_tensor
+from palynology.core.budget import Budget
+from palynology.core.picture import Picture
+from palynology.morphometry.ruler import find_outline, measure
+from palynology.nn.tensors import from_tensor, to_tensor
 from tests.shapes import ellipse, paint, placed, spiny
-from training.drawing import draw
+from training.networks.inference import draw
 from vectors.guides import learn_guides
-from vectors.lessons import Lessons, radii_of
+from vectors.warps import Lessons, radii_of
 
 LESSONS = Lessons(128, torch.device("cpu"))
 

@@ -1,6 +1,6 @@
 import pytest
 
-from palynology.errors import PollenError
+from palynology.core.errors import PollenError
 from vectors.targets import resolve
 
 

@@ -6,10 +6,10 @@ from typing import Any
 import gradio as gr
 
 from studio.app.downloads import Command, Download, Write, zip_up
+from studio.app.events import Wiring
 from studio.app.jobs import Job
 from studio.app.markup import render
-from studio.app.visitors import Visit
-from studio.app.wiring import Wiring
+from studio.app.state import Visit
 
 _MOST_SHOWN = 12
 

@@ -4,11 +4,11 @@ import math
 from collections.abc import Mapping
 
 from studio import Latent, Panel, save_table
-from studio.app.bench import TRAITS, State, values_of
 from studio.app.downloads import Command, Download
+from studio.app.edit_history import TRAITS, State, values_of
 from studio.app.grains import Grain, spaced
 from studio.app.markup import ground, render, source
-from studio.app.visitors import Visit
+from studio.app.state import Visit
 
 _NEAREST = 5
 

@@ -7,12 +7,12 @@ import gradio as gr
 
 import studio
 from studio.app.downloads import Command, Download
+from studio.app.events import Wiring
 from studio.app.grains import spaced
 from studio.app.jobs import Job
 from studio.app.markup import render
-from studio.app.typed import whole
-from studio.app.visitors import Visit
-from studio.app.wiring import Wiring
+from studio.app.number_fields import whole
+from studio.app.state import Visit
 
 _FORMATS = [("Slides, YOLO", "yolo"), ("Slides, COCO", "coco"), ("Single grains", "crops")]
 _MOST_SLIDES, _MOST_CROPS, _SHOWN_CROPS = 2000, 20_000, 24

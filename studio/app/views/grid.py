@@ -10,12 +10,12 @@ import gradio as gr
 
 import studio
 from studio import Latent, Panel, grid, save_table
-from studio.app.bench import TRAITS
 from studio.app.downloads import Command, Download, in_formats
+from studio.app.edit_history import TRAITS
+from studio.app.events import Wiring
 from studio.app.grains import Grain
 from studio.app.markup import render
-from studio.app.visitors import Visit
-from studio.app.wiring import Wiring
+from studio.app.state import Visit
 
 _SHARES = ("−100%", "−50%", "0%", "+50%", "+100%")
 _TURN = threading.Lock()  # A grid keeps every core busy, so several at once would slow the sliders.

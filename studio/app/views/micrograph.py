@@ -22,13 +22,13 @@ from studio import (
     save_table,
 )
 from studio.app.downloads import Command, Download, in_formats
+from studio.app.events import Wiring, tell
 from studio.app.grains import SHELF_ROOM, Grain
 from studio.app.markup import render, source
-from studio.app.typed import micrometres
+from studio.app.number_fields import micrometres
+from studio.app.state import Visit
 from studio.app.uploads import MOST_PIXELS
 from studio.app.views import shelf
-from studio.app.visitors import Visit
-from studio.app.wiring import Wiring, tell
 
 _SHOWN = 1600  # In px, on the longer side.
 Point = tuple[float, float]

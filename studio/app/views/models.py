@@ -9,14 +9,14 @@ from typing import Any
 import gradio as gr
 
 from studio import Picture, PollenError, Scores, Studio, unpack
-from studio.app.bench import first_state
 from studio.app.downloads import Download
+from studio.app.edit_history import first_state
+from studio.app.events import Wiring, tell
 from studio.app.jobs import Job
 from studio.app.markup import render
+from studio.app.state import Visit, load
 from studio.app.uploads import MOST_BATCH_BYTES
 from studio.app.views import shelf
-from studio.app.visitors import Visit, load
-from studio.app.wiring import Wiring, tell
 from studio.app.workspace import Entry, entries, entry
 
 _SAMPLES, _SCORES = 30, "scores.json"

@@ -7,12 +7,12 @@ from typing import Any
 
 import studio
 from studio import Latents, Panel, save_table
-from studio.app.bench import TRAITS
 from studio.app.downloads import Command, Download, in_formats
+from studio.app.edit_history import TRAITS
+from studio.app.events import Wiring
 from studio.app.grains import Grain
 from studio.app.markup import called, render
-from studio.app.visitors import Visit
-from studio.app.wiring import Wiring
+from studio.app.state import Visit
 
 _STEPS, _STRIDE = 33, 4  # Every fourth makes the strip of nine that the command draws.
 

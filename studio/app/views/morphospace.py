@@ -10,10 +10,10 @@ import numpy as np
 import studio
 from studio import Morphospace, Studio, save_table
 from studio.app.downloads import Command, Download, in_formats
+from studio.app.events import Wiring
 from studio.app.grains import Grain
 from studio.app.markup import render
-from studio.app.visitors import Visit
-from studio.app.wiring import Wiring
+from studio.app.state import Visit
 
 _NEIGHBOURS = 12
 

@@ -7,10 +7,10 @@ import gradio as gr
 
 from studio import Latent, Latents, PollenError, read_latents
 from studio.app.downloads import Download
+from studio.app.events import Wiring, tell
 from studio.app.grains import SHELF_ROOM, Grain
 from studio.app.markup import render
-from studio.app.visitors import Visit
-from studio.app.wiring import Wiring, tell
+from studio.app.state import Visit
 
 _MOST_GB = 0.2  # Unpacked.
 

@@ -6,10 +6,10 @@ from typing import Any
 import gradio as gr
 
 from studio import Latents, Studio
+from studio.app.events import Wiring
 from studio.app.grains import Grain
 from studio.app.markup import render
-from studio.app.visitors import Visit
-from studio.app.wiring import Wiring
+from studio.app.state import Visit
 
 _SAMPLES = 9
 

@@ -10,7 +10,7 @@ import zipfile
 
 from playwright.sync_api import expect
 
-from palynology.tables import read_table
+from palynology.io.tables.csv_file import read_table
 
 CHROMIUM = shutil.which("chromium") or shutil.which("google-chrome")
 

@@ -6,7 +6,7 @@ import pytest
 import tifffile
 from playwright.sync_api import expect
 
-from palynology.tables import read_table
+from palynology.io.tables.csv_file import read_table
 
 PLACES = {"cosmos_caudatus": (110, 120), "cissus_spinosa": (330, 200), "zea_mays": (420, 200)}
 

@@ -11,9 +11,9 @@ import pytest
 from studio import PollenError
 from studio.app import uploads
 from studio.app.grains import Grain
-from studio.app.typed import micrometres
+from studio.app.number_fields import micrometres
+from studio.app.state import House
 from studio.app.uploads import Uploads
-from studio.app.visitors import House
 from tests.studio.app.driving import Server
 
 BATCH = "0123456789abcdef"
@@ -96,7 +96,7 @@ def test_what_an_absent_visitor_left_is_cleared_away(lab, tmp_path, monkeypatch)
     monkeypatch.setattr(uploads, "_STALE_S", -1)
     house.sweep()
     assert not list(tmp_path.rglob("a.png")) and house.visitor("cookie") is visitor
-    monkeypatch.setattr("studio.app.visitors._AWAY_S", -1)
+    monkeypatch.setattr("studio.app.state._AWAY_S", -1)
     visitor.shelf.keep(grain := Grain.sample(lab, 1, None))
     house.sweep()
     assert not visitor.scratch.exists() and house.visitor("cookie").grain(grain.key) is grain

@@ -1,0 +1,1 @@
+"""Classifiers that name a grain's taxon, and their calibration."""

@@ -1,0 +1,113 @@
+"""The taxon CNN: the pretrained trunk, fine-tuned on frames."""
+
+import math
+import time
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from palynology.classification.calibration import Reading
+from palynology.core.budget import Budget, Report, quiet
+from palynology.core.image_stack import Images
+from palynology.core.picture import Floats, Pixels
+from palynology.nn import augment, checkpoints
+from palynology.nn.backbone import WIDTHS, Trunk
+from palynology.nn.devices import best_device
+from palynology.nn.tensors import channels_last, device_of, mixed_precision, to_tensor
+
+_SIDE = 128
+_BATCH = 32
+
+
+class TaxonCNN(nn.Module):
+    """Frames of any size in −1…1 to one logit a taxon."""
+
+    def __init__(self, taxon_count: int) -> None:
+        super().__init__()
+        self.trunk = Trunk()
+        pooled = WIDTHS[1] + WIDTHS[2]
+        self.head = nn.Sequential(
+            nn.BatchNorm1d(pooled), nn.Dropout(0.2), nn.Linear(pooled, taxon_count)
+        )
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.head(self._pooled(images))
+
+    def _pooled(self, images: Tensor) -> Tensor:
+        if images.shape[-1] != _SIDE:
+            images = F.interpolate(images, _SIDE, mode="bilinear", antialias=True)
+        return torch.cat([stage.mean((2, 3)) for stage in self.trunk(images)[1:]], dim=1)
+
+    @torch.inference_mode()
+    def read(self, frames: Images | Sequence[Pixels]) -> Reading:
+        size = 8 if device_of(self).type == "cpu" else _BATCH  # Few stay in a processor's cache.
+        batches = (frames[start : start + size] for start in range(0, len(frames), size))
+        pooled = torch.cat(
+            [self._pooled(to_tensor(batch).to(device_of(self))) for batch in batches]
+        )
+        features = self.head[0](pooled)
+        return features.float().cpu().numpy(), self.head[1:](features).float().cpu().numpy()
+
+    def probabilities(self, frames: Images | Sequence[Pixels]) -> Floats:
+        """N × taxa, uncalibrated."""
+        return np.asarray(torch.from_numpy(self.read(frames)[1]).softmax(1))
+
+
+def train_classifier(
+    frames: Images,
+    labels: Sequence[int],
+    trunk: Trunk,
+    budget: Budget,
+    report: Report = quiet,
+    *,
+    device: torch.device | None = None,
+    seed: int = 0,
+    checkpoint: checkpoints.Checkpoint | None = None,
+) -> TaxonCNN:
+    """Fine-tune a copy of ``trunk``, drawing every taxon equally often."""
+    device, targets = device or best_device(), torch.tensor(labels)
+    checkpoints.seed_step(seed)
+    network = TaxonCNN(max(labels) + 1)
+    network.trunk.load_state_dict(trunk.state_dict())
+    channels_last(network).to(device)
+    rates = (1e-3, 4e-3)
+    groups = [{"params": part.parameters()} for part in (network.trunk, network.head)]
+    optimiser = torch.optim.AdamW(groups, weight_decay=0.05, fused=True)
+    rarity, first, spent = 1 / targets.bincount()[targets], 0, 0
+    if checkpoint and (state := checkpoint.read()):
+        checkpoints.restore(state, network, optimiser)
+        first, spent = state["progress"].tolist()
+    start = saved_at = time.monotonic()
+    for step, done in enumerate(budget.steps(_BATCH, spent, first * _BATCH), first + 1):
+        checkpoints.seed_step(seed, step)
+        for group, rate in zip(optimiser.param_groups, rates, strict=True):
+            group["lr"] = rate * min(1, step / 10) * (1 + math.cos(math.pi * done)) / 2
+        for layer in network.modules():  # Or a short run would end on stale statistics.
+            if isinstance(layer, nn.BatchNorm1d | nn.BatchNorm2d):
+                layer.momentum = max(0.1, 1 / step)
+        chosen = torch.multinomial(rarity, _BATCH, replacement=True)
+        images = _vary(to_tensor(frames[chosen.numpy()]).to(device))
+        with mixed_precision(device):
+            loss = F.cross_entropy(
+                network(images), targets[chosen].to(device), label_smoothing=0.02
+            )
+        optimiser.zero_grad()
+        loss.backward()
+        optimiser.step()
+        report("Training the taxon CNN", done)
+        if checkpoint and checkpoint.due(saved_at):
+            saved_at = time.monotonic()
+            progress = {"progress": torch.tensor([step, int(spent + saved_at - start)])}
+            checkpoint.write(checkpoints.learning_state(network, optimiser) | progress)
+    report("Training the taxon CNN", 1)
+    return network.eval().requires_grad_(False)
+
+
+def _vary(images: Tensor) -> Tensor:
+    """Stain and magnification differ between laboratories, so the CNN must not lean on them."""
+    images = augment.restain(augment.reframe(augment.turn(images), 0.1, 0.02, 0.5), 1.0, 0.4)
+    images = torch.lerp(images, images.mean(1, keepdim=True), augment.chance(images, 0.1))
+    return augment.cut_out(images, 0.2)

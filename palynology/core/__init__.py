@@ -1,0 +1,1 @@
+"""Small shared types: pictures, scale, taxon names, errors, limits and progress."""

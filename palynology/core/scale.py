@@ -1,0 +1,39 @@
+"""How pixels translate into true sizes."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+from palynology.core.errors import PollenError
+
+Unit = Literal["px", "um"]
+
+
+@dataclass(frozen=True)
+class Scale:
+    """A grain ``d`` pixels across in the image is truly ``factor * d ** power`` units across.
+
+    A photograph has power 1, and ``factor`` is its pixel size. A generator draws large grains at
+    a lower magnification than small ones, so its pictures have a higher power.
+    """
+
+    unit: Unit = "px"
+    factor: float = 1.0
+    power: float = 1.0
+
+    def __post_init__(self) -> None:
+        if not 0 < self.factor < math.inf:
+            raise PollenError(f"a pixel size must be a positive number, not {self.factor}")
+
+    @property
+    def um_per_px(self) -> float | None:
+        """Of a calibrated photograph."""
+        return self.factor if self.unit == "um" and self.power == 1 else None
+
+    def span(self, diameter: float, side_px: int) -> float:
+        """The true width of an image whose grain is truly ``diameter`` across."""
+        return side_px * self.per_pixel((diameter / self.factor) ** (1 / self.power))
+
+    def per_pixel(self, diameter_px: float) -> float:
+        """Units per pixel in an image whose grain is ``diameter_px`` across."""
+        return float(self.factor * diameter_px ** (self.power - 1))

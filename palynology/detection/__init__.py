@@ -1,0 +1,1 @@
+"""Finding and counting grains in whole fields, and training the pipeline that does it."""

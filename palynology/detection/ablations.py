@@ -1,0 +1,134 @@
+"""A pipeline tried on labelled fields, also with its settings changed and with taxa mixed."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+lazy from sklearn.metrics import silhouette_samples
+
+from palynology.classification.linear_probe import GROWTH
+from palynology.core.budget import Report, quiet, track
+from palynology.core.picture import Floats, Pixels
+from palynology.core.taxa import taxon_key
+from palynology.detection.detector import FAINTEST, suppress
+from palynology.detection.metrics import Pairs, matches, overlaps
+from palynology.detection.pipeline import Pipeline
+from palynology.io.labels import Detection, Field, Mark
+
+_NMS_IOUS = (0.3, 0.5, 0.65, 0.8)
+_GROWTHS = (0, 0.08, GROWTH, 0.16, 0.3)
+_MOST_ABLATED = 600  # Grains.
+_MOSAICS = 4
+
+
+@dataclass(frozen=True)
+class Ablations:
+    nms: list[dict[str, float]]
+    padding: list[dict[str, float]]
+    silhouettes: dict[str, list[float]]  # Of each taxon's grains, by cosine distance.
+
+
+def try_on(
+    pipeline: Pipeline, pixels: Pixels, marks: Sequence[Mark], um_per_px: float | None = None
+) -> list[Detection]:
+    """Even faint detections, for the precision-recall curve, but not thousands: each is named."""
+    found = pipeline.detector.find(pixels, FAINTEST, um_per_px)
+    return pipeline.name(pixels, found[: max(50 + 2 * len(marks), (found[:, 4] > 0.25).sum())])
+
+
+def trial(pipeline: Pipeline, fields: Sequence[Field], stage: str, report: Report = quiet) -> Pairs:
+    return [
+        (try_on(pipeline, field.pixels(), field.marks, field.um_per_px), field.marks)
+        for field in track(fields, stage, report)
+    ]
+
+
+def ablate(pipeline: Pipeline, fields: Sequence[Field], pairs: Pairs, report: Report) -> Ablations:
+    """The classifier stays as it was trained, whatever the padding."""
+    threshold, tallies = pipeline.settings.threshold, np.zeros((len(_NMS_IOUS), 4))
+    embedded: dict[float, list[Floats]] = {growth: [] for growth in _GROWTHS}
+    truths: list[str] = []
+    stride = -(-max(1, sum(len(field.marks) for field in fields)) // _MOST_ABLATED)
+    for field, pair in zip(track(fields, "Trying other settings", report), pairs, strict=True):
+        pixels = field.pixels()
+        candidates = pipeline.detector.candidates(pixels, field.um_per_px)
+        for row, iou in enumerate(_NMS_IOUS):
+            rows = suppress(candidates[candidates[:, 4] >= threshold], iou).tolist()
+            kept = [Detection((x0, y0, x1, y1), sure, "") for x0, y0, x1, y1, sure in rows]
+            right = sum(mark is not None for _, mark in matches([(kept, field.marks)]))
+            near = overlaps([one.box for one in kept], [one.box for one in field.marks]) >= 0.5
+            tallies[row] += right, len(kept), len(field.marks), int(near.any(1).sum()) - right
+        found = [
+            (one, mark) for one, mark in matches([pair]) if mark and one.confidence >= threshold
+        ]
+        truths += [mark.taxon for _, mark in found[::stride]]
+        for growth in _GROWTHS if found else ():
+            embedded[growth].append(
+                pipeline.embed(pixels, [one.box for one, _ in found[::stride]], growth)
+            )
+    nms = [
+        {
+            "iou": iou,
+            "recall": right / max(1, grains),
+            "precision": right / max(1, kept),
+            "duplicates": twice / max(1, grains),
+        }
+        for iou, (right, kept, grains, twice) in zip(_NMS_IOUS, tallies.tolist(), strict=True)
+    ]
+    if not truths:
+        return Ablations(nms, [], {})
+    keys, padding = np.array([taxon_key(taxon) for taxon in pipeline.settings.taxa]), []
+    for growth, parts in embedded.items():
+        named = keys[pipeline.chances(np.concatenate(parts)).argmax(1)]
+        padding.append(
+            {"growth": growth, "accuracy": float(np.mean(named == list(map(taxon_key, truths))))}
+        )
+    return Ablations(nms, padding, _silhouettes(np.concatenate(embedded[GROWTH]), np.array(truths)))
+
+
+def _silhouettes(embeddings: Floats, taxa: np.ndarray) -> dict[str, list[float]]:
+    if not 1 < len(set(taxa)) < len(taxa):
+        return {}
+    values = silhouette_samples(embeddings, taxa, metric="cosine")
+    return {str(taxon): sorted(values[taxa == taxon].tolist()) for taxon in np.unique(taxa)}
+
+
+def mosaics(fields: Sequence[Field]) -> list[tuple[Pixels, list[Mark]]]:
+    """Each joins the busiest parts of four fields, of as many taxa as there are."""
+    ranks: dict[str, int] = {}
+    turns = []
+    for field in (field for field in fields if field.marks):
+        taxon = field.marks[0].taxon
+        ranks[taxon] = ranks.get(taxon, 0) + 1
+        turns.append((ranks[taxon], taxon, field))
+    order = [field for *_, field in sorted(turns, key=lambda turn: turn[:2])]
+    if len(order) < 2:
+        return []
+    side, made = min(min(field.width, field.height) for field in order) // 3, []
+    for first in range(0, min(len(order), 4 * _MOSAICS), 4):
+        pixels, marks = np.zeros((2 * side, 2 * side, 3), np.uint8), []
+        for place in range(4):
+            x, y = place % 2 * side, place // 2 * side
+            part, inside = _busiest(order[(first + place) % len(order)], side)
+            pixels[y : y + side, x : x + side] = part
+            marks += [
+                replace(one, box=(one.box[0] + x, one.box[1] + y, one.box[2] + x, one.box[3] + y))
+                for one in inside
+            ]
+        made.append((pixels, marks))
+    return made
+
+
+def _busiest(field: Field, side: int) -> tuple[Pixels, list[Mark]]:
+    corners = np.reshape([mark.box for mark in field.marks], (-1, 2, 2))
+    middles = corners.mean(1)
+    starts = (middles - side / 2).clip(0, (field.width - side, field.height - side)).astype(int)
+    inside = (np.abs(middles - (starts[:, None] + side / 2)) < side / 2).all(2)
+    x, y = starts[best := inside.sum(1).argmax()]
+    boxes = (corners - (x, y)).clip(0, side).reshape(-1, 4).tolist()
+    marks = [
+        Mark((x0, y0, x1, y1), mark.taxon)
+        for (x0, y0, x1, y1), mark, within in zip(boxes, field.marks, inside[best], strict=True)
+        if within
+    ]
+    return field.pixels()[y : y + side, x : x + side], marks

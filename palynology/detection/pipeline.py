@@ -1,0 +1,100 @@
+"""The pipeline: a YOLO detector finds grains, DINO embeds each, and a linear probe names it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Annotated
+
+import numpy as np
+from msgspec import Meta
+
+from palynology.classification.calibration import Caution
+from palynology.classification.linear_probe import CROP, GROWTH, Probe, crop
+from palynology.classification.taxon_cnn import TaxonCNN
+from palynology.core.errors import PollenError
+from palynology.core.picture import Box, Floats, Pixels
+from palynology.core.taxa import UNKNOWN
+from palynology.detection.detector import Detector, View
+from palynology.io.documents import Positive, read_document, write_document
+from palynology.io.labels import Detection
+from palynology.nn.devices import best_device
+from palynology.nn.feature_extractor import Features
+from palynology.nn.hub import kept_in
+from palynology.nn.tensors import load_weights, read_record
+
+DETECTOR, CLASSIFIER = "detector.safetensors", "classifier.safetensors"
+CAUTION = "classifier.caution.safetensors"
+_FORMAT = 3
+_CNN_CROP = 128
+_AT_ONCE = 256
+
+
+@dataclass(frozen=True)
+class Settings:
+    detector: str  # The name of an Ultralytics layout.
+    side: Annotated[int, Meta(ge=1, le=10**6)]
+    threshold: Annotated[float, Meta(ge=0, le=1)]
+    taxa: Annotated[list[str], Meta(min_length=1)]
+    zoom: Annotated[float, Meta(gt=1e-4, le=256)] | None = None
+    dino: str | None = None  # In format 1, a taxon CNN names the grains instead.
+    um_per_px: Positive | None = None  # As the detector sees calibrated fields.
+
+    def save(self, folder: Path) -> None:
+        write_document(folder / "pipeline.json", {"format": _FORMAT, "settings": asdict(self)})
+
+    @classmethod
+    def read(cls, folder: Path) -> Settings:
+        return read_document(folder / "pipeline.json", _FORMAT, cls, "settings")
+
+
+def embedder(dino: str) -> Features:
+    return Features.dino(dino, CROP, quick=True)
+
+
+class Pipeline:
+    _embed: Callable[[Pixels], Floats]
+    chances: Callable[[Floats], Floats]  # Of each taxon, from embeddings.
+
+    def __init__(self, folder: Path, features: Features | None = None) -> None:
+        self.settings = settings = Settings.read(folder)
+        view = View(settings.side, settings.zoom, settings.um_per_px)
+        self.detector = Detector.load(settings.detector, folder / DETECTOR, view)
+        self._caution = Caution.read(folder / CAUTION)
+        if settings.dino is None:
+            load_weights(cnn := TaxonCNN(len(settings.taxa)), folder / CLASSIFIER)
+            self._crop, self._embed = _CNN_CROP, cnn.to(best_device()).probabilities
+            self.chances = np.asarray
+            return
+        probe = read_record(Probe, folder / CLASSIFIER)
+        if len(probe.biases) != len(settings.taxa):
+            raise PollenError(f"{folder / CLASSIFIER}: belongs to another pipeline")
+        self.chances = probe.chances
+        self._crop, self._embed = CROP, features or embedder(kept_in(folder, settings.dino))
+
+    def detect(
+        self, pixels: Pixels, threshold: float | None = None, um_per_px: float | None = None
+    ) -> list[Detection]:
+        """The grains in a field, the surest first."""
+        least = self.settings.threshold if threshold is None else threshold
+        return self.name(pixels, self.detector.find(pixels, least, um_per_px))
+
+    def name(self, pixels: Pixels, found: Floats) -> list[Detection]:
+        """From the detector's rows."""
+        boxes = [(x0, y0, x1, y1) for x0, y0, x1, y1 in found[:, :4].tolist()]
+        if not boxes:
+            return []
+        chances = self.chances(embeddings := self.embed(pixels, boxes))
+        known = self._caution.judge((embeddings, np.log(chances + 1e-30)))[1]
+        names = [
+            (self.settings.taxa[row.argmax()], float(row.max())) if named else (UNKNOWN, None)
+            for row, named in zip(chances, known, strict=True)
+        ]
+        rows = zip(boxes, found[:, 4].tolist(), names, strict=True)
+        return [Detection(box, confidence, *name) for box, confidence, name in rows]
+
+    def embed(self, pixels: Pixels, boxes: Sequence[Box], growth: float = GROWTH) -> Floats:
+        parts = (boxes[start : start + _AT_ONCE] for start in range(0, len(boxes), _AT_ONCE))
+        crops = (
+            np.stack([crop(pixels, box, growth, self._crop) for box in part]) for part in parts
+        )
+        return np.concatenate([self._embed(batch) for batch in crops])

@@ -1,0 +1,136 @@
+"""Training an Ultralytics detector on patches, with its own loss."""
+
+import math
+import threading
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import count, islice
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.optim.swa_utils import update_bn
+
+from palynology.core.budget import Budget, Report, quiet
+from palynology.core.errors import PollenError
+from palynology.core.picture import Floats, Pixels
+from palynology.detection import yolo
+from palynology.detection.patches import Patches
+from palynology.nn.devices import best_device
+from palynology.nn.tensors import channels_last, mixed_precision, to_tensor
+
+Batch = list[
+    tuple[Pixels, Floats]
+]  # Square patches, each with the N × 2 × 2 corners of its grains.
+BATCH = 16
+_RATE, _TUNING_RATE, _DECAY = 4e-3, 1.5e-3, 0.05
+_NORM_BATCHES = 32
+_SEEDING = threading.Lock()  # New weights are drawn from the one stream that threads share.
+
+
+def new_detector(layout: str, seed: int, start: Mapping[str, Tensor]) -> yolo.DetectionModel:
+    """With those of the ``start`` weights that fit, which is all but another task's classes."""
+    with _SEEDING, torch.random.fork_rng([]):
+        torch.manual_seed(seed)
+        network = yolo.build(layout)
+    own = network.state_dict()
+    fitting = {
+        name: one for name, one in start.items() if name in own and one.shape == own[name].shape
+    }
+    if start and len(fitting) < 0.85 * len(own):
+        raise PollenError(f"the weights named {layout} belong to another layout")
+    network.load_state_dict(fitting, strict=False)
+    return network
+
+
+def train_detector(
+    network: yolo.DetectionModel,
+    sources: Sequence[Patches],
+    budget: Budget,
+    seed: int,
+    pretrained: bool = False,
+    report: Report = quiet,
+) -> int:
+    """Every batch is shared equally among the ``sources``. Returns the number of steps."""
+    side, rng = sources[0].side, np.random.default_rng(seed)
+    batches = (
+        [sources[row % len(sources)].draw(side, rng) for row in range(BATCH)] for _ in count()
+    )
+    return fit_detector(network, batches, budget.steps(BATCH), pretrained, report)
+
+
+def fit_detector(
+    network: yolo.DetectionModel,
+    batches: Iterator[Batch],
+    schedule: Iterable[float],
+    pretrained: bool = False,
+    report: Report = quiet,
+) -> int:
+    """A step for each share of the run in ``schedule``. Returns the number of steps."""
+    device = best_device()
+    channels_last(network).to(device).train().requires_grad_(True)
+    loss_of, weights = yolo.loss_of(network), dict(network.named_parameters())
+    weights = {name: one for name, one in weights.items() if ".dfl." not in name}  # A constant.
+    kernels = [one for one in weights.values() if one.ndim == 4 and min(one.shape[:2]) > 3]
+    rest = [one for one in weights.values() if not any(one is kernel for kernel in kernels)]
+    adam = torch.optim.AdamW(rest, betas=(0.9, 0.99), weight_decay=0, fused=True)
+    momenta, step = [torch.zeros_like(kernel) for kernel in kernels], 0
+
+    def images_of(batch: Batch) -> Tensor:
+        pixels = torch.from_numpy(np.stack([patch for patch, _ in batch]))
+        return (to_tensor(pixels.to(device)) + 1) / 2
+
+    for step, done in enumerate(schedule, 1):
+        rate = (_TUNING_RATE if pretrained else _RATE) * min(1, step / 20, 0.01 + 1.5 * (1 - done))
+        batch = next(batches)
+        images, corners = images_of(batch), [boxes / len(patch) for patch, boxes in batch]
+        with mixed_precision(device):
+            guess = network(images)
+        guess = {name: one.float() if name != "feats" else one for name, one in guess.items()}
+        network.zero_grad()
+        loss_of(guess, _targets(corners, device))[0].sum().backward()
+        nn.utils.clip_grad_norm_(weights.values(), 10, foreach=True)
+        adam.param_groups[0]["lr"] = rate
+        adam.step()
+        _orthogonal_step(kernels, momenta, rate)
+        report("Training the detector", done)
+    # Running averages lag behind the weights, in a short run so far that nothing would be found.
+    update_bn(map(images_of, islice(batches, min(_NORM_BATCHES, 4 + step // 8))), network)
+    report("Training the detector", 1)
+    network.eval().requires_grad_(False)
+    return step
+
+
+def _targets(corners: list[np.ndarray], device: torch.device) -> dict[str, Tensor]:
+    owners = np.repeat(np.arange(len(corners)), [len(one) for one in corners])
+    boxes = np.concatenate(corners)
+    columns = {
+        "batch_idx": owners,
+        "cls": np.zeros(len(boxes)),
+        "bboxes": np.hstack([boxes.mean(1), np.ptp(boxes, axis=1)]),
+    }
+    return {
+        name: torch.tensor(one, dtype=torch.float32, device=device) for name, one in columns.items()
+    }
+
+
+@torch.no_grad()
+def _orthogonal_step(kernels: Sequence[Tensor], momenta: Sequence[Tensor], rate: float) -> None:
+    """Muon (Jordan et al. 2024): a step of equal length along every direction of the momentum.
+
+    PyTorch's own takes no convolutions, and computes in bfloat16, which older processors emulate.
+    """
+    for kernel, momentum in zip(kernels, momenta, strict=True):
+        assert kernel.grad is not None
+        momentum.lerp_(kernel.grad, 0.1)
+        step = kernel.grad.lerp(momentum, 0.9).flatten(1)
+        tall = len(step) > step.shape[1]
+        step = (step.T if tall else step) / (step.norm() + 1e-12)
+        with mixed_precision(kernel.device):
+            for _ in range(5):
+                gram = step @ step.T
+                blend = torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315)
+                step = torch.addmm(step, blend, step, beta=3.4445)
+        length = 0.2 * rate * math.sqrt(step.shape[1])
+        kernel.mul_(1 - rate * _DECAY).sub_(
+            (step.T if tall else step).reshape(kernel.shape), alpha=length
+        )

@@ -1,0 +1,86 @@
+"""Ultralytics' networks, imported so that it stays offline and leaves the user's settings alone.
+
+Its trainer and predictor are not used: they are what send analytics and fetch fonts.
+"""
+
+import atexit
+import os
+import re
+import shutil
+import tempfile
+from pathlib import Path
+from unittest import mock
+
+import platformdirs
+import torch  # First, or Ultralytics limits it to one thread.
+import yaml
+from PIL import Image
+
+from palynology.core.errors import PollenError
+
+_home = tempfile.mkdtemp(prefix="pollen-studio-")
+atexit.register(shutil.rmtree, _home, ignore_errors=True)
+_private = {
+    "YOLO_CONFIG_DIR": _home,
+    "YOLO_OFFLINE": "true",
+    "YOLO_AUTOINSTALL": "false",
+    "YOLO_VERBOSE": "false",
+}
+
+# On import it also wraps Image.open in a function that installs a package when a file is bad.
+with mock.patch.dict(os.environ, _private), mock.patch.object(Image, "open", Image.open):
+    from ultralytics.cfg import get_cfg
+    from ultralytics.nn.tasks import DetectionModel, torch_safe_load
+    from ultralytics.utils import ROOT, downloads
+    from ultralytics.utils.loss import v8DetectionLoss
+
+__all__ = ["DetectionModel", "build", "check_layout", "loss_of", "pretrained"]
+
+_LAYOUT = re.compile(r"yolo(v5|v8|11|12)([tnsmlx])")
+_TINY = [0.5, 0.25, 512]  # Size n, with its two deepest stages of one width.
+_RELEASE = "https://github.com/ultralytics/assets/releases/download/v8.3.0"
+
+
+def check_layout(name: str) -> tuple[str, str]:
+    """Its family and size. Only stock layouts pass, as Ultralytics evaluates the text in one."""
+    if not (match := _LAYOUT.fullmatch(name)):
+        raise PollenError(
+            f"no detector {name!r}: use yolo12, yolo11, yolov8 or yolov5, plus t, n, s, m, l or x"
+        )
+    return match[1], match[2]
+
+
+def build(layout: str) -> DetectionModel:
+    """A detector of one class, with random weights."""
+    family, size = check_layout(layout)
+    stock = yaml.safe_load((ROOT / "cfg" / "models" / family / f"yolo{family}.yaml").read_bytes())
+    scales = {size: stock["scales"].get(size, _TINY)}
+    return DetectionModel(dict(stock, nc=1, scale=size, scales=scales), verbose=False)
+
+
+def loss_of(network: DetectionModel) -> v8DetectionLoss:
+    vars(network)["args"] = get_cfg()  # Where the loss looks for the weights of its terms.
+    return v8DetectionLoss(network)
+
+
+def pretrained(file: Path) -> tuple[str, dict[str, torch.Tensor]]:
+    """The layout and weights in a file such as ``yolo12n.pt``. A bare name is downloaded once."""
+    layout = file.stem.removesuffix("u")
+    family, size = check_layout(layout)
+    if not file.exists() and file.name == str(file) and size != "t":
+        name = f"{layout}{'u' * (family == 'v5')}.pt"
+        file = platformdirs.user_cache_path("pollen-studio", ensure_exists=True) / name
+        try:
+            if not file.exists():
+                torch.hub.download_url_to_file(f"{_RELEASE}/{name}", str(file), progress=False)
+        except OSError as error:
+            raise PollenError(f"cannot download {name} from {_RELEASE} ({error})") from None
+    if not file.is_file():
+        raise PollenError(f"{file}: no such file")
+    try:
+        # Left to itself, it rewrites the path, and downloads a file if that is not there.
+        with mock.patch.object(downloads, "attempt_download_asset", str):
+            stored, _ = torch_safe_load(file, safe_only=True)  # Runs no code from the file.
+        return layout, (stored.get("ema") or stored["model"]).float().state_dict()
+    except Exception:  # Unpickling fails with every kind of exception.
+        raise PollenError(f"{file}: not the weights of an Ultralytics detector") from None

@@ -1,0 +1,1 @@
+"""Reading users' images, labels and tables, and writing results safely."""

@@ -1,0 +1,77 @@
+"""Pages that a file does not explain: planes through one grain, its channels, or several grains."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import cv2
+import numpy as np
+
+from palynology.core.picture import Floats
+from palynology.io.images.planes import Values, look_of
+
+_SIDE = 32
+_BLURS = (0.3, 0.7, 1.2, 2, 3)  # In pixels of a glimpse.
+_UNLIKE, _ALIKE = 0.85, 0.97  # Correlations. Between them it cannot be told.
+_MOST_CHANNELS = 8
+_OVERSHOOT = 0.5  # The sharpness that blurring must leave, beside that of the other page.
+
+
+@dataclass(frozen=True, eq=False)
+class Glimpse:
+    small: Floats
+    shows: bool  # Anything but noise.
+    lit: bool  # By transmitted light.
+
+    @classmethod
+    def of(cls, values: Values) -> Glimpse:
+        values = values[:: len(values) // 512 + 1, :: values.shape[1] // 512 + 1]
+        colours = np.nan_to_num(values[..., : 1 if values.shape[2] < 3 else 3].astype(np.float32))
+        small = cv2.resize(colours, (_SIDE, _SIDE), interpolation=cv2.INTER_AREA)
+        return cls(np.atleast_3d(small), *look_of(values))
+
+    def likeness(self, other: Glimpse) -> float:
+        """The correlation, once the sharper of the two is blurred to match."""
+        if not (self.shows and other.shows):
+            return 1
+        pairs = (self.small, other.small), (other.small, self.small)
+        blurred = [(_blurred(a, blur), b) for a, b in pairs for blur in _BLURS]
+        # Enough blur would make any two round grains alike.
+        fair = [(a, b) for a, b in blurred if _sharpness(a) >= _OVERSHOOT * _sharpness(b)]
+        return max(_correlation(a, b) for a, b in fair or blurred)
+
+    def is_of(self, other: Glimpse) -> bool:
+        return self.likeness(other) >= _ALIKE
+
+
+@dataclass(frozen=True)
+class Pages:
+    """What some pages are. Each run is the planes of one image."""
+
+    runs: tuple[range, ...]
+    channels: bool = False
+    doubtful: bool = False  # Whether some pages in one run may yet show different grains.
+
+    @classmethod
+    def of(cls, glimpses: Sequence[Glimpse], grey: bool) -> Pages:
+        count = len(glimpses)
+        if grey and count <= _MOST_CHANNELS and len({one.lit for one in glimpses}) > 1:
+            return cls((range(count),), channels=True)
+        shown = [number for number, one in enumerate(glimpses) if one.shows]
+        likeness = {b: glimpses[a].likeness(glimpses[b]) for a, b in pairwise(shown)}
+        starts = [0, *(number for number, alike in likeness.items() if alike < _UNLIKE), count]
+        doubtful = any(_UNLIKE <= alike < _ALIKE for alike in likeness.values())
+        return cls(tuple(range(*ends) for ends in pairwise(starts)), doubtful=doubtful)
+
+
+def _blurred(small: Floats, sigma: float) -> Floats:
+    return np.atleast_3d(cv2.GaussianBlur(small, (0, 0), sigma))
+
+
+def _sharpness(small: Floats) -> float:
+    return float((small - _blurred(small, 1)).std() / ((small - small.mean((0, 1))).std() + 1e-20))
+
+
+def _correlation(first: Floats, second: Floats) -> float:
+    a, b = (one - one.mean((0, 1)) for one in np.broadcast_arrays(first, second))
+    return float((a * b).sum() / (np.linalg.norm(a) * np.linalg.norm(b) + 1e-20))

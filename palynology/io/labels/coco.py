@@ -1,0 +1,98 @@
+"""COCO: one JSON file, with boxes in pixels."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from functools import partial
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from palynology.core.errors import PollenError
+from palynology.io.labels import shapes
+from palynology.io.labels.fields import Field, Mark, Sketch, Sketches
+from palynology.io.labels.image_index import Album
+from palynology.morphometry.outline import signed_area
+
+
+def read(file: Path, coco: dict[str, Any], album: Album) -> Sketches:
+    names = _names(coco["categories"])
+    images, notes = {str(image["id"]): image for image in coco["images"]}, defaultdict(list)
+    if len(images) < len(coco["images"]) or len(names) < len(coco["categories"]):
+        raise PollenError(f"{file}: gives two images or two categories the same id")
+    for note in coco["annotations"] or ():
+        notes[str(note["image_id"])].append(note)
+
+    def sketch(key: str) -> Sketch:
+        if key not in images:
+            raise PollenError(f"{file}: has boxes for the image {key}, which it does not list")
+        path = album.find(images[key]["file_name"], file.stem.removeprefix("instances_"))
+        width, height = (float(images[key].get(side) or 0) for side in ("width", "height"))
+        made = Sketch(path, file, (width, height) if width and height else None)
+        try:
+            for note in notes[key]:
+                _add(made, note, names[str(note["category_id"])])
+        except ValueError, LookupError, TypeError:
+            raise PollenError(
+                f"{file}: an annotation of {path.name} lacks a sound box or a known category"
+            ) from None
+        return made
+
+    return [partial(sketch, key) for key in images | notes]
+
+
+def _names(categories: list[dict[str, Any]]) -> dict[str, str]:
+    """Two of one name are told apart by what they belong to, as epithets are by their genus."""
+    homes = defaultdict(set)
+    for one in categories:
+        homes[one.get("name")].add(str(one.get("supercategory") or "").removeprefix("none"))
+    return {
+        str(one["id"]): f"{one['supercategory']} {one['name']}"
+        if len(homes[one.get("name")] - {"", one.get("name")}) > 1
+        else str(one.get("name") or "")
+        for one in categories
+    }
+
+
+def _add(sketch: Sketch, note: dict[str, Any], label: str) -> None:
+    attributes = dict(note.get("attributes") or {})  # CVAT's.
+    if note.get("bbox"):
+        box = shapes.rectangle(*map(float, note["bbox"]))
+        points = shapes.turned(box, float(attributes.get("rotation") or 0))
+    else:
+        points = np.concatenate(note["segmentation"], dtype=float).reshape(-1, 2)
+    # CVAT calls every painted mask a crowd, as only those may be masks in COCO.
+    if (note.get("iscrowd") and "occluded" not in attributes) or note.get("ignore"):
+        sketch.ignored.append(points)
+        sketch.notes.append("crowds are no grains, and are left out")
+    else:
+        texts = {name: value for name, value in attributes.items() if isinstance(value, str)}
+        sketch.shapes.append((points, shapes.taxon_of(label, texts)))
+
+
+def write(folder: Path, fields: Iterable[Field], taxa: Sequence[str]) -> None:
+    """``annotations.json``, a grain at a time, since outlines would fill the memory."""
+    images, numbers = [], count(1)
+    with (folder / "annotations.json").open("w") as file:
+        file.write('{"info": {"description": "Pollen grains"}, "licenses": [], "annotations": [')
+        for image, field in enumerate(fields, 1):
+            inside = field.path.is_relative_to(folder)
+            name = (field.path.relative_to(folder) if inside else field.path.absolute()).as_posix()
+            size = {"width": field.width, "height": field.height}
+            images.append({"id": image, "file_name": name, **size})
+            for mark, number in zip(field.marks, numbers, strict=False):
+                note = {"id": number, "image_id": image, "category_id": taxa.index(mark.taxon) + 1}
+                file.write("," * (number > 1) + json.dumps(note | _shape(mark)))
+        categories = [{"id": number, "name": taxon} for number, taxon in enumerate(taxa, 1)]
+        file.write(f'], "images": {json.dumps(images)}, "categories": {json.dumps(categories)}}}')
+
+
+def _shape(mark: Mark) -> dict[str, Any]:
+    x0, y0, x1, y1 = mark.box
+    shape = {"iscrowd": 0, "bbox": [round(number, 2) for number in (x0, y0, x1 - x0, y1 - y0)]}
+    if mark.outline is None:
+        return shape | {"area": (x1 - x0) * (y1 - y0)}
+    points = mark.outline.round(1).ravel().tolist()
+    return shape | {"area": round(abs(signed_area(mark.outline)), 1), "segmentation": [points]}

@@ -1,0 +1,169 @@
+"""A labelled field, and how one is made from what its labels say."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from palynology.core.errors import PollenError, Skip, stop
+from palynology.core.picture import Box, Floats, Pixels, resized
+from palynology.core.taxa import taxon_key
+from palynology.io.images import Header, header_of, read_image
+
+_SPLITS = dict.fromkeys(("train", "training", "trainval", "default"), "train")
+_SPLITS |= dict.fromkeys(("val", "valid", "validation"), "val") | {
+    "test": "test",
+    "testing": "test",
+}
+_LEAST_PX, _LEAST_INSIDE = 1, 0.1  # Of a box: its sides, and the share of it in the image.
+_CLEARLY = 1.3  # How much better boxes must fit the stored image to be taken for its.
+
+
+@dataclass(frozen=True, eq=False)
+class Mark:
+    """One grain in a field."""
+
+    box: Box
+    taxon: str
+    outline: Floats | None = None
+
+
+@dataclass(frozen=True)
+class Detection:
+    """A grain, in the pixels of the original image. ``confidence`` is that it is a grain."""
+
+    box: Box
+    confidence: float
+    taxon: str
+    taxon_confidence: float | None = None
+
+
+@dataclass(frozen=True)
+class Field:
+    path: Path
+    width: int
+    height: int
+    marks: tuple[Mark, ...]
+    real: bool = True
+    um_per_px: float | None = None
+    ignored: tuple[Box, ...] = ()  # Places that may hold grains without boxes, such as a crowd.
+
+    def pixels(self) -> Pixels:
+        """The image with its ignored places blank, so that they neither teach nor judge."""
+        pixels = read_image(self.path).pixels
+        if not self.ignored:
+            return pixels
+        blank = np.zeros(pixels.shape[:2], bool)
+        for boxes, value in ((self.ignored, True), ([mark.box for mark in self.marks], False)):
+            for x0, y0, x1, y1 in np.rint(boxes).astype(int).reshape(-1, 4):
+                blank[y0:y1, x0:x1] = value
+        ground = np.median(pixels[::8, ::8], axis=(0, 1)).astype(np.uint8)
+        return np.where(blank[..., None], ground, pixels)
+
+
+@dataclass
+class Sketch:
+    """An image's labels as written: each grain's taxon, and some points that it spans."""
+
+    path: Path
+    labels: Path  # The file that they are in.
+    stated: tuple[float, float] | None = None  # The width and height that they are for.
+    relative: bool = False  # Whether points are shares of the sides, and not pixels.
+    shapes: list[tuple[Floats, str]] = field(default_factory=list)
+    ignored: list[Floats] = field(default_factory=list)  # See `Field`.
+    faults: list[str] = field(default_factory=list)  # Shapes that cannot be used.
+    notes: list[str] = field(default_factory=list)
+
+    def no_area(self, kind: str) -> None:
+        self.faults.append(f"a {kind} has no size, so draw a box or an outline for it")
+
+
+Sketches = list[Callable[[], Sketch]]  # Each can fail by itself.
+Parts = dict[str | None, Sketches]  # By split, if the labels name one.
+
+
+def split_named(name: str) -> str | None:
+    """The split that a folder, a key or a cell such as ``Validation`` or ``val2017`` names."""
+    return _SPLITS.get(name.lower().strip().rstrip("0123456789_- "))
+
+
+def box_sizes(marks: Sequence[Mark]) -> Floats:
+    """The longer side of each box."""
+    return np.ptp(np.reshape([mark.box for mark in marks], (-1, 2, 2)), axis=1).max(1)
+
+
+def field_of(sketch: Sketch, skip: Skip = stop) -> Field:
+    """Boxes are cut to the upright image. One that makes no sense goes to ``skip``."""
+    path, header = sketch.path, header_of(sketch.path)
+    size, marks, faults = (header.width, header.height), dict[Box, Mark](), list(sketch.faults)
+    boxes = _upright(sketch, header) * size
+    for corners, (_, taxon) in zip(boxes, sketch.shapes, strict=False):
+        cut, shown = corners.clip(0, size), tuple(corners.round(1).ravel().tolist())
+        x0, y0, x1, y1 = cut.round(6).ravel().tolist()
+        mark, place = (
+            Mark((x0, y0, x1, y1), taxon.strip()),
+            (round(x0), round(y0), round(x1), round(y1)),
+        )
+        if not min(x1 - x0, y1 - y0) >= _LEAST_PX:
+            faults.append(f"the box {shown} is empty or lies outside the image")
+        elif np.ptp(cut, axis=0).prod() < _LEAST_INSIDE * np.ptp(corners, axis=0).prod():
+            faults.append(f"the box {shown} lies nearly all outside the image")
+        elif (first := marks.setdefault(place, mark)) is mark:
+            continue
+        elif taxon_key(first.taxon) == taxon_key(taxon):
+            sketch.notes.append("boxes that are there twice count once")
+        else:
+            faults.append(f"the box {shown} is both {first.taxon} and {taxon}; the first is used")
+    errors = [PollenError(f"{sketch.labels}: in {path}, {fault}") for fault in faults]
+    if errors and not marks:  # As an empty field, it would teach that its grains are none.
+        raise errors[0]
+    for error in errors:
+        skip(error)
+    ignored = boxes[len(sketch.shapes) :].clip(0, size).reshape(-1, 4).tolist()
+    real, scale = header.kind == "real", header.scale.um_per_px
+    return Field(path, *size, tuple(marks.values()), real, scale, tuple(map(tuple, ignored)))
+
+
+def _upright(sketch: Sketch, header: Header) -> Floats:
+    """N × 2 × 2 corners, as shares. Labelling tools differ in whether they heed an EXIF turn."""
+    size, stated = header.file_size, sketch.stated
+    stored = size[:: 1 - 2 * header.turn[0]]
+    fitting = [one for one in (size, stored) if _fits(one, stated, sketch.relative)]
+    if stated and not fitting:
+        sizes = "is {} × {} px, but its boxes are for {:g} × {:g}".format(*size, *stated)
+        raise PollenError(f"{sketch.labels}: {sketch.path} {sizes}")
+    drawn = [*(numbers for numbers, _ in sketch.shapes), *sketch.ignored]
+    points = [np.reshape(numbers, (-1, 2)).astype(float) for numbers in drawn]
+    corners = np.reshape([(one.min(0), one.max(0)) for one in points], (-1, 2, 2))
+    shown = corners / (1 if sketch.relative else size)
+    if not (header.turned and points):
+        return shown
+    turned = np.sort(header.upright(corners / (1 if sketch.relative else stored)), axis=1)
+    if len(fitting) == 1:
+        return shown if fitting == [size] else turned
+    small = resized(read_image(sketch.path).pixels, min(1, 512 / max(size)))
+    return turned if _contrast(small, turned) > _CLEARLY * _contrast(small, shown) else shown
+
+
+def _fits(size: tuple[int, ...], stated: tuple[float, float] | None, relative: bool) -> bool:
+    if not stated:
+        return True
+    return (
+        abs(size[0] * stated[1] / size[1] / stated[0] - 1) < 0.02
+        if relative
+        else size == tuple(stated)
+    )
+
+
+def _contrast(pixels: np.ndarray, boxes: Floats) -> float:
+    """How far the middles of the boxes differ in colour from what is around them."""
+    total = 0.0
+    for box in boxes * pixels.shape[1::-1]:
+        middle, half, parts = box.mean(0), np.ptp(box, axis=0) / 2, []
+        for reach in (0.6, 1.8):
+            (x0, y0), (x1, y1) = np.clip([middle - reach * half, middle + reach * half + 1], 0, 1e4)
+            parts.append(pixels[int(y0) : int(y1), int(x0) : int(x1)].reshape(-1, 3))
+        if len(parts[0]):
+            total += float(np.abs(parts[0] - np.median(parts[1], axis=0)).mean())
+    return total

@@ -1,0 +1,150 @@
+"""Label Studio's own JSON, full or minimal: a list of tasks, with shapes in percentages."""
+
+from collections import defaultdict
+from functools import partial
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
+
+import numpy as np
+
+from palynology.core.errors import note, some_of
+from palynology.core.picture import Floats
+from palynology.io.files import SUFFIXES
+from palynology.io.images import header_of
+from palynology.io.labels import shapes
+from palynology.io.labels.fields import Sketch, Sketches
+from palynology.io.labels.image_index import Album
+
+Json = dict[str, Any]
+_PLACED = {"x", "points", "rle", "vertices", "imageDataURL"}  # A region has one of these.
+
+
+def is_export(content: object) -> bool:
+    tasks = content if isinstance(content, list) else []
+    return any(
+        isinstance(task, dict) and {"annotations", "annotation_id"} & set(task) for task in tasks
+    )
+
+
+def read(file: Path, tasks: list[Json], album: Album) -> Sketches:
+    """Where several people labelled one image, the last one's work counts."""
+    labelled, unlabelled = {}, []
+    for task in tasks:
+        names, results = _images(task) or [f"task {task.get('id')}"], _results(task)
+        for index, name in enumerate(names):
+            if results is None:
+                unlabelled.append(name)
+            else:
+                own = [one for one in results if one.get("item_index", 0) == index]
+                labelled[task.get("id"), name] = own
+    if unlabelled:
+        note(f"{file}: {len(unlabelled)} unlabelled tasks are left out: {some_of(unlabelled)}")
+    return [partial(_sketch, file, album, name, own) for (_, name), own in labelled.items()]
+
+
+def _images(task: Json) -> list[str]:
+    """A task has one image, or a list of them."""
+    for value in task.get("data", task).values():
+        texts = [one for one in (value if isinstance(value, list) else [value]) if type(one) is str]
+        names = [text.rpartition("?d=")[2].partition("?")[0] for text in texts]
+        if names and all(Path(unquote(name)).suffix.lower() in SUFFIXES for name in names):
+            return names
+    return []
+
+
+def _results(task: Json) -> list[Json] | None:
+    if "annotations" in task:
+        done = [one for one in task["annotations"] if not one.get("was_cancelled")]
+        return [one | one.get("value", {}) for one in done[-1]["result"]] if done else None
+    lists = {name: one if isinstance(one, list) else [one] for name, one in task.items()}
+    regions = [one for values in lists.values() for one in values if _is_region(one)]
+    # The minimal form lists the regions' choices apart from them, in their order.
+    choices = [
+        {"id": number, "from_name": name, "choices": [value]} | regions[number]
+        for name, values in lists.items()
+        if len(values) == len(regions) and shapes.taxon_of("?", {name: "!"}) != "?"
+        for number, value in enumerate(values)
+        if isinstance(value, str)
+    ]
+    numbered = [one | {"id": number} for number, one in enumerate(regions)]
+    return numbered + choices if task.get("annotation_id") else None
+
+
+def _is_region(result: object) -> bool:
+    return isinstance(result, dict) and bool(_PLACED & set(result))
+
+
+def _sketch(file: Path, album: Album, name: str, results: list[Json]) -> Sketch:
+    """What is said of one region may be spread over several results, which share its id."""
+    path, regions = album.find(name), defaultdict(list)
+    for number, result in enumerate(filter(_is_region, results)):
+        regions[result.get("id", f"#{number}")].append(result)
+    loose = [one for one in results if not _is_region(one)]
+    sizes = [(one.get("original_width"), one.get("original_height")) for one in results]
+    stated: Any = next((size for size in sizes if all(size)), None)
+    made = Sketch(path, file, stated, relative=True)
+    size = np.array(stated or header_of(path).file_size, float)
+    for key, parts in regions.items():
+        parts += [one for one in loose if one.get("id") == key]
+        if (points := _points(parts[0], size)) is None:
+            made.no_area(parts[0].get("type", "point"))
+        else:
+            of_image = [one for one in loose if one.get("id") not in regions]
+            made.shapes.append((points / size, _taxon(parts) or _taxon(of_image)))
+    return made
+
+
+def _taxon(results: list[Json]) -> str:
+    labels = [text for one in results for key in one if key.endswith("labels") for text in one[key]]
+    properties = {}
+    for one in results:
+        paths = one.get("taxonomy") or []
+        texts = [*one.get("choices", ()), *one.get("text", ()), *map(_leaf, paths)]
+        properties["taxon" if paths else one.get("from_name", "")] = " + ".join(texts)
+    return shapes.taxon_of(" + ".join(dict.fromkeys(labels)), properties)
+
+
+def _leaf(path: list[str]) -> str:
+    return shapes.binomial(path[-2], path[-1]) if path[1:] and path[-1].islower() else path[-1]
+
+
+def _points(shape: Json, size: Floats) -> Floats | None:
+    """In pixels. A rectangle turns about its first corner, and an ellipse about its middle."""
+    if "rle" in shape:
+        return _painted(shape["rle"], int(size[0]))
+    if "points" in shape:
+        return np.array(shape["points"]) * size / 100
+    if "radiusX" in shape:
+        points = shapes.ellipse(*(shape[key] for key in ("x", "y", "radiusX", "radiusY")))
+    elif "height" in shape:
+        left, top, width, height = (shape[key] for key in ("x", "y", "width", "height"))
+        points = shapes.rectangle(
+            left + min(0, width), top + min(0, height), abs(width), abs(height)
+        )
+    else:
+        return None
+    about = np.array([shape["x"], shape["y"]]) * size / 100
+    return shapes.turned(points * size / 100, shape.get("rotation") or 0, about)
+
+
+def _painted(rle: list[int], width: int) -> Floats:
+    """The ends of a brush's strokes. Its RGBA pixels are runs, in words of sizes that it states."""
+    bits, place = "".join(f"{byte:08b}" for byte in rle), 0
+
+    def take(count: int) -> int:
+        nonlocal place
+        return int(bits[place : (place := place + count)], 2)
+
+    total, word, sizes = take(32), take(5) + 1, [take(4) + 1 for _ in range(4)]
+    done, ends = 0, []
+    while done < total:
+        repeated, length = take(1), take(sizes[take(2)]) + 1
+        for span in [length] if repeated else [1] * length:
+            first, last = done // 4, (done + span) // 4 - 1  # The pixels whose alpha it holds.
+            if take(word) > 127 and first <= last:
+                (top, left), (bottom, right) = divmod(first, width), divmod(last, width)
+                left, right = (left, right) if top == bottom else (0, width - 1)
+                ends += [(left, top), (right + 1, bottom + 1)]
+            done += span
+    return np.array(ends or [(0, 0)], float)

@@ -1,0 +1,38 @@
+"""labelme and X-AnyLabeling: a JSON file beside each image."""
+
+import math
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from palynology.io.labels import shapes
+from palynology.io.labels.fields import Sketch
+from palynology.io.labels.image_index import Album
+
+_AREAS = ("rectangle", "polygon", "circle", "mask", "rotation", "oriented_rectangle")
+
+
+def is_page(content: object) -> bool:
+    return isinstance(content, dict) and {"shapes", "imagePath"} <= set(content)
+
+
+def sketch(file: Path, page: dict[str, Any], album: Album) -> Sketch:
+    """Shapes with one label and one group are parts of one grain."""
+    size = page.get("imageWidth"), page.get("imageHeight")
+    stated = (float(size[0]), float(size[1])) if size[0] and size[1] else None
+    made, grains = Sketch(album.beside(file, page["imagePath"]), file, stated), defaultdict(list)
+    for number, shape in enumerate(page["shapes"]):
+        kind, points = shape.get("shape_type") or "polygon", np.array(shape["points"], float)
+        if kind not in _AREAS:
+            made.no_area(kind)
+            continue
+        if kind == "circle":
+            (x, y), radius = points[0], math.dist(*points)
+            points = shapes.ellipse(x, y, radius, radius)
+        points[-1] += kind == "mask"  # Its far corner is a pixel that it includes.
+        group = ("alone", number) if shape.get("group_id") is None else shape["group_id"]
+        grains[shape["label"] or "", group].append(points)
+    made.shapes += [(np.vstack(parts), label) for (label, _), parts in grains.items()]
+    return made

@@ -1,0 +1,153 @@
+"""A table with a row for each grain: its file, its taxon and perhaps its box."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from palynology.core.errors import PollenError, Skip, attempt, note, sifted, some_of
+from palynology.core.picture import CORNERS, Floats
+from palynology.core.taxa import taxon_key
+from palynology.io.labels import shapes
+from palynology.io.labels.fields import Parts, Sketch, split_named
+from palynology.io.labels.image_index import Album
+from palynology.io.tables.spreadsheet import (
+    FILE_COLUMNS,
+    WORKBOOKS,
+    Sheet,
+    column_key,
+    is_blank,
+    read_sheet,
+)
+
+SUFFIXES = (".csv", ".tsv", ".txt", *WORKBOOKS)
+_TAXON_COLUMNS = ("taxon", "taxonname", "taxa", "species", "label", "class", "category", "genus")
+_SPLIT_COLUMNS = ("split", "subset", "set")
+_SIZES = (("w", "h"), ("width", "height"))
+_STARTS = (("x0", "y0"), ("xmin", "ymin"), ("left", "top"), ("bx", "by"), ("x", "y"))
+_CENTRES = (
+    ("cx", "cy"),
+    ("xc", "yc"),
+    ("xcenter", "ycenter"),
+    ("centerx", "centery"),
+    ("xcentre", "ycentre"),
+    ("centrex", "centrey"),
+)
+_ENDS = (
+    CORNERS,
+    ("xmin", "ymin", "xmax", "ymax"),
+    ("x1", "y1", "x2", "y2"),
+    ("left", "top", "right", "bottom"),
+)
+_BOXES: dict[tuple[str, ...], Callable[..., Floats]] = {
+    **dict.fromkeys(_ENDS, shapes.between),
+    **{(*at, *size): shapes.centred for at in _CENTRES for size in _SIZES},
+    **{(*at, *size): shapes.rectangle for at in _STARTS for size in _SIZES},
+}
+
+
+def table_in(source: Path, entries: Sequence[Path]) -> Sheet | None:
+    """The table that is named, or called ``labels``, or that labels a folder without taxa."""
+    tables = [path for path in entries if path.suffix.lower() in SUFFIXES and path.is_file()]
+    chosen = [path for path in tables if path == source or path.stem.lower() == "labels"]
+    chosen = [
+        one
+        for one in chosen
+        if one == source or one.suffix.lower() != ".txt" or _looks_like_labels(one)
+    ]
+    if not chosen and sum(path.is_dir() and not split_named(path.name) for path in entries) < 2:
+        chosen = list(filter(_looks_like_labels, tables))
+    chosen = [path for path in chosen if path.suffix.lower() not in WORKBOOKS] or chosen
+    if len(chosen) > 1:
+        raise PollenError(f"{source}: holds several tables of labels; name the one to use")
+    if not chosen:
+        return None
+    if not ((sheet := read_sheet(chosen[0])).column(_TAXON_COLUMNS) or _box_columns(sheet)):
+        raise PollenError(f"{sheet.path}: needs a `taxon` column beside that of files")
+    return sheet
+
+
+def _looks_like_labels(path: Path) -> bool:
+    """Even if it is damaged, so that none is passed over. A classifier's guesses are no labels."""
+    if path.suffix.lower() in WORKBOOKS:
+        cells = (
+            set() if isinstance(sheet := attempt(read_sheet, path), PollenError) else {*sheet.names}
+        )
+    else:
+        with path.open("rb") as file:
+            start = file.read(4096).replace(b"\0", b"").decode("ascii", "ignore")
+        cells = set(map(column_key, re.split(r'[,;|\t\r\n"]', start)))
+    boxed = any(set(names) <= cells for names in _BOXES)
+    guessed = "confidence" in cells
+    return bool(cells & {*FILE_COLUMNS} and (boxed or cells & {*_TAXON_COLUMNS}) and not guessed)
+
+
+def _box_columns(sheet: Sheet) -> tuple[str, ...]:
+    return next((names for names in _BOXES if set(names) <= set(sheet.names)), ())
+
+
+def _taxon(sheet: Sheet, row: dict[str, str]) -> str:
+    column = sheet.column(_TAXON_COLUMNS) or ""
+    name, genus = ("" if is_blank(row.get(key, "")) else row[key] for key in (column, "genus"))
+    return shapes.binomial(genus, name) if column == "species" else name
+
+
+def _split(sheet: Sheet, row: dict[str, str]) -> str | None:
+    return split_named(row.get(sheet.column(_SPLIT_COLUMNS) or "", ""))
+
+
+def read(sheet: Sheet) -> Parts | None:
+    """``None`` if it has no boxes. A row without one is a field without grains."""
+    if not (columns := _box_columns(sheet)):
+        return None
+    files, album, rows = (
+        sheet.column(FILE_COLUMNS) or "",
+        Album(sheet.path.parent),
+        defaultdict(list),
+    )
+    for row in sheet.rows:
+        rows[_split(sheet, row), row[files]].append(row)
+
+    def sketch(name: str, own: list[dict[str, str]]) -> Sketch:
+        boxed = [row for row in own if not all(is_blank(row[key]) for key in columns)]
+        numbers = [[sheet.number(row, key, name) for key in columns] for row in boxed]
+        made = Sketch(album.find(name), sheet.path, relative=bool(np.max(numbers, initial=0) <= 1))
+        made.shapes += [
+            (_BOXES[columns](*box), _taxon(sheet, row))
+            for box, row in zip(numbers, boxed, strict=True)
+        ]
+        return made
+
+    parts: Parts = defaultdict(list)
+    for (split, name), own in rows.items():
+        parts[split].append(partial(sketch, name, own))
+    return dict(parts)
+
+
+def read_taxa(sheet: Sheet, skip: Skip) -> dict[Path, str]:
+    """Each image's taxon, or blanks if the table gives none at all."""
+    files, album = sheet.column(FILE_COLUMNS) or "", Album(sheet.path.parent)
+    rows = [row for row in sheet.rows if _taxon(sheet, row)] or sheet.rows
+    if {"x", "y"} <= set(sheet.names) and len({row[files] for row in rows}) < len(rows):
+        raise PollenError(f"{sheet.path}: gives points, but grains need boxes; add `w` and `h`")
+    held = [row for row in rows if _split(sheet, row) in ("val", "test")]
+    if 0 < len(held) < len(rows):
+        rows = [row for row in rows if _split(sheet, row) not in ("val", "test")]
+        note(f"{sheet.path}: its {len(held)} rows for validation and testing are left out")
+    if {"kind", "model"} <= set(sheet.names):  # Our own manifest; bad samples get deleted.
+        rows = [row for row in rows if (sheet.path.parent / row[files]).exists()]
+    found = (attempt(lambda row: (album.find(row[files]), _taxon(sheet, row)), row) for row in rows)
+    names = defaultdict[Path, dict[str, str]](dict)
+    for path, taxon in sifted(found, skip):
+        names[path].setdefault(taxon_key(taxon), taxon)
+    for path, given in names.items():
+        if len(given) > 1:
+            skip(PollenError(f"{sheet.path}: calls {path} both {' and '.join(given.values())}"))
+    if not names:
+        raise PollenError(f"{sheet.path}: lists no images")
+    if not held and (rest := [path for path in album.images if path not in names]):
+        note(f"{sheet.path} gives no taxon for these, which are left out: {some_of(rest)}")
+    return {path: given.popitem()[1] for path, given in names.items() if len(given) == 1}

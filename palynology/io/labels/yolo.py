@@ -1,0 +1,185 @@
+"""YOLO: a text file for each image, with boxes or polygons as shares of its sides."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import yaml
+
+from palynology.core import limits
+from palynology.core.errors import PollenError, attempt, note
+from palynology.core.picture import Floats
+from palynology.io.files import SUFFIXES, entries_of, files_under, find_images
+from palynology.io.labels import shapes
+from palynology.io.labels.fields import Field, Parts, Sketch, Sketches, split_named
+from palynology.io.labels.image_index import Album
+from palynology.io.text import read_lines, read_text
+
+_NAME_FILES = ("classes.txt", "obj.names", "classes.names", "_darknet.labels")
+_A_LINE = re.compile(rb"\s*\d+(\s+[\d.]+){4}")
+
+
+@dataclass(frozen=True)
+class _Classes:
+    names: Mapping[float, object]
+    pose: bool = False  # Whether key points follow each box.
+
+
+def spec_in(file: Path) -> dict[str, Any] | None:
+    """What Ultralytics' ``data.yaml`` or Darknet's ``obj.data`` says, if the file is one."""
+    if file.suffix.lower() not in (".yaml", ".yml", ".data") or not file.is_file():
+        return None
+    limits.LABELS.check(file.stat().st_size / 1e6, file)
+    if file.suffix.lower() == ".data":
+        text = file.read_bytes().decode(errors="replace")
+        spec: Any = dict(re.findall(r"(?m)^\s*(\w+)\s*=\s*(.*\S)", text))
+    else:
+        spec = yaml.safe_load(read_text(file))
+    return spec if isinstance(spec, dict) and {"names", "nc"} & set(spec) else None
+
+
+def read(file: Path, spec: dict[str, Any]) -> Parts:
+    """An image without a file of labels is a field without grains."""
+    roots = [file.parent / (spec.get("path") or ""), file.parent]
+    stated = spec.get("names") or range(int(spec["nc"]))
+    stated = read_lines(_found(stated, roots)) if isinstance(stated, str) else stated
+    numbered = stated.items() if isinstance(stated, dict) else enumerate(stated)
+    classes = _Classes({int(number): name for number, name in numbered}, "kpt_shape" in spec)
+    parts: Parts = {"train": []}
+    for key, places in spec.items():
+        if not (split := split_named(str(key))):
+            continue
+        for place in [places] if isinstance(places, str) else places or ():
+            if (home := _found(place, roots)).exists():
+                parts.setdefault(split, []).extend(_split_at(home, roots, classes))
+            elif split == "train":
+                raise PollenError(f"{home}: no such file or folder")
+            else:  # Roboflow names splits that it left out.
+                note(f"{file}: names {place}, which is not there")
+    return parts
+
+
+def _found(place: str, roots: Sequence[Path]) -> Path:
+    """A set that was moved, or that CVAT or Roboflow wrote, lies here whatever its paths say."""
+    parts = Path(place.replace("\\", "/")).parts
+    tails = [Path(*parts[start:]) for start in range(max(1, len(parts)))]
+    ways = [root / tail for tail in tails for root in roots]
+    return next(filter(Path.exists, ways), ways[0])
+
+
+def _split_at(home: Path, roots: Sequence[Path], classes: _Classes) -> Sketches:
+    if home.is_dir():
+        return _paired(Album(home, find_images(home)), _labels_of(home), classes, True)
+    images = [_found(line, [home.parent, *roots]) for line in read_lines(home)]
+    return [partial(_sketch, path, _beside(path), classes) for path in images]
+
+
+def read_bare(source: Path, entries: Sequence[Path]) -> Sketches | None:
+    """With ``classes.txt`` for ``data.yaml``, as Label Studio and LabelImg save it."""
+    home = next((one for one in entries if one.name.lower() == "labels" and one.is_dir()), None)
+    files = [*entries, *(entries_of(home) if home else ())]
+    if listing := next((file for file in files if file.name.lower() in _NAME_FILES), None):
+        folder = source if source.is_dir() else source.parent
+        classes = _Classes(dict(enumerate(read_lines(listing))))
+        return _paired(Album(folder), home or folder, classes, False)
+    stems = {file.stem for file in entries if file.suffix.lower() in SUFFIXES}
+    twins = (file for file in entries if file.suffix.lower() == ".txt" and file.stem in stems)
+    if (home and any(files_under(home, {".txt"}))) or any(map(_has_boxes, twins)):
+        raise PollenError(
+            f"{source}: has YOLO labels, but no data.yaml or classes.txt to name them"
+        )
+    return None
+
+
+def _has_boxes(file: Path) -> bool:
+    with file.open("rb") as stream:
+        return bool(_A_LINE.match(stream.read(200)))
+
+
+def _paired(album: Album, folder: Path, classes: _Classes, all_images: bool) -> Sketches:
+    files = sorted(files_under(folder, {".txt"})) if folder.is_dir() else []
+    labels, strays = dict[Path, list[Path]](), list[PollenError]()
+    for path in album.images:
+        if (twin := folder / album.place_of(path).with_suffix(".txt")).is_file():
+            labels[path] = [twin]
+    exact = {file for (file,) in labels.values()}
+    for file in (one for one in files if one not in exact and one.name.lower() not in _NAME_FILES):
+        image = attempt(album.find, file.relative_to(folder).with_suffix(".*").as_posix())
+        if not isinstance(image, PollenError):
+            labels.setdefault(image, []).append(file)
+        elif folder.name.lower() == "labels" or _has_boxes(file):
+            strays.append(image)  # Among images, other text may lie.
+    if all_images and not labels:
+        missing = strays[0] if strays else PollenError(f"{folder}: no labels here for these images")
+        return [partial(_fail, missing)]
+    pairs = [
+        (path, file) for path in album.images for file in labels.get(path, [None] * all_images)
+    ]
+    return [
+        *(partial(_sketch, *pair, classes) for pair in pairs),
+        *(partial(_fail, one) for one in strays),
+    ]
+
+
+def _fail(error: PollenError) -> Sketch:
+    raise error
+
+
+def _labels_of(images: Path) -> Path:
+    """The same path, with ``labels`` for its last ``images``."""
+    for folder in (images, *images.parents):
+        if folder.name.lower() == "images" and folder.parent.is_dir():
+            twins = (one for one in entries_of(folder.parent) if one.name.lower() == "labels")
+            if twin := next(twins, None):
+                return twin / images.relative_to(folder)
+    return images
+
+
+def _beside(image: Path) -> Path | None:
+    homes = (_labels_of(image.parent), image.parent)
+    return next(filter(Path.is_file, (home / f"{image.stem}.txt" for home in homes)), None)
+
+
+def _sketch(path: Path, labels: Path | None, classes: _Classes) -> Sketch:
+    sketch = Sketch(path, labels or path, relative=True)
+    for line in read_lines(labels) if labels else ():
+        try:
+            label, *numbers = map(float, line.split())
+            points, taxon = _points(numbers, classes.pose), classes.names[label]
+        except ValueError, LookupError, TypeError:
+            raise PollenError(f"{labels}: {line[:60]!r} is not a known class and a box") from None
+        if not (np.abs(points - 0.5) <= 1).all():
+            raise PollenError(f"{labels}: {line[:60]!r} is not in shares of the image's sides")
+        sketch.shapes.append((points, str(taxon)))
+    return sketch
+
+
+def _points(numbers: list[float], pose: bool) -> Floats:
+    """A centre and a size, or a polygon; then perhaps key points, or a detector's confidence."""
+    seen = numbers[6::3]  # Whether each key point can be seen.
+    if pose or len(numbers) < 6 or (len(numbers) % 3 == 1 and 2 in seen and {*seen} <= {0, 1, 2}):
+        return shapes.centred(*numbers[:4])
+    return np.reshape(numbers[: len(numbers) // 2 * 2], (-1, 2))
+
+
+def write(folder: Path, fields: Iterable[Field], taxa: Sequence[str]) -> None:
+    """Labels and ``data.yaml`` for fields that lie in ``folder/images/train`` and ``…/val``."""
+    for field in fields:
+        size, lines = np.array([field.width, field.height]), []
+        for mark in field.marks:
+            low, high = np.reshape(mark.box, (2, 2)) / size
+            numbers = " ".join(f"{number:.6f}" for number in (*(low + high) / 2, *(high - low)))
+            lines.append(f"{taxa.index(mark.taxon)} {numbers}\n")
+        labels = folder / "labels" / field.path.relative_to(folder / "images").with_suffix(".txt")
+        labels.parent.mkdir(parents=True, exist_ok=True)
+        labels.write_text("".join(lines))
+    # Without a `path` key, Ultralytics looks beside this file, so the folder can be moved.
+    val = "images/val" if (folder / "images" / "val").is_dir() else "images/train"
+    spec = {"train": "images/train", "val": val, "names": dict(enumerate(taxa))}
+    (folder / "data.yaml").write_text(
+        yaml.safe_dump(spec, allow_unicode=True, sort_keys=False), "utf-8"
+    )

@@ -1,6 +1,0 @@
-"""Whole fields with a box around each grain, in the forms that labelling tools save."""
-
-from palynology.labels.fields import Detection, Field, Mark, box_sizes
-from palynology.labels.reading import read_fields
-
-__all__ = ["Detection", "Field", "Mark", "box_sizes", "read_fields"]

@@ -1,0 +1,1 @@
+"""Segmenting one grain and measuring its shape."""

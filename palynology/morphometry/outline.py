@@ -1,0 +1,166 @@
+"""A grain's outline as geometry, and its division into a body and spines."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import shapely
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+
+from palynology.core.picture import Floats
+
+_POINTS = 512
+_LEAST_BLUR, _FORM = 2.5, 4  # In points, and in harmonics.
+# Lengths as fractions of the diameter, which makes every shape trait independent of size.
+_SMALLEST_NOOK = 0.003
+_WIDEST_SPINE = 0.36
+_LOWEST_SPINE = 0.004
+_MOST_BLUR = 0.008
+_TALLEST_IN_NOOKS = 9  # A lobe that is this much taller than its feet are deep is a corner.
+
+
+@dataclass(frozen=True, eq=False)
+class Outline:
+    """A closed curve of evenly spaced ``(x, y)`` points, anticlockwise if y points up."""
+
+    points: Floats
+    crispness: Floats | None = None  # From 0 to 1 at each point, if a network drew it.
+    flag: str | None = None  # Why it is not that of one whole grain.
+
+    @classmethod
+    def through(cls, points: Floats) -> Outline:
+        """The outline through any sequence of points."""
+        ring = np.vstack([points, points[:1]])
+        if signed_area(ring) < 0:
+            ring = ring[::-1]
+        along = np.concatenate([[0], np.hypot(*np.diff(ring, axis=0).T).cumsum()])
+        even = np.linspace(0, along[-1], _POINTS, endpoint=False)
+        return cls(np.column_stack([np.interp(even, along, axis) for axis in ring.T]))
+
+    @cached_property
+    def area(self) -> float:
+        return signed_area(self.points)
+
+    @cached_property
+    def perimeter(self) -> float:
+        return float(np.hypot(*(self.points - np.roll(self.points, 1, axis=0)).T).sum())
+
+    @property
+    def diameter(self) -> float:
+        """The diameter of the circle with the same area."""
+        return float(2 * np.sqrt(self.area / np.pi))
+
+    @cached_property
+    def centre(self) -> Floats:
+        return shapely.get_coordinates(shapely.Polygon(self.points).centroid)[0]
+
+    @property
+    def reach(self) -> float:
+        """The distance from the centre to the farthest point."""
+        return float(np.hypot(*(self.points - self.centre).T).max())
+
+    @property
+    def calipers(self) -> tuple[float, float]:
+        """The widest and the narrowest span between parallel lines (Feret diameters)."""
+        angles = np.radians(np.arange(0, 180, 0.5))
+        spans = np.ptp(np.array([np.cos(angles), np.sin(angles)]).T @ self.points.T, axis=1)
+        return float(spans.max()), float(spans.min())
+
+    @property
+    def solidity(self) -> float:
+        return min(1.0, self.area / float(shapely.LinearRing(self.points).convex_hull.area))
+
+    def lobes(self, most: int) -> NDArray[np.complexfloating]:
+        """a + ib for 2 to ``most`` lobes k, the log radius being a sum of a cos kθ + b sin kθ."""
+        places = (self.points - self.centre) @ [1, 1j]
+        even = np.linspace(0, 2 * np.pi, _POINTS, endpoint=False)
+        radii = np.interp(even, np.angle(places), np.abs(places), period=2 * np.pi)
+        return 2 * np.fft.ifft(np.log(radii))[2 : most + 1]
+
+    @property
+    def body(self) -> Outline:
+        """The outline with its spines cut off at their feet."""
+        return self._dissection[0]
+
+    @property
+    def spine_heights(self) -> Floats:
+        return self._dissection[1]
+
+    @property
+    def spine_stretches(self) -> list[np.ndarray]:
+        """The points of each spine, from foot to foot."""
+        return self._dissection[2]
+
+    @cached_property
+    def _dissection(self) -> tuple[Outline, Floats, list[np.ndarray]]:
+        """A spine is a narrow stretch that stands out between two feet.
+
+        Asking for a foot on both sides spares the corners of a triangular grain, which have none,
+        and the rim of a furrow, which has one.
+        """
+        size, depth = self.diameter, self._nook_depths()
+        deepest = depth == _highest_near(depth, 2)
+        ripple = depth < 0.2 * _highest_near(depth, 20)  # On the flank of a spine.
+        feet = np.flatnonzero(deepest & ~ripple & (depth > _SMALLEST_NOOK * size))
+        body, heights, stretches = self.points.copy(), [], []
+        body[feet] = self._sharpened(feet, np.minimum(_MOST_BLUR * size, depth[feet] / 6))
+        for start, end in zip(feet, np.r_[feet[1:], feet[:1] + _POINTS], strict=True):
+            stretch = np.arange(start, end + 1) % _POINTS
+            first, chord = body[stretch[0]], body[stretch[-1]] - body[stretch[0]]
+            width = float(np.hypot(*chord))
+            if not 0 < width < _WIDEST_SPINE * size or len(stretch) > _POINTS // 4:
+                continue
+            outward = np.array([chord[1], -chord[0]]) / width
+            bulge = width**2 / (4 * size)  # How far a round body would rise over this chord.
+            height = float(((body[stretch] - first) @ outward).max()) - bulge
+            if _LOWEST_SPINE * size < height < _TALLEST_IN_NOOKS * depth[stretch[[0, -1]]].min():
+                heights.append(height)
+                stretches.append(stretch)
+                t = np.linspace(0, 1, len(stretch))[:, None]
+                body[stretch] = first + t * chord + 4 * t * (1 - t) * bulge * outward
+        # Feet stand at uneven heights, so the spinier the outline, the more its body is smoothed.
+        spiny_share = float((body != self.points).any(axis=1).mean())
+        return Outline.through(body)._smoothed(22 * spiny_share**2), np.array(heights), stretches
+
+    def _sharpened(self, feet: np.ndarray, limits: Floats) -> Floats:
+        """Where the two flanks of each nook would meet, had blur not filled its bottom."""
+        step = max(1, round(0.012 * self.diameter / self.perimeter * _POINTS))
+        far_a, a, here, b, far_b = (self.points[(feet + k * step) % _POINTS] for k in range(-2, 3))
+        into_a, into_b = a - far_a, b - far_b
+        turn = _cross(into_a, into_b)
+        along = _cross(b - a, into_b) / np.where(np.abs(turn) > 1e-12, turn, np.inf)
+        shift = a + along[:, None] * into_a - here
+        inward = _cross(b - a, shift) > 0
+        share = np.minimum(1, limits / (np.hypot(*shift.T) + 1e-12)) * inward
+        return here + shift * share[:, None]
+
+    def _smoothed(self, sigma_points: float) -> Outline:
+        """Smoothed, with the same area. The first harmonics, which are its form, lose little."""
+        harmonics = np.abs(np.fft.fftfreq(_POINTS, 1 / _POINTS))[:, None]
+        blur = _LEAST_BLUR * harmonics + sigma_points * (harmonics - _FORM).clip(0)
+        gains = np.exp(-((2 * np.pi * blur / _POINTS) ** 2) / 2)
+        smooth = Outline.through(np.fft.ifft(np.fft.fft(self.points, axis=0) * gains, axis=0).real)
+        return Outline(
+            self.centre + (smooth.points - self.centre) * self.diameter / smooth.diameter
+        )
+
+    def _nook_depths(self) -> Floats:
+        """How far each point lies below the path of a grain-sized ball rolled around it."""
+        size = self.diameter
+        shape = shapely.Polygon(self.points).simplify(size / 2000)
+        rolled = shape.buffer(size / 2, quad_segs=24).buffer(-size / 2, quad_segs=24)
+        return shapely.distance(shapely.points(self.points), rolled.boundary)
+
+
+def _highest_near(ring: Floats, reach: int) -> Floats:
+    return np.asarray(sliding_window_view(np.pad(ring, reach, "wrap"), 2 * reach + 1).max(1))
+
+
+def _cross(a: Floats, b: Floats) -> Floats:
+    return a[:, 0] * b[:, 1] - a[:, 1] * b[:, 0]
+
+
+def signed_area(points: Floats) -> float:
+    x, y = (points - points[0]).T  # From the first point, the closing edge adds nothing.
+    return float(x[:-1] @ y[1:] - y[:-1] @ x[1:]) / 2

@@ -1,0 +1,1 @@
+"""PyTorch helpers that every network shares: devices, weights, backbones and augmentation."""

@@ -1,0 +1,74 @@
+"""A training run's state in one file, which is replaced whole or not at all."""
+
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from palynology.core.errors import PollenError
+from palynology.nn.tensors import read_tensors, write_tensors
+
+State = dict[str, Tensor]
+EVERY_S = 120
+
+
+def seed_step(*place: int) -> None:
+    """Seed every device from a step's place in a run, so that resuming needs no stored stream."""
+    torch.manual_seed(int(np.random.SeedSequence(place).generate_state(1)[0]))
+
+
+def section(state: Mapping[str, Tensor], name: str) -> State:
+    return {
+        key.removeprefix(f"{name}."): value
+        for key, value in state.items()
+        if key.startswith(f"{name}.")
+    }
+
+
+def sections(**parts: Mapping[str, Tensor]) -> State:
+    return {f"{name}.{key}": value for name, part in parts.items() for key, value in part.items()}
+
+
+def learning_state(network: nn.Module, adam: torch.optim.Optimizer) -> State:
+    moments = {str(index): stored for index, stored in adam.state_dict()["state"].items()}
+    return sections(networks=network.state_dict(), optimiser=sections(**moments))
+
+
+def restore(state: State, network: nn.Module, adam: torch.optim.Optimizer) -> None:
+    """The inverse of :func:`learning_state`."""
+    network.load_state_dict(section(state, "networks"))
+    weights = [weight for group in adam.param_groups for weight in group["params"]]
+    for index, weight in enumerate(weights):
+        stored = adam.state[weight]
+        stored["step"] = state[f"optimiser.{index}.step"].to(weight.device, copy=True)
+        for name in ("exp_avg", "exp_avg_sq"):  # Fused Adam needs them laid out like the weight.
+            stored[name] = torch.empty_like(weight).copy_(state[f"optimiser.{index}.{name}"])
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    path: Path
+    identity: bytes  # A digest of what the run learns from. Another run's file is never resumed.
+    every_s: float | None = None
+
+    def due(self, saved_at: float) -> bool:
+        return time.monotonic() - saved_at > (self.every_s or EVERY_S)
+
+    def read(self) -> State | None:
+        if not self.path.exists():
+            return None
+        state = {name: value.clone() for name, value in read_tensors(self.path).items()}
+        if bytes(state["identity"].tolist()) != self.identity:
+            raise PollenError(
+                f"{self.path}: an unfinished run on other images or settings; "
+                "repeat its command, or delete the folder that holds this file"
+            )
+        return state
+
+    def write(self, state: State) -> None:
+        state = state | {"identity": torch.tensor(list(self.identity), dtype=torch.uint8)}
+        write_tensors({name: value.cpu().contiguous() for name, value in state.items()}, self.path)

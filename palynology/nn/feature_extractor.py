@@ -1,0 +1,124 @@
+"""Pretrained networks that turn each image into one row of features."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+lazy import timm
+lazy from torch_fidelity import FeatureExtractorInceptionV3
+lazy from transformers import AutoModel
+lazy from transformers.image_utils import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
+lazy from transformers.utils import logging
+
+from palynology.core.budget import Report, quiet, track
+from palynology.core.errors import PollenError, reason_of
+from palynology.core.image_stack import Images, digest_of
+from palynology.core.picture import Floats
+from palynology.io.files import replacing
+from palynology.nn.devices import best_device
+from palynology.nn.hub import DINO, INCEPTION, STANDARD, fetched, timm_source
+from palynology.nn.tensors import channels_last, has_bfloat16, to_tensor
+
+_PIXELS_A_BATCH = 4 * 224**2  # On a CPU.
+Embedding = tuple[nn.Module, Callable[[Tensor], Tensor]]  # The call takes images in 0…1.
+
+
+class Features:
+    def __init__(self, name: str, load: Callable[[str], Embedding], side: int = 224) -> None:
+        try:
+            network, self._embed = load(name)
+        except PollenError:
+            raise
+        except Exception as error:  # A foreign or damaged network can fail in any way.
+            raise PollenError(f"cannot load {name} ({reason_of(error)})") from None
+        self.name, self._side, self._device = name, side, best_device()
+        self._network = channels_last(network).eval().to(self._device)
+
+    @classmethod
+    def inception(cls, name: str = INCEPTION) -> Features:
+        """A timm network by name, or :data:`STANDARD`."""
+        return cls(name, _standard if name == STANDARD else _timm)
+
+    @classmethod
+    def dino(cls, name: str = DINO, side: int = 224, quick: bool = False) -> Features:
+        """The class token of a DINO model, by its name on the hub or its folder.
+
+        ``quick`` is bfloat16 where the hardware has it, which a classifier does not notice.
+        """
+        halved = quick and has_bfloat16(best_device())
+        return cls(
+            name, partial(_dino, side=side, dtype=torch.bfloat16 if halved else torch.float32), side
+        )
+
+    @torch.inference_mode()
+    def __call__(self, frames: Images, stage: str = "", report: Report = quiet) -> Floats:
+        batch = _PIXELS_A_BATCH // self._side**2 if self._device.type == "cpu" else 64
+        rows = [
+            self._embed((to_tensor(frames[start : start + batch]).to(self._device) + 1) / 2)
+            .cpu()
+            .clone()  # A class token is a view, which would keep every other token alive.
+            for start in track(range(0, len(frames), batch), stage, report)
+        ]
+        return torch.cat(rows).numpy()
+
+    def cached(self, frames: Images, folder: Path, stage: str, report: Report = quiet) -> Floats:
+        """The features of frames that are scored again and again, keyed by pixels and weights."""
+        digest = digest_of(frames)
+        for weight in self._network.parameters():
+            digest.update(weight.detach().cpu().contiguous().numpy().data)
+        path = folder / f"{digest.hexdigest()[:32]}.npy"
+        with suppress(OSError, ValueError, EOFError):
+            return np.asarray(np.load(path))
+        features = self(frames, stage, report)
+        with suppress(OSError):  # A cache that cannot be kept only costs time.
+            folder.mkdir(parents=True, exist_ok=True)
+            with replacing(path) as draft:
+                np.save(draft, features)
+        return features
+
+
+def _standardise(images: Tensor, mean: tuple[float, ...], std: tuple[float, ...]) -> Tensor:
+    return (images - images.new_tensor(mean).view(3, 1, 1)) / images.new_tensor(std).view(3, 1, 1)
+
+
+def _timm(name: str) -> Embedding:
+    (folder,) = fetched(timm_source(name))
+    network = timm.create_model(f"local-dir:{folder}", pretrained=True, num_classes=0)
+    wants = timm.data.resolve_model_data_config(network)
+
+    def embed(images: Tensor) -> Tensor:
+        images = F.interpolate(images, wants["input_size"][1:], mode="bilinear", antialias=True)
+        return network(_standardise(images, wants["mean"], wants["std"]))
+
+    return network, embed
+
+
+def _standard(_: str) -> Embedding:
+    try:
+        network = FeatureExtractorInceptionV3("inception-v3-compat", ["2048"])
+    except ImportError:
+        raise PollenError("the standard FID needs: pip install 'pollen-studio[fid]'") from None
+    except OSError as error:
+        raise PollenError(
+            f"cannot download TensorFlow's Inception weights from github.com ({reason_of(error)})"
+        ) from None
+    return network, lambda images: network((images * 255).round().byte().contiguous())[0]
+
+
+def _dino(name: str, side: int, dtype: torch.dtype) -> Embedding:
+    (folder,) = fetched(name)
+    logging.disable_progress_bar()
+    network = AutoModel.from_pretrained(folder, use_safetensors=True, dtype=dtype)
+
+    def embed(images: Tensor) -> Tensor:
+        # The whole image: the usual centre crop would cut the spines off a large grain.
+        images = F.interpolate(images, side, mode="bicubic", antialias=True).clamp(0, 1)
+        images = _standardise(images, tuple(IMAGENET_DEFAULT_MEAN), tuple(IMAGENET_DEFAULT_STD))
+        return network(pixel_values=images.to(dtype)).pooler_output.float()
+
+    return network, embed

@@ -1,0 +1,87 @@
+"""Pretrained networks from the Hugging Face hub, which hears of nothing but the first download."""
+
+import shutil
+from pathlib import Path
+
+lazy import huggingface_hub as hub
+lazy import timm
+
+from palynology.core.errors import PollenError, reason_of
+
+INCEPTION = "inception_v3.tv_in1k"
+STANDARD = "standard"  # The TensorFlow Inception weights behind published FIDs.
+DINO = "facebook/dinov2-small"
+
+_FILES = ("config.json", "model.safetensors")
+_KEPT = "dino"
+_PATIENCE_S = 4
+
+
+def lasting_name(name: str) -> str:
+    """A name on the hub as it is, and a folder so that it is found again from anywhere."""
+    return str(Path(name).resolve()) if Path(name).is_dir() else str(name)
+
+
+def keep_in(folder: Path, name: str) -> str:
+    """Copy a network that is not from the hub into a result, which then needs nothing else."""
+    if not Path(name).is_dir():
+        return name
+    (folder / _KEPT).mkdir(exist_ok=True)
+    for file in (*Path(name).glob("*.json"), *Path(name).glob("*.safetensors")):
+        shutil.copyfile(file, folder / _KEPT / file.name)
+    return f"./{_KEPT}"
+
+
+def kept_in(folder: Path, name: str) -> str:
+    """Where the network is that a result names."""
+    local = name.startswith((".", "/")) or "\\" in name
+    if local and (folder / _KEPT).is_dir():
+        return str((folder / _KEPT).absolute())
+    if local and not Path(name).is_dir():
+        raise PollenError(f"{folder}: needs the network from {name}; copy it to {folder / _KEPT}")
+    return name
+
+
+def timm_source(name: str) -> str:
+    """The repository or folder behind one of timm's names."""
+    scheme, _, rest = name.partition(":")
+    if scheme in ("local-dir", "hf-hub"):
+        return rest if scheme == "hf-hub" else str(Path(rest).absolute())
+    if "." not in name and (config := timm.get_pretrained_cfg(name)):
+        name = f"{name}.{config.tag}"
+    return f"timm/{name}"
+
+
+def fetched(*names: str) -> list[Path]:
+    """The folder of each network. If some cannot be had, the error names them all, at once."""
+    missing = [name for name in names if not _cached(name)]
+    if missing:
+        _download(missing)
+    return [_cached(name) or Path(name) for name in names]
+
+
+def _cached(name: str) -> Path | None:
+    if Path(name).is_dir():
+        return Path(name)
+    if name.count("/") > 1 or name.startswith((".", "/")) or "\\" in name:
+        raise PollenError(f"{name}: no such folder of a network")
+    try:
+        files = [hub.try_to_load_from_cache(name, file) for file in _FILES]
+    except ValueError:
+        raise PollenError(f"{name}: neither a folder nor a name on the hub") from None
+    return Path(str(files[0])).parent if all(isinstance(file, str) for file in files) else None
+
+
+def _download(names: list[str]) -> None:
+    hub.constants.HF_HUB_DISABLE_TELEMETRY = True  # Or it tells what else is installed here.
+    try:
+        # One brief try comes first, since a download keeps retrying for half a minute.
+        hub.get_hf_file_metadata(hub.hf_hub_url(names[0], _FILES[0]), timeout=_PATIENCE_S)
+        for name in names:
+            for file in _FILES:
+                hub.hf_hub_download(name, file)
+    except Exception as error:  # The hub's client has an exception for every way to be offline.
+        raise PollenError(
+            f"cannot download {' and '.join(names)} from huggingface.co, which is needed once; "
+            f"go online, or name a folder that holds it ({reason_of(error)})"
+        ) from None

@@ -1,0 +1,129 @@
+"""Pixels to tensors and back, the choice of device, and weights on disk."""
+
+import copy
+import os
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save
+from torch import Tensor, nn
+from torch.nn.utils import fuse_conv_bn_eval
+
+from palynology.core.errors import PollenError
+from palynology.core.parallel import in_parallel
+from palynology.core.picture import Floats, Pixels
+from palynology.io.files import replacing
+
+
+def to_tensor(pixels: Pixels | Sequence[Pixels] | Tensor) -> Tensor:
+    """N × H × W × RGB bytes as N × RGB × H × W floats in −1…1, channels last in memory."""
+    batch = pixels if isinstance(pixels, Tensor) else torch.from_numpy(np.array(pixels))
+    return batch.permute(0, 3, 1, 2).float() / 127.5 - 1
+
+
+def from_tensor(images: Tensor) -> Pixels:
+    """The inverse of :func:`to_tensor`."""
+    levels = (images.detach().float() + 1) * 127.5
+    return levels.round().clamp(0, 255).byte().permute(0, 2, 3, 1).contiguous().cpu().numpy()
+
+
+def has_bfloat16(device: torch.device) -> bool:
+    """Whether the hardware computes it natively; emulating it is slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+
+
+def mixed_precision(device: torch.device) -> torch.autocast:
+    return torch.autocast(device.type, torch.bfloat16, has_bfloat16(device), cache_enabled=False)
+
+
+def on_each_core[T, R](work: Callable[[T], R], items: Sequence[T], device: torch.device) -> list[R]:
+    """``work`` of every item. On a CPU, an item for each core beats all cores on each item."""
+    if device.type != "cpu" or not 1 < torch.get_num_threads() <= len(items):
+        return [work(item) for item in items]
+    return list(in_parallel(work, items))
+
+
+def device_of(network: nn.Module) -> torch.device:
+    return next(network.parameters()).device
+
+
+def write_tensors(state: dict[str, Tensor], path: Path) -> None:
+    with replacing(path) as draft, draft.open("wb") as file:
+        file.write(save(state))
+        file.flush()
+        os.fsync(file.fileno())  # Or a power cut could leave the new name on an empty file.
+
+
+def save_weights(network: nn.Module, path: Path, dtype: torch.dtype = torch.float16) -> None:
+    state = {
+        name: value.to("cpu", dtype if value.is_floating_point() else value.dtype).contiguous()
+        for name, value in network.state_dict().items()
+    }
+    write_tensors(state, path)
+
+
+def read_tensors(path: Path) -> dict[str, Tensor]:
+    try:
+        return load_file(path)
+    except (OSError, SafetensorError) as error:
+        raise PollenError(f"{path}: missing, damaged or cut short ({error})") from None
+
+
+def save_arrays(arrays: Mapping[str, Floats | None], path: Path, dtype: type = np.float32) -> None:
+    """Without those that are ``None``."""
+    present: dict[str, Floats] = {
+        name: np.array(value, dtype, order="C")
+        for name, value in arrays.items()
+        if value is not None
+    }
+    write_tensors({name: torch.from_numpy(value) for name, value in present.items()}, path)
+
+
+def read_arrays(path: Path, prefix: str = "") -> dict[str, Floats]:
+    """Those whose names start with ``prefix``, which is dropped."""
+    stored = read_tensors(path).items()
+    return {
+        name.removeprefix(prefix): value.numpy().copy()
+        for name, value in stored
+        if name.startswith(prefix)
+    }
+
+
+def read_record[T](kind: Callable[..., T], path: Path) -> T:
+    """A dataclass of arrays, in float32."""
+    try:
+        return kind(**{name: one.astype(np.float32) for name, one in read_arrays(path).items()})
+    except TypeError:
+        raise PollenError(f"{path}: holds something else") from None
+
+
+def load_weights(network: nn.Module, path: Path) -> None:
+    """Fill ``network`` from a file and ready it for inference."""
+    try:
+        network.load_state_dict(read_tensors(path))
+    except RuntimeError:
+        raise PollenError(f"{path}: these weights belong to another network") from None
+    channels_last(network).eval().requires_grad_(False)
+
+
+def fold_norms[Network: nn.Module](network: Network) -> Network:
+    """A copy for inference, with each batch normalisation folded into the convolution before it."""
+    twin = copy.deepcopy(network).eval()
+    for unit in [module for module in twin.modules() if isinstance(module, nn.Sequential)]:
+        match list(unit):
+            case [nn.Conv2d() as conv, nn.BatchNorm2d() as norm, *_]:
+                unit[0], unit[1] = fuse_conv_bn_eval(conv, norm), nn.Identity()
+    return channels_last(twin).requires_grad_(False)
+
+
+def channels_last[Network: nn.Module](network: Network) -> Network:
+    """Store convolution weights in the layout that the fast kernels use."""
+    for weight in network.parameters():
+        if weight.ndim == 4:
+            weight.data = weight.data.contiguous(memory_format=torch.channels_last)
+    return network

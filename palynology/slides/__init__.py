@@ -1,0 +1,1 @@
+"""Composing synthetic microscope slides from single grains."""

@@ -1,0 +1,134 @@
+"""Training a model on a visitor's own collection."""
+
+import shutil
+from collections import Counter
+from contextlib import suppress
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import gradio as gr
+from PIL import Image
+
+from studio import PollenError, list_collection
+from studio.app.events import Wiring, tell
+from studio.app.jobs import Job
+from studio.app.markup import render, source
+from studio.app.number_fields import micrometres
+from studio.app.state import Visit
+from studio.app.views import models
+from studio.app.workspace import Entry, entries, entry, source_in
+
+_FEWEST, _LONGEST_MINUTES = 8, 1440
+_ROWS, _COLUMNS = 4, 12  # Of samples.
+
+
+def build(ui: Wiring, shown: Any) -> None:
+    with gr.Row(elem_classes="split narrow-first"):
+        with gr.Column():
+            collection = ui.pane("collection")
+            name = gr.Textbox("My collection", label="Name", max_length=60, max_lines=1)
+            with gr.Row():
+                minutes = gr.Number(20, label="Minutes", min_width=80)
+                scale = gr.Textbox(
+                    label="µm per pixel", placeholder="if known", min_width=80, max_lines=1
+                )
+            button = gr.Button("Start teaching", variant="primary")
+        runs = ui.pane("runs")
+    timer = gr.Timer(1.5, active=False)
+    ui.on(shown, _collection, collection)
+    ui.on(collection.upload, receive, collection, data=True)
+    ui.on(button.click, start, [collection, runs, timer], [name, minutes, scale])
+    ui.on([shown, timer.tick], watch, [runs, timer], latest=True)
+    ui.on(runs.act, act, [runs, timer], data=True)
+
+
+def _collection(visit: Visit) -> str:
+    waiting = visit.visitor.collection
+    return render("collection.html", taxa=waiting and waiting[1])
+
+
+def receive(visit: Visit, batch: str) -> str:
+    visitor = visit.visitor
+    folder = visitor.uploads.claim(batch)
+    try:
+        # What must be left out is named when teaching meets it again.
+        taxa = Counter(list_collection(source_in(folder), lambda _: None, confined=True))
+        if taxa.total() < _FEWEST:
+            raise PollenError(f"teaching needs {_FEWEST} grains or more, not {taxa.total()}")
+    except BaseException:
+        shutil.rmtree(folder, ignore_errors=True)
+        raise
+    if visitor.collection:
+        shutil.rmtree(visitor.collection[0], ignore_errors=True)
+    visitor.collection = folder, taxa
+    return _collection(visit)
+
+
+def start(visit: Visit, name: str, minutes: float | None, scale: str) -> tuple[Any, ...]:
+    visitor, um_per_px = visit.visitor, micrometres(scale or "")
+    if visitor.collection is None:
+        raise PollenError("first drop in your collection")
+    if minutes is None or not 0 < minutes <= _LONGEST_MINUTES:
+        raise PollenError(f"the minutes must be above 0, and {_LONGEST_MINUTES} at most")
+    visitor.check_idle("teach")
+    (folder, _), visitor.collection = visitor.collection, None
+    new = Entry.new(visitor.workspace, name.strip()[:60] or "My collection", minutes, um_per_px)
+    shutil.move(folder, new.folder / "photographs")
+    _resume(visit, new)
+    return _collection(visit), *watch(visit)
+
+
+def _resume(visit: Visit, run: Entry) -> None:
+    visit.visitor.check_idle("teach")
+    job = Job("teach", run.folder, minutes=run.minutes, um_per_px=run.um_per_px)
+    visit.visitor.jobs["teach"] = job
+
+
+def act(visit: Visit, data: dict[str, Any]) -> tuple[str, gr.Timer]:
+    visitor, action = visit.visitor, data["action"]
+    if action == "stop":
+        visitor.stop("teach")
+        return watch(visit)
+    run = entry(visitor.workspace, data["value"])
+    if action == "resume":
+        _resume(visit, run)
+    elif action == "delete":
+        visitor.delete(run)
+    else:
+        models.use(visit, run.model)
+        tell(f"{run.name} is now in use, in every view.")
+    return watch(visit)
+
+
+def watch(visit: Visit) -> tuple[str, gr.Timer]:
+    job = visit.visitor.jobs.get("teach")
+    running = visit.visitor.running("teach")
+    runs = [one for one in entries(visit.visitor.workspace) if one.minutes]
+    runs.sort(key=lambda one: not (job and job.folder == one.folder))
+    page = render(
+        "runs.html", visit=visit, runs=runs, job=job, running=running, rows=_rows(runs[:1])
+    )
+    return page, gr.Timer(active=running)
+
+
+def _rows(runs: list[Entry]) -> list[tuple[float, str]]:
+    """The same samples at a few times, from the first to the latest, with the kimg of each."""
+    sheets, rows = [sheet for run in runs for sheet in run.sheets], []
+    places = {round(row * (len(sheets) - 1) / (_ROWS - 1)) for row in range(_ROWS)}
+    for sheet in (sheets[place] for place in sorted(places) if sheets):
+        with suppress(OSError):  # It is being written, or moved.
+            rows.append((float(sheet.name.partition("-")[0]), _row(sheet)))
+    return rows
+
+
+@lru_cache(32)
+def _row(path: Path) -> str:
+    """A sheet is sorted by taxon, so every eighth tile gives a fair share of each."""
+    with Image.open(path) as sheet:
+        side = sheet.width // _COLUMNS
+        row = Image.new("RGB", (sheet.width, side))
+        for column in range(_COLUMNS):
+            y, x = (side * part for part in divmod(8 * column + 4, _COLUMNS))
+            row.paste(sheet.crop((x, y, x + side, y + side)), (column * side, 0))
+    return source(row)

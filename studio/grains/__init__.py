@@ -1,0 +1,1 @@
+"""Operations on single grains and their latents: projection, edits and morphs."""

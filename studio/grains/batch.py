@@ -1,0 +1,98 @@
+"""Many latents at once."""
+
+from collections.abc import Iterable, Sequence
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from palynology.core.errors import PollenError
+from palynology.core.picture import Floats, Picture, contact_sheet
+from palynology.io.files import AnyPath
+from studio.grains.latent import Latent, combine, pictures, write_latents
+from studio.model.folder import Model
+from studio.progress import showing
+
+_MOST_SHOWN = 64
+
+
+class Latents(list[Latent]):
+    """A list of latents. Arithmetic applies to each of them, pair by pair with another batch."""
+
+    __array_ufunc__ = None  # So that a NumPy number times a batch is a batch.
+
+    @property
+    def w(self) -> Floats:
+        """N × num_ws × w_dim."""
+        return np.stack([latent.w for latent in self._some()])
+
+    @property
+    @showing
+    def pictures(self) -> list[Picture]:
+        return pictures(self) if self else []
+
+    def mean(self) -> Latent:
+        return combine(self._some(), [1 / len(self)] * len(self))
+
+    @showing
+    def save(self, path: AnyPath) -> None:
+        """Write one ``.npz``, which `Studio.batch` reads."""
+        write_latents(path, self._some())
+
+    def __getitem__(self, index: Any) -> Any:
+        chosen = super().__getitem__(index)
+        return Latents(chosen) if isinstance(index, slice) else chosen
+
+    def join(self, *others: Iterable[Latent]) -> Latents:
+        """One batch of these latents and then those of the others."""
+        return Latents(chain(self, *others))
+
+    def __add__(self, other: Any) -> Any:
+        return Latents(ours + theirs for ours, theirs in self._paired(other))
+
+    __radd__ = __add__
+
+    def __sub__(self, other: Latent | Sequence[Latent]) -> Latents:
+        return Latents(ours - theirs for ours, theirs in self._paired(other))
+
+    def __rsub__(self, other: Latent | Sequence[Latent]) -> Latents:
+        return Latents(theirs - ours for ours, theirs in self._paired(other))
+
+    def __mul__(self, amount: Any) -> Latents:
+        return Latents(latent * amount for latent in self)
+
+    def __truediv__(self, amount: float) -> Latents:
+        return self * (1 / amount)
+
+    def __neg__(self) -> Latents:
+        return self * -1
+
+    __iadd__ = __add__
+    __rmul__ = __imul__ = __mul__
+
+    def _repr_png_(self) -> bytes | None:
+        tiles = [picture.pixels for picture in self[:_MOST_SHOWN].pictures]
+        return contact_sheet(tiles, 8)._repr_png_() if tiles else None
+
+    def _paired(self, other: Any) -> Iterable[tuple[Latent, Any]]:
+        if not isinstance(other, Sequence):
+            return ((latent, other) for latent in self)
+        if len(other) != len(self):
+            raise PollenError(
+                f"batches of {len(self)} and {len(other)} latents cannot be added or subtracted; "
+                "to put one after the other, use first.join(second)"
+            )
+        return zip(self, other, strict=True)
+
+    def _some(self) -> Latents:
+        if not self:
+            raise PollenError("this batch holds no latents")
+        return self
+
+
+def sampled(
+    model: Model, seeds: Sequence[int], taxon: str | None, truncation: float = 1
+) -> Latents:
+    labels = model.labels(seeds, taxon)
+    ws = list(model.sample(seeds, labels, truncation) if labels else ())
+    return Latents(Latent(w, model, "sampled", model.card.framing.unit) for w in ws)

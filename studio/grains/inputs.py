@@ -1,0 +1,113 @@
+"""The many ways to name a grain, each opened as a latent or a picture."""
+
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from palynology.core.errors import PollenError, note
+from palynology.core.picture import Picture
+from palynology.io.archives import Sources
+from palynology.io.files import SUFFIXES, AnyPath, find_images
+from palynology.io.images import images_in, note_other_images, read_image
+from palynology.morphometry.outline import Outline
+from palynology.morphometry.ruler import find_outline
+from projector.projection import STEPS
+from studio.grains import projection
+from studio.grains.batch import sampled
+from studio.grains.latent import Latent, read_latents
+from studio.model.folder import Model
+
+Grain = Latent | Picture | AnyPath  # A path names an image or a latent file; "seed:42" a sample.
+Grains = Iterable[Grain] | Grain  # A path may also name a folder, or a file of many latents.
+Named = tuple[Latent | Picture, object]  # With what to call it in a message.
+Outcome = Latent | PollenError
+
+
+def open_all(model: Model, grain: Grain) -> list[Named]:
+    if isinstance(grain, Latent):
+        return [(grain, "this grain")]
+    if isinstance(grain, str) and grain.startswith("seed:"):
+        seed, _, taxon = grain.removeprefix("seed:").partition(":")
+        if not seed.isdecimal() or len(seed) > 20:
+            raise PollenError(f"{grain}: write a sample as seed:42, or seed:42:TAXON")
+        return [(sampled(model, [int(seed)], taxon or None)[0], grain)]
+    if not isinstance(grain, Picture) and is_latent_file(grain):
+        return [(known, grain) for known in read_latents(grain, model)]
+    return [open_image(grain)]
+
+
+def open_one(model: Model, grain: Grain, um_per_px: float | None = None) -> Named:
+    if isinstance(grain, list):
+        raise PollenError("this takes one grain, not a batch")
+    found = open_all(model, grain)
+    if len(found) != 1:
+        raise PollenError(f"{grain}: holds {len(found)} latents, but this takes one grain")
+    return found[0][0].calibrated(um_per_px), found[0][1]
+
+
+def open_image(image: Picture | AnyPath, um_per_px: float | None = None) -> Named:
+    if isinstance(image, Picture):
+        return image.calibrated(um_per_px), "this picture"
+    note_other_images(Path(image))
+    return read_image(image, um_per_px), image
+
+
+def contents(grains: Grains, sources: Sources) -> list[Grain]:
+    given = [grains] if isinstance(grains, Latent | Picture | str | os.PathLike) else grains
+    return [one for grain in given for one in _contents(grain, sources)]
+
+
+def _contents(grain: Grain, sources: Sources) -> Sequence[Grain]:
+    """A folder's grains. There, a latent file stands for the pictures beside it."""
+    if isinstance(grain, Latent | Picture) or not (folder := sources.open(grain)).is_dir():
+        return [grain]
+    files = find_images(folder, SUFFIXES | {".npz"})
+    latents = filter(is_latent_file, files)
+    beside = {path.with_suffix(end) for path in latents for end in (".png", ".target.png")}
+    parts = (images_in(path) for path in files if path not in beside)
+    # Naming the first of several images by its number spares it the note about the others.
+    return [
+        one for first, *rest in parts for one in ([Path(f"{first}#1"), *rest] if rest else [first])
+    ]
+
+
+def adopted(model: Model, grains: Sequence[Named], steps: int = STEPS) -> list[Outcome]:
+    """Those that are not latents of this model already are projected."""
+    outcomes: dict[int, Outcome] = {
+        index: known
+        for index, (known, _) in enumerate(grains)
+        if isinstance(known, Latent) and known.model.card.id == model.card.id
+    }
+    rest = [index for index in range(len(grains)) if index not in outcomes]
+    fits = projection.fit(model, [picture_of(grains[index][0]) for index in rest], steps)
+    for index, fit in zip(rest, fits, strict=True):
+        known, name = grains[index]
+        if fit is None:
+            outcomes[index] = PollenError(f"{name}: no grain found")
+            continue
+        if isinstance(known, Latent) or is_latent_file(str(name)):
+            origin = f"comes from another model ({picture_of(known).model_id})"
+            note(f"{name} {origin}, so its picture is projected anew")
+        if steps and fit.poor:
+            note(f"{name} has a poor fit: {fit.fault}")
+        outcomes[index] = replace(fit.latent, name=getattr(known, "name", ""))
+    return [outcomes[index] for index in range(len(grains))]
+
+
+def picture_of(known: Latent | Picture) -> Picture:
+    return known.picture if isinstance(known, Latent) else known
+
+
+def outlined(
+    model: Model, grain: Grain, um_per_px: float | None = None
+) -> tuple[Picture, Outline | None]:
+    """An image stays as it is."""
+    known, _ = open_one(model, grain, um_per_px)
+    if isinstance(known, Latent):
+        return known.picture, known.outline
+    return known, find_outline(known.pixels)
+
+
+def is_latent_file(path: AnyPath) -> bool:
+    return Path(path).suffix.lower() == ".npz"

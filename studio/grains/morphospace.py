@@ -1,0 +1,124 @@
+"""The morphospace as users query it."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+
+from palynology.core.budget import Report, quiet
+from palynology.core.errors import PollenError, Skip, stop
+from palynology.core.picture import Floats
+from palynology.io.files import AnyPath
+from studio.grains.latent import Latent
+from studio.model.atlas import place_real
+from studio.model.folder import Model
+from studio.workflows.prepare import frames_of
+from vectors.sample_table import Table, readings, sample_w
+
+_COMPARED = ("diameter", "spike", "round", "elongation", "solidity", "spine_count")
+
+
+@dataclass(frozen=True, eq=False)
+class Cloud:
+    """Some grains in the morphospace."""
+
+    places: Floats  # grains × axes, in SDs
+    taxa: list[str]  # One for each grain; blank without labels.
+    traits: Table = field(repr=False)
+    correlations: Floats = field(repr=False)  # Pearson's, with diameter as its logarithm.
+
+
+@dataclass(frozen=True, eq=False)
+class Morphospace:
+    model: Model = field(repr=False)
+    columns: list[str]  # The traits that are correlated.
+    real: Cloud | None  # None if the model does not know its real grains.
+    generated: Cloud
+
+    @property
+    def shares(self) -> Floats:
+        """Of the variance of w, for each axis."""
+        return self.model.axes.shares
+
+    def place(self, latent: Latent) -> Floats:
+        if latent.model.card.id != self.model.card.id:
+            raise PollenError("this latent belongs to another model; pass it through `grain` first")
+        return self.model.axes.place(latent.w)
+
+    def summary(self) -> dict[str, object]:
+        """Plain numbers, as for JSON. A correlation that does not exist is ``None``."""
+        clouds = {"real": self.real, "generated": self.generated}
+        correlations = {
+            name: [
+                [r if math.isfinite(r) else None for r in row]
+                for row in cloud.correlations.tolist()
+            ]
+            for name, cloud in clouds.items()
+            if cloud
+        }
+        return {
+            "shares": self.shares.tolist(),
+            "columns": self.columns,
+            "correlations": correlations,
+        }
+
+    def grain_at(self, *place: float) -> Latent:
+        """The grain at a place on the first axes, in SDs, and at the mean on the rest."""
+        axes, card = self.model.axes, self.model.card
+        if len(place) > len(axes.steps) or not np.isfinite(place).all():
+            raise PollenError(f"a place is up to {len(axes.steps)} numbers, one for each axis")
+        w = (axes.mean + np.array(place) @ axes.steps[: len(place)]).astype(np.float32)
+        return Latent(np.tile(w, (card.architecture.num_ws, 1)), self.model, unit=card.framing.unit)
+
+    def grain_near(self, *place: float) -> Latent:
+        """A sample of the nearest real grain's taxon, moved onto a place on the first axes.
+
+        Unlike :meth:`grain_at`, which is a blend of all taxa, it looks like one of them.
+        """
+        wanted, model = self.grain_at(*place), self.model
+        places = self.generated.places[:, : len(place)]
+        real = self.real or self.generated
+        taxon = real.taxa[np.linalg.norm(real.places[:, : len(place)] - place, axis=1).argmin()]
+        others = np.not_equal(self.generated.taxa, taxon)
+        row = np.lexsort([np.linalg.norm(places - place, axis=1), others])[0]
+        (w,) = sample_w(model.generator, model.survey["seed"][[row]])
+        w = w + (place - places[row]) @ model.axes.steps[: len(place)]
+        return replace(wanted, w=np.broadcast_to(w, wanted.w.shape).astype(np.float32))
+
+
+def morphospace(
+    model: Model, source: AnyPath | None, report: Report = quiet, skip: Skip = stop
+) -> Morphospace:
+    if source is None:
+        real, taxa = model.real_grains, model.card.cnn_taxa
+    else:
+        frames = frames_of(Path(source), model.card.framing, None, report, skip)
+        real, taxa = place_real(model, frames, report), list(frames.taxa)
+    samples = model.survey
+    if len(samples["seed"]) < 2:
+        raise PollenError(f"{model.folder}: the ruler finds no grains in this model's samples")
+    columns = [name for name in _COMPARED if name in (real or samples)]
+    counts = np.array(list(model.card.taxa.values()) or [1])
+    labels = samples["seed"].astype(int) % len(counts)
+    places = model.axes.place(sample_w(model.generator, samples["seed"])[:, None])
+    # Taxa have equal numbers of samples, so they are weighted by their training frequencies.
+    generated = _cloud(samples | {"label": labels, "places": places}, model.taxa, columns, counts)
+    return Morphospace(model, columns, _cloud(real, taxa, columns) if real else None, generated)
+
+
+def _cloud(
+    table: Table, taxa: Sequence[str], columns: list[str], counts: np.ndarray | None = None
+) -> Cloud:
+    labels = table["label"].astype(int)
+    weights = None if counts is None else counts[labels]
+    covariance = np.cov(readings(table, columns).T, aweights=weights, ddof=0)
+    sds = np.sqrt(covariance.diagonal())
+    sds = np.where(sds > 1e-9, sds, np.nan)  # A trait that never varies correlates with nothing.
+    return Cloud(
+        table["places"],
+        [taxa[label] if taxa else "" for label in labels],
+        {name: table[name] for name in columns},
+        covariance / np.outer(sds, sds),
+    )

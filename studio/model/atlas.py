@@ -1,0 +1,42 @@
+"""A model's atlas: its measured samples, the principal axes of w, and real grains on them."""
+
+from dataclasses import asdict
+
+import numpy as np
+import torch
+
+from palynology.core.budget import Report, track
+from palynology.core.image_stack import spaced
+from palynology.nn.tensors import save_arrays, to_tensor
+from studio.model.card import weights_path
+from studio.model.folder import Model
+from training.data.dataset import Frames
+from vectors.sample_table import Table
+
+_MOST_REAL, _BATCH = 2000, 8
+
+
+def save_atlas(model: Model, samples: Table, frames: Frames | None, report: Report) -> None:
+    real = place_real(model, frames, report) if frames else {}
+    sections = {"samples": samples, "axes": asdict(model.axes), "real": real}
+    arrays = {
+        f"{model.card.id}.{section}.{name}": values
+        for section, table in sections.items()
+        for name, values in table.items()
+    }
+    save_arrays(arrays, weights_path(model.folder, "atlas"))
+
+
+def place_real(model: Model, frames: Frames, report: Report) -> Table:
+    """Each grain's traits and label, and the place of the encoder's latent for it."""
+    rows, labels, places = spaced(len(frames.labels), _MOST_REAL), np.array(frames.labels), []
+    for start in track(range(0, len(rows), _BATCH), "Placing the real grains", report):
+        part = rows[start : start + _BATCH]
+        pixels, own = frames.pixels[part], list(frames.taxa) == model.taxa
+        classes = labels[part, None] if own else model.likely_classes(pixels, 1)
+        ws = model.projector.guess(
+            to_tensor(pixels).to(model.device), torch.tensor(classes, device=model.device)
+        )
+        places.append(model.axes.place(ws.cpu().numpy()))
+    traits = {name: np.array(values)[rows] for name, values in frames.traits.items()}
+    return traits | {"label": labels[rows], "places": np.concatenate(places)}

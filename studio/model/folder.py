@@ -1,0 +1,151 @@
+"""The model folder: ``model.json`` and safetensors files, each read when first needed."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from palynology.classification.taxon_cnn import TaxonCNN
+from palynology.core import limits
+from palynology.core.errors import PollenError
+from palynology.core.picture import Floats, Pixels
+from palynology.core.taxa import find_taxon
+from palynology.io.files import AnyPath
+from palynology.nn.backbone import Trunk
+from palynology.nn.devices import best_device
+from palynology.nn.tensors import fold_norms, load_weights, read_arrays, read_record
+from projector.projection import Projector
+from studio.model.card import BUNDLED, Card, model_folder, weights_path
+from training.metrics.memorisation import Prints
+from training.networks.encoder import Encoder
+from training.networks.generator import Generator
+from training.networks.inference import draw
+from vectors.directions import Directions
+from vectors.principal_axes import Axes
+from vectors.sample_table import Table, survey
+
+MAX_SEED = 2**32 - 1
+_STAND_IN_SAMPLES = 300
+
+
+class Model:
+    def __init__(self, location: AnyPath = "bundled") -> None:
+        self.folder = model_folder(location)
+        self.card = Card.read(self.folder)
+        self.taxa, self.device = list(self.card.taxa), best_device()
+
+    @property
+    def is_bundled(self) -> bool:
+        return self.folder == BUNDLED
+
+    def load[Network: torch.nn.Module](self, network: Network, part: str) -> Network:
+        load_weights(network, weights_path(self.folder, part))
+        return network.to(self.device)
+
+    @cached_property
+    def generator(self) -> Generator:
+        return self.load(Generator(self.card.architecture), "generator")
+
+    @cached_property
+    def encoder(self) -> Encoder:
+        return self.load(Encoder(self.card.architecture), "encoder")
+
+    @cached_property
+    def trunk(self) -> Trunk:
+        return fold_norms(self.load(Trunk(), "trunk"))
+
+    def nameable_taxa(self) -> list[str]:
+        """Those of its classifiers, or an error if it has none."""
+        if not self.card.cnn_taxa:
+            raise PollenError(
+                f"{self.folder}: was made without labelled real grains, so it cannot name grains"
+            )
+        return self.card.cnn_taxa
+
+    @cached_property
+    def cnn(self) -> TaxonCNN:
+        return self.load(TaxonCNN(len(self.nameable_taxa())), "cnn")
+
+    def likely_classes(self, frames: Pixels, count: int) -> NDArray[np.integer]:
+        """N × K: the ``count`` likeliest classes, or all if the CNN cannot tell."""
+        if self.taxa and self.taxa == self.card.cnn_taxa:
+            return np.argsort(-self.cnn.probabilities(frames))[:, :count]
+        return np.tile(np.arange(max(1, len(self.taxa))), (len(frames), 1))
+
+    @cached_property
+    def directions(self) -> Directions:
+        path, shape = weights_path(self.folder, "vectors"), self.card.architecture
+        directions = read_record(Directions, path)
+        wanted = (shape.num_ws, shape.w_dim), max(1, shape.classes)
+        if (directions.plain.shape[1:], len(directions.centres)) != wanted:
+            raise PollenError(f"{path}: these vectors belong to another model")
+        return directions
+
+    @cached_property
+    def survey(self) -> Table:
+        """Measured samples. A model without an atlas has some measured now."""
+        scale = self.card.framing.scale
+        return self._atlas("samples") or survey(self.generator, scale, _STAND_IN_SAMPLES)
+
+    @cached_property
+    def axes(self) -> Axes:
+        stored = self._atlas("axes")
+        return Axes(**stored) if stored else Axes.of(self.generator)
+
+    @cached_property
+    def real_grains(self) -> Table:
+        """Their traits, labels and places on the axes; empty if the model does not know them."""
+        return self._atlas("real")
+
+    @cached_property
+    def prints(self) -> Prints | None:
+        """Of the training frames, if the model was made from frames and kept these."""
+        stored = self.optional("prints")
+        return (
+            Prints(**{name: one.astype(np.float32) for name, one in stored.items()})
+            if stored
+            else None
+        )
+
+    def optional(self, part: str, prefix: str = "") -> Table:
+        """This generator's arrays in a file that a model need not have."""
+        path = weights_path(self.folder, part)
+        return read_arrays(path, f"{self.card.id}.{prefix}") if path.exists() else {}
+
+    def _atlas(self, section: str) -> Table:
+        return self.optional("atlas", f"{section}.")
+
+    @cached_property
+    def projector(self) -> Projector:
+        w_sd = float(np.linalg.norm(self.directions.spread, axis=0).mean())
+        return Projector(self.generator, self.encoder, self.trunk, w_sd)
+
+    def labels(self, seeds: Sequence[int], taxon: str | None = None) -> list[int]:
+        """The class of each seed: ``taxon``'s, or one drawn by the training frequencies."""
+        limits.SEEDS.check(len(seeds), "this order")
+        if wrong := [seed for seed in seeds if not 0 <= seed <= MAX_SEED]:
+            raise PollenError(f"seed {wrong[0]}: seeds run from 0 to {MAX_SEED}")
+        if taxon is not None:
+            return [find_taxon(taxon, self.taxa)] * len(seeds)
+        # Multiples of the golden ratio spread evenly, so any run of seeds has the right mix.
+        places = np.array(seeds, float) * (np.sqrt(5) - 1) / 2 % 1
+        shares = np.cumsum(list(self.card.taxa.values()) or [1])
+        return [int(label) for label in np.searchsorted(shares / shares[-1], places, side="right")]
+
+    @torch.no_grad()
+    def sample(self, seeds: Sequence[int], labels: Sequence[int], truncation: float = 1) -> Floats:
+        """N × num_ws × w_dim. Truncation pulls each sample towards the mean of its own taxon."""
+        if not 0 <= truncation <= 2:
+            raise PollenError(f"truncation {truncation}: use a value from 0 to 2")
+        generator = self.generator
+        w = generator.mapping(
+            generator.z_from_seeds(list(seeds)), torch.tensor(labels, device=self.device)
+        )
+        if truncation != 1:
+            w = torch.lerp(torch.tensor(self.directions.centres[list(labels)]).to(w), w, truncation)
+        return generator.per_layer(w).contiguous().cpu().numpy()
+
+    def draw(self, ws: Floats) -> Pixels:
+        return draw(self.generator, ws)

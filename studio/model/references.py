@@ -1,0 +1,95 @@
+"""Reference grains: a few real grains of each taxon, kept with a model as latents."""
+
+import math
+from dataclasses import dataclass
+from itertools import zip_longest
+
+import numpy as np
+import torch
+
+from palynology.core.budget import Report, track
+from palynology.core.image_stack import spaced
+from palynology.core.picture import Floats, Pixels
+from palynology.nn.tensors import on_each_core, save_arrays, to_tensor
+from studio.grains.latent import Latent
+from studio.model.card import weights_path
+from studio.model.folder import Model
+from training.data.dataset import Frames
+
+_FILE = "references"
+_EACH, _FEWEST = 3, 12  # For a taxon, and in all.
+_LEAST_STEPS, _MOST_STEPS = 16, 40  # For a grain.
+
+
+@dataclass(frozen=True, eq=False)
+class Reference:
+    latent: Latent
+    taxon: str  # As the collection labelled it; blank without labels.
+
+
+@dataclass(frozen=True, eq=False)
+class References:
+    grains: list[Reference]
+    looks: Floats  # Of the real frames.
+
+    @classmethod
+    def read(cls, model: Model) -> References:
+        stored = model.optional(_FILE)
+        if not stored:
+            return cls([], np.zeros((0, 0)))
+        taxa, unit = model.card.cnn_taxa or [""], model.card.framing.unit
+        rows = zip(stored["w"].astype(np.float32), stored["log_zoom"], stored["label"], strict=True)
+        grains = [
+            Reference(Latent(w, model, "reconstructed", unit, float(zoom)), taxa[int(label)])
+            for w, zoom, label in rows
+        ]
+        return cls(grains, stored["looks"].astype(np.float32))
+
+    def nearest(self, frame: Pixels, count: int) -> list[Reference]:
+        if not self.grains:
+            return []
+        looks = np.vstack([self.looks, _look(self.grains[0].latent.model, frame)])
+        looks = (looks - self.looks.mean(0)) / (self.looks.std(0) + 1e-3)
+        cosines = looks[:-1] @ looks[-1] / (np.linalg.norm(looks[:-1], axis=1) + 1e-9)
+        return [self.grains[row] for row in np.argsort(-cosines)[:count]]
+
+
+def save_references(model: Model, frames: Frames, most_steps: float, report: Report) -> None:
+    """Project some frames of each taxon, in about ``most_steps`` steps of refinement in all."""
+    labels, each = np.array(frames.labels), max(_EACH, _FEWEST // max(1, len(frames.taxa)))
+    groups = [np.flatnonzero(labels == label) for label in np.unique(labels)]
+    turns = zip_longest(*(group[spaced(len(group), each)].tolist() for group in groups))
+    rows = [row for turn in turns for row in turn if row is not None]
+    rows = sorted(rows[: int(min(len(rows), max(1, most_steps / _LEAST_STEPS)))])
+    steps, own = int(min(_MOST_STEPS, most_steps / len(rows))), list(frames.taxa) == model.taxa
+
+    def rebuild(row: int) -> dict[str, Floats | float]:
+        pixels = frames.pixels[[row]]
+        frame = to_tensor(pixels).to(model.device)
+        classes = labels[[row], None] if own else model.likely_classes(pixels, 1)
+        guess = model.projector.guess(frame, torch.tensor(classes, device=model.device))
+        w = model.projector.refine(frame, guess, steps)[0].half().float().cpu().numpy()
+        traits = Latent(w, model).traits
+        zoom = math.log(frames.traits["diameter"][row] / traits.diameter) if traits else math.nan
+        return {
+            "w": w,
+            "log_zoom": zoom,
+            "label": int(labels[row]),
+            "looks": _look(model, pixels[0]),
+        }
+
+    rebuilt = []
+    for start in track(range(0, len(rows), 4), "Rebuilding reference grains", report):
+        rebuilt += on_each_core(rebuild, rows[start : start + 4], model.device)
+    kept = [one for one in rebuilt if math.isfinite(one["log_zoom"])]
+    names = kept[0] if kept else ()
+    arrays = {f"{model.card.id}.{name}": np.array([one[name] for one in kept]) for name in names}
+    save_arrays(arrays, weights_path(model.folder, _FILE), np.float16)
+
+
+@torch.no_grad()
+def _look(model: Model, frame: Pixels) -> Floats:
+    """Pooled features: those that tell taxa apart, if the model has a CNN."""
+    trunk = model.cnn.trunk if model.card.cnn_taxa else model.trunk
+    stages = trunk(to_tensor([frame]).to(model.device))[1:]
+    return torch.cat([stage.mean((0, 2, 3)) for stage in stages]).cpu().numpy()

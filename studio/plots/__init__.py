@@ -1,0 +1,1 @@
+"""Figures of grains, detections and the morphospace."""

@@ -1,0 +1,161 @@
+"""A model's scores, as data, as text and as a page that needs no other file."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+
+from palynology.core.errors import PollenError
+from palynology.core.picture import Pixels, contact_sheet
+from palynology.io.files import AnyPath
+from studio.reports.pages import embedded, write_page
+from training.metrics.comparison import Figure
+
+_TITLES = {
+    "fid": "FID",
+    "kid": "KID",
+    "dino_distance": "Fréchet distance",
+    "shape_distance": "Fréchet distance of outlines",
+    "precision": "Precision",
+    "recall": "Recall",
+    "js_bits": "JS divergence, bits",
+    "named_as_asked": "Named as asked",
+}
+_FORMS = dict.fromkeys(("fid", "dino_distance", "shape_distance"), ".1f")
+_FORMS |= dict.fromkeys(("kid", "js_bits"), ".4f")
+
+
+@dataclass(frozen=True)
+class Memorisation:
+    """Distances to the nearest real frame at any turn or flip: RMS, in levels of 255."""
+
+    samples: int
+    median_distance: float
+    baseline: str
+    baseline_count: int
+    baseline_median_distance: float
+    share_close: float  # Samples closer than all but 5% of the baseline. Copying raises it.
+
+
+@dataclass(frozen=True)
+class TaxonScore:
+    taxon: str
+    classifier: str  # "cnn" or "probe"
+    real: int  # Real grains with this name,
+    generated: int  # samples with this name,
+    asked: int  # and samples that were meant to have it.
+    named_as_asked: float | None
+
+
+@dataclass(frozen=True)
+class Scores:
+    """The headline figures, and then all. Taxa are named by the model's CNN if it has one."""
+
+    model: str
+    samples: int
+    real_frames: int
+    fid: float
+    fid_network: str
+    fid_is_standard: bool
+    kid: float
+    dino_distance: float
+    precision: float
+    recall: float
+    js_bits: float | None
+    js_log_base: int
+    js_network: str | None
+    named_as_asked: float | None
+    figures: list[Figure]
+    memorisation: Memorisation
+    per_taxon: list[TaxonScore]
+
+    @classmethod
+    def of(
+        cls,
+        model: str,
+        standard: bool,
+        figures: list[Figure],
+        memorisation: Memorisation,
+        per_taxon: list[TaxonScore],
+    ) -> Scores:
+        first = figures[0]
+        values = {figure.name: figure.value for figure in reversed(figures)}
+        return cls(
+            model,
+            first.samples,
+            first.real_frames,
+            values["fid"],
+            first.network,
+            standard,
+            values["kid"],
+            values["dino_distance"],
+            values["precision"],
+            values["recall"],
+            values.get("js_bits"),
+            2,
+            next((figure.network for figure in figures if figure.name == "js_bits"), None),
+            values.get("named_as_asked"),
+            figures,
+            memorisation,
+            per_taxon,
+        )
+
+    @classmethod
+    def read(cls, path: AnyPath) -> Scores:
+        """From the ``scores.json`` that `score` wrote."""
+        try:
+            return msgspec.convert(json.loads(Path(path).read_bytes()), cls)
+        except OSError, ValueError, msgspec.ValidationError:
+            raise PollenError(f"{path}: not the scores that `score` writes") from None
+
+    @property
+    def table(self) -> list[list[str]]:
+        """The figures as text, under a row of headings."""
+        half = f"{self.figures[0].baseline_count:,} v {self.figures[0].baseline_count:,}"
+        whole = f"{self.samples:,} samples v {self.real_frames:,} real"
+        rows = [["", "Network", whole, f"samples v real, {half}", f"real v real, {half}"]]
+        for figure in self.figures:
+            title = _TITLES[figure.name]
+            if figure.name in ("fid", "kid") and not self.fid_is_standard:
+                title += ", not standard weights"
+            values = (figure.value, figure.samples_vs_real, figure.real_vs_real)
+            rows.append([title, figure.network, *(_text(figure.name, value) for value in values)])
+        return rows
+
+    @property
+    def on_copying(self) -> str:
+        copying = self.memorisation
+        return (
+            "The nearest real frame, at any turn or flip, is a median"
+            f" {copying.median_distance:.1f} levels (RMS, of 255) from"
+            f" {copying.samples:,} samples, and"
+            f" {copying.baseline_median_distance:.1f} from {copying.baseline_count:,}"
+            f" {copying.baseline}. {copying.share_close:.1%} of samples are as close as the closest"
+            " 5% of those."
+        )
+
+    def __str__(self) -> str:
+        widths = [max(map(len, column)) for column in zip(*self.table, strict=True)]
+        lines = [
+            "  ".join(map(str.ljust, row, widths, strict=False)).rstrip() for row in self.table
+        ]
+        return "\n".join([f"Model {self.model}", *lines, self.on_copying])
+
+
+def _text(name: str, value: float | None) -> str:
+    if value is None:
+        return "–"
+    return format(value, _FORMS.get(name, ".1%"))
+
+
+def write_report(
+    path: Path, scores: Scores, samples: Pixels, suspects: Pixels, originals: Pixels
+) -> None:
+    write_page(
+        path,
+        "scores.html",
+        scores=scores,
+        samples=embedded(contact_sheet(samples, 12)),
+        pairs=embedded(contact_sheet([*suspects, *originals], len(suspects))),
+    )

@@ -1,1 +1,0 @@
-"""Synthetic training sets: labelled crops, and slides with boxes and outlines."""

@@ -1,0 +1,1 @@
+"""Exporting synthetic training sets."""

@@ -1,0 +1,227 @@
+"""Writing a set block by block, so that it can be resumed and shared among workers."""
+
+import json
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from palynology.core.budget import Report, quiet
+from palynology.core.errors import PollenError, Skip, note, some_of, stop
+from palynology.core.parallel import in_parallel
+from palynology.core.picture import CORNERS, Picture
+from palynology.core.taxa import folder_names
+from palynology.detection.duplicates import Seen, signature_of
+from palynology.detection.splits import fields_in
+from palynology.io.archives import Sources
+from palynology.io.documents import write_document
+from palynology.io.files import AnyPath
+from palynology.io.labels import Field, Mark, coco, yolo
+from palynology.io.outputs import new_folder
+from palynology.io.tables.csv_file import write_table
+from palynology.morphometry.ruler import traits_of
+from palynology.slides.backgrounds import Backgrounds
+from palynology.slides.composition import Cutout, compose
+from studio.api import Studio
+from studio.model.folder import Model
+from studio.progress import showing
+from studio.synthetic.export_spec import CROPS_A_BLOCK, Order, Span, Taxa, order_of
+from studio.synthetic.sampler import COPY, REASONS, Drawn, Supply
+from training.distributed import joined
+
+_FORMAT = 1
+_ORIGIN = ("file", "kind", "model", "seed", "taxon")
+_TRAITS = ("unit", "area", "diameter", "round", "spike")
+_OUTDATED = ("export.json", "labels", "data.yaml", "annotations.json")
+_BLOCKS = "checkpoint-blocks"
+Json = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Exported:
+    images: int
+    grains: int
+    taxa: dict[str, int]
+    dropped: dict[str, int | None]  # By reason. Copies are None if the model cannot tell them.
+    replaced: dict[str, int]  # For each taxon that kept failing, how many others stand in for it.
+
+
+@showing
+def export(
+    lab: Studio,
+    output: AnyPath,
+    count: int | None = None,
+    format: str = "yolo",
+    *,
+    seed: int = 0,
+    taxa: Taxa = (),
+    top_up: bool = False,
+    size: Span = None,
+    spike: Span = None,
+    round: Span = None,
+    grains: int = 20,
+    side: int = 640,
+    backgrounds: AnyPath | None = None,
+    measure: bool = False,
+    overwrite: bool = False,
+    report: Report = quiet,
+    skip: Skip = stop,
+) -> Exported | None:
+    """Write ``count`` crops, or slides of ``side`` px with ``grains`` grains each.
+
+    Calling it again after an interruption finishes the set. Under ``torchrun``, the workers share
+    the work, and all but the first return ``None``.
+    """
+    model, spans = lab.model, {"size": size, "spike": spike, "round": round}
+    order = order_of(model, format, count, seed, taxa, top_up, spans, grains, side, measure)
+    if backgrounds is not None and order.crops:
+        raise PollenError("backgrounds are for slides; crops have a plain ground")
+    with joined() as workers, Sources(skip) as sources:
+        report, draft = report if workers.leads else quiet, Path()
+        grounds = _backgrounds(backgrounds, sources, report)
+        maker = _Maker(model, order, grounds, free=not (taxa or top_up))
+        if workers.leads:
+            draft = sources.enter_context(
+                new_folder(
+                    output, overwrite, maker.inputs, resumes=maker.identity, outdates=_OUTDATED
+                )
+            )
+        folder = workers.leaders(draft.resolve())
+        share = range(workers.rank, order.blocks, workers.count)
+        left = (block for block in share if not _record(folder, block).exists())
+        for block in in_parallel(lambda block: maker.make(folder, block), left):
+            report("Exporting", block / order.blocks)
+        workers.meet()
+        report("Exporting", 1)
+        return maker.finish(folder) if workers.leads else None
+
+
+def _backgrounds(source: AnyPath | None, sources: Sources, report: Report) -> Backgrounds | None:
+    if source is None:
+        return None
+    if not (
+        fields := [field for field in fields_in(source, "train", sources, report) if field.real]
+    ):
+        raise PollenError(f"{source}: holds no real training fields to take backgrounds from")
+    return Backgrounds(fields, report)
+
+
+def _record(folder: Path, block: int) -> Path:
+    return folder / _BLOCKS / f"{block}.json"
+
+
+class _Maker:
+    def __init__(
+        self, model: Model, order: Order, backgrounds: Backgrounds | None, free: bool
+    ) -> None:
+        self._model, self._order, self._backgrounds = model, order, backgrounds
+        self._measured = order.measure or bool(order.ranges)
+        self._supply = Supply(
+            model, self._measured or not order.crops, order.ranges, order.classes if free else ()
+        )
+        self._sequence, self._names = order.sequence(), model.taxa or ["grain"]
+        self._folders = folder_names(self._names[label] for label in order.classes)
+        shown = tuple(map(signature_of, backgrounds.fields)) if backgrounds else ()
+        self.inputs = [field.path for field in backgrounds.fields] if backgrounds else []
+        self._seen = Seen.read(model.folder) + Seen(shown)
+        self.identity = ascii((model.card.id, order, free, [one.digest for one in shown]))
+
+    def make(self, folder: Path, block: int) -> int:
+        """Its images first, and then the record that says that they are whole."""
+        order, rng = self._order, np.random.default_rng([self._order.seed, block])
+        labels = order.labels(block, self._sequence, rng)
+        grains, dropped = self._supply.draw(labels, rng)
+        rows, pictures = [self._row(grain) for grain in grains], dict[str, Picture]()
+        if order.crops:
+            numbers = range(block * CROPS_A_BLOCK, order.count)
+            rows = rows[: len(numbers)]
+            for number, row, grain in zip(numbers, rows, grains, strict=False):
+                row["file"] = f"images/{self._folders[row['taxon']]}/{number:06}.png"
+                pictures[row["file"]] = grain.picture
+        else:
+            split = "val" if order.format == "yolo" and block % 10 == 9 else "train"
+            file = f"images/{split}/{block:06}.png"
+            cutouts = [Cutout(one.picture, one.outline, "") for one in grains if one.outline]
+            pictures[file], marks = compose(cutouts, order.side, rng, self._backgrounds)
+            for row, mark, one in zip(rows, marks, cutouts, strict=True):
+                row.setdefault("unit", one.picture.scale.unit)
+                row.setdefault("diameter", one.per_pixel * one.body.diameter)
+                row |= {"file": file, **dict(zip(CORNERS, mark.box, strict=True))}
+                if order.format == "coco" and mark.outline is not None:
+                    row["outline"] = mark.outline.round(1).tolist()
+        for file, picture in pictures.items():
+            (folder / file).parent.mkdir(parents=True, exist_ok=True)
+            picture.save(folder / file)
+        (folder / _BLOCKS).mkdir(exist_ok=True)
+        pairs = zip(labels[: len(rows)], grains, strict=False)
+        replaced = Counter(self._names[label] for label, grain in pairs if grain.label != label)
+        record = {"rows": rows, "dropped": dropped, "replaced": replaced}
+        write_document(_record(folder, block), record, indent=None)
+        return block
+
+    def _row(self, grain: Drawn) -> Json:
+        picture, taxon = grain.picture, self._names[grain.label]
+        row = {"kind": picture.kind, "model": picture.model_id, "seed": grain.seed, "taxon": taxon}
+        traits = (
+            asdict(traits_of(grain.outline, picture.scale))
+            if self._measured and grain.outline
+            else {}
+        )
+        targets = {f"{name}_target": value for name, value in grain.targets.items()}
+        return row | targets | {name: traits[name] for name in _TRAITS if traits}
+
+    def finish(self, folder: Path) -> Exported:
+        order, taxa, dropped, replaced = self._order, *(Counter[str]() for _ in range(3))
+
+        def records() -> Iterator[Json]:
+            return (
+                json.loads(_record(folder, block).read_bytes()) for block in range(order.blocks)
+            )
+
+        def rows() -> Iterator[Json]:
+            for record in records():
+                dropped.update(record["dropped"])
+                replaced.update(record.get("replaced", {}))
+                taxa.update(row["taxon"] for row in record["rows"])
+                yield from record["rows"]
+
+        traits = _TRAITS if self._measured else ("unit", "diameter") * (not order.crops)
+        columns = _ORIGIN + traits + CORNERS * (not order.crops)
+        targets = tuple(f"{name}_target" for name in order.ranges)
+        write_table(folder / "manifest.csv", columns + targets, rows())
+        if not order.crops:
+            fields = (self._field(folder, record["rows"]) for record in records())
+            (yolo if order.format == "yolo" else coco).write(folder, fields, list(self._folders))
+        reasons: dict[str, int | None] = {reason: dropped[reason] for reason in REASONS}
+        reasons |= {} if self._model.prints else {COPY: None}
+        counts = {name: taxa[name] for name in sorted({*taxa, *replaced})}
+        done = Exported(order.count, taxa.total(), counts, reasons, dict(sorted(replaced.items())))
+        if replaced:
+            short = [
+                f"{name} has {taxa[name]} of {taxa[name] + n}"
+                if taxa[name]
+                else f"{name} is missing"
+                for name, n in replaced.most_common()
+            ]
+            note(
+                f"the model seldom draws some taxa well enough, so others stand in for them "
+                f"({some_of(short)}); train it for longer, or name the taxa to insist on them"
+            )
+        about = {"format": _FORMAT, "model": self._model.card.id, "seed": order.seed}
+        write_document(folder / "export.json", about | asdict(done))
+        self._seen.save(folder)
+        return done
+
+    def _field(self, folder: Path, rows: list[Json]) -> Field:
+        marks = tuple(
+            Mark(
+                (row["x0"], row["y0"], row["x1"], row["y1"]),
+                row["taxon"],
+                np.array(row["outline"]) if "outline" in row else None,
+            )
+            for row in rows
+        )
+        return Field(folder / rows[0]["file"], self._order.side, self._order.side, marks)

@@ -1,0 +1,123 @@
+"""Finding, naming and counting the grains in photographs of slides."""
+
+from collections import Counter
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from palynology.core.budget import Report, quiet
+from palynology.core.errors import Skip, note, some_of, stop
+from palynology.core.picture import CORNERS, Picture, save_as_figure
+from palynology.core.taxa import UNKNOWN
+from palynology.detection.counts import GRAINS_FOR_CLASSES, LEAST_READ, Trap, tally
+from palynology.detection.detector import BUNDLED_THRESHOLD, Detector, check_threshold
+from palynology.detection.duplicates import seen_before
+from palynology.detection.pipeline import Pipeline
+from palynology.io.archives import Sources
+from palynology.io.files import AnyPath, Paths, unique_stems
+from palynology.io.images import each_picture, header_of, images_in
+from palynology.io.labels import Detection
+from palynology.io.outputs import new_folder
+from palynology.io.tables.csv_file import write_table
+from palynology.morphometry.ruler import find_outline
+from studio.api import Studio
+from studio.plots.detections import overlay
+from studio.progress import showing
+
+_MOST_AT_ONCE = 4  # Photographs, which are large.
+_DETECTIONS = ("file", *CORNERS, "confidence", "taxon", "taxon_confidence", "repeats")
+_SHARES = ("taxon", "count", "share", "share_low", "share_high")
+_IN_AIR = ("per_m3", "per_m3_low", "per_m3_high")
+
+
+@showing
+def detect(
+    images: Paths,
+    pipeline: AnyPath | Studio,
+    output: AnyPath,
+    *,
+    threshold: float | None = None,
+    um_per_px: float | None = None,
+    honey: bool = False,
+    trap: Trap | None = None,
+    overwrite: bool = False,
+    report: Report = quiet,
+    skip: Skip = stop,
+) -> dict[str, int]:
+    """Write tables and overlays, and return the count of each taxon.
+
+    Given a `Studio` in place of a pipeline, the bundled detector finds the grains and its CNN names
+    them. ``summary.csv`` takes all the images as one sample, of honey or from a ``trap``, in
+    which a grain that was photographed twice counts once.
+    """
+    check_threshold(threshold)
+    rows, counts, totals = [], [], Counter[str]()
+    with Sources(skip) as sources:
+        stems = unique_stems(images_in(sources.open_all(images)))
+        folder = sources.enter_context(new_folder(output, overwrite, stems))
+        find = _finder(pipeline, threshold)
+        (folder / "overlays").mkdir()
+
+        def examine(path: Path, picture: Picture) -> tuple[Path, list[Detection]]:
+            found = find(picture)
+            drawn = overlay(picture.pixels, found)
+            save_as_figure(drawn, folder / "overlays" / f"{stems[path]}.jpg", quality=88)
+            return path, found
+
+        examined = dict(
+            each_picture(
+                examine, list(stems), "Detecting", report, sources.skip, um_per_px, _MOST_AT_ONCE
+            )
+        )
+        earlier = seen_before(
+            {path: [one.box for one in found] for path, found in examined.items()}
+        )
+        for path, found in examined.items():
+            file, header = {"file": sources.shown(path)}, header_of(path)
+            for grain, first in zip(found, earlier[path], strict=True):
+                box = dict(zip(CORNERS, header.in_file(grain.box), strict=True))
+                rows.append(file | box | vars(grain) | {"repeats": first and sources.shown(first)})
+                totals.update(() if first else [grain.taxon])
+            here = Counter(sorted(grain.taxon for grain in found))
+            counts += [file | row for row in tally(here) or [{"count": 0}]]
+        if twice := dict.fromkeys(
+            f"{row['file']} repeats {row['repeats']}" for row in rows if row["repeats"]
+        ):
+            note(
+                f"one field was photographed twice, and its grains count once: {some_of([*twice])}"
+            )
+        write_table(folder / "detections.csv", _DETECTIONS, rows)
+        write_table(folder / "counts.csv", ("file", *_SHARES), counts)
+        summary = tally(dict(totals.most_common()), trap)
+        summary = [
+            row | {"frequency_class": None} if row["taxon"] == UNKNOWN else row for row in summary
+        ]
+        columns = _SHARES + ("frequency_class",) * honey + _IN_AIR * bool(trap)
+        write_table(folder / "summary.csv", columns, summary)
+    if honey and totals.total() < GRAINS_FOR_CLASSES:
+        note(f"frequency classes need {GRAINS_FOR_CLASSES} grains, not {totals.total()}")
+    if trap and trap.share_read < LEAST_READ:
+        note(f"{trap.share_read:.1%} of the tape was read; the standard asks for {LEAST_READ:.0%}")
+    return dict(totals.most_common())
+
+
+def _finder(
+    pipeline: AnyPath | Studio, threshold: float | None
+) -> Callable[[Picture], list[Detection]]:
+    if isinstance(pipeline, Studio):
+        return partial(_find_and_name, Detector.bundled(), pipeline, threshold or BUNDLED_THRESHOLD)
+    trained = Pipeline(Path(pipeline))
+    return lambda picture: trained.detect(picture.pixels, threshold, picture.scale.um_per_px)
+
+
+def _find_and_name(
+    detector: Detector, lab: Studio, threshold: float, picture: Picture
+) -> list[Detection]:
+    found = []
+    for x0, y0, x1, y1, confidence in detector.find(picture.pixels, threshold).tolist():
+        box, taxon, chance = (x0, y0, x1, y1), UNKNOWN, None
+        if lab.model.card.cnn_taxa:
+            best = lab.classifier().names(picture, find_outline(picture.pixels, box))[0]
+            taxon, chance = (best.taxon, best.confidence) if best.sure else (UNKNOWN, None)
+        found.append(Detection(box, confidence, taxon, chance))
+    return found

@@ -1,0 +1,111 @@
+"""Measuring and naming many images, with a row for each."""
+
+from collections.abc import Iterable, Sequence
+from contextlib import nullcontext
+from dataclasses import asdict, fields
+from pathlib import Path
+
+from palynology.core.budget import Report, quiet
+from palynology.core.errors import Skip, note, stop
+from palynology.core.picture import Picture
+from palynology.io.archives import Sources
+from palynology.io.files import AnyPath, Paths, unique_stems
+from palynology.io.images import each_picture, images_in, mixed_scales
+from palynology.io.outputs import new_files, new_folder
+from palynology.io.tables.csv_file import Row, write_table
+from palynology.morphometry.flags import SEVERAL, note_flags
+from palynology.morphometry.outline import Outline
+from palynology.morphometry.ruler import Traits, find_outline, holds_several, traits_of
+from studio.progress import showing
+lazy from palynology.morphometry import contour_descriptors as contour
+lazy from studio.api import Studio
+lazy from studio.model.classifier import Classifier
+lazy from studio.plots.contour_signal import save_signal
+
+
+@showing
+def measure_files(
+    images: Paths,
+    output: AnyPath | None = None,
+    *,
+    um_per_px: float | None = None,
+    descriptors: bool = False,
+    plots: AnyPath | None = None,
+    overwrite: bool = False,
+    report: Report = quiet,
+    skip: Skip = stop,
+) -> list[Row]:
+    """``descriptors`` adds those of the contour signal, drawn in the folder ``plots``."""
+    columns = [*(field.name for field in fields(Traits)), "found", "kind"]
+    if descriptors:
+        columns += contour.names()
+    with Sources(skip) as sources:
+        paths = images_in(sources.open_all(images))
+        stems = unique_stems(paths if plots else ())
+        with nullcontext() if plots is None else new_folder(plots, overwrite, paths) as folder:
+
+            def read(path: Path, picture: Picture) -> Row:
+                outline = find_outline(picture.pixels)
+                row: dict[str, object] = {"file": sources.shown(path), **dict.fromkeys(columns)}
+                row |= {"unit": picture.scale.unit, "found": bool(outline), "kind": picture.kind}
+                if outline is None:
+                    return row | {"flag": _flag(picture, None)}
+                if folder:
+                    save_signal(picture, outline, folder / f"{stems[path]}.png")
+                row |= asdict(traits_of(outline, picture.scale))
+                return row | (contour.descriptors(picture.pixels, outline) if descriptors else {})
+
+            lanes = 1 if folder else None  # Matplotlib is not for threads.
+            rows = each_picture(read, paths, "Measuring", report, sources.skip, um_per_px, lanes)
+            table = _tabulated(rows, columns, output, overwrite, paths)
+    if mixture := mixed_scales({row["file"]: row["unit"] == "um" for row in table}):
+        note(f"{mixture}; see the `unit` column")
+    return table
+
+
+@showing
+def identify_files(
+    lab: Studio | Classifier,
+    images: Paths,
+    output: AnyPath | None = None,
+    *,
+    method: str = "cnn",
+    um_per_px: float | None = None,
+    overwrite: bool = False,
+    report: Report = quiet,
+    skip: Skip = stop,
+) -> list[Row]:
+    """By one of a studio's methods, or by a classifier of its own."""
+    with Sources(skip) as sources:
+        paths = images_in(sources.open_all(images))
+        classifier = lab.classifier(method) if hasattr(lab, "classifier") else lab
+
+        def read(path: Path, picture: Picture) -> Row:
+            outline = find_outline(picture.pixels)
+            row = {"file": sources.shown(path), **asdict(classifier.names(picture, outline)[0])}
+            return row | {"flag": _flag(picture, outline)}
+
+        rows = each_picture(read, paths, "Identifying", report, sources.skip, um_per_px)
+        return _tabulated(
+            rows, ["taxon", "confidence", "likeliest", "flag"], output, overwrite, paths
+        )
+
+
+def _tabulated(
+    rows: Iterable[Row],
+    columns: list[str],
+    output: AnyPath | None,
+    overwrite: bool,
+    inputs: Sequence[Path],
+) -> list[Row]:
+    if output is None:
+        table = list(rows)
+    else:
+        with new_files([Path(output)], overwrite, inputs) as (draft,):
+            write_table(draft, ["file", *columns], table := list(rows))
+    note_flags((row["file"], row["flag"]) for row in table)
+    return table
+
+
+def _flag(picture: Picture, outline: Outline | None) -> str | None:
+    return outline.flag if outline else SEVERAL if holds_several(picture.pixels) else None

@@ -1,0 +1,182 @@
+"""Telling a bee-pollen sample's producer from photographs of its pellets."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+from msgspec import Meta
+from PIL import Image
+
+from palynology.core.budget import Report, quiet
+from palynology.core.errors import PollenError, Skip, stop
+from palynology.core.picture import CORNERS, Floats, Picture, Pixels, save_as_figure
+from palynology.io.archives import Sources
+from palynology.io.collection import list_specimens
+from palynology.io.documents import read_document, write_document
+from palynology.io.files import AnyPath, Paths, unique_stems
+from palynology.io.images import each_picture, images_in
+from palynology.io.outputs import new_folder
+from palynology.io.tables.csv_file import Row, write_table
+from palynology.io.tables.spreadsheet import read_numbers
+from palynology.pellets import producers
+from palynology.pellets.segmentation import Patch, segment
+from studio.progress import showing
+from studio.reports.pages import write_page
+
+_FORMAT = 1
+_KEPT_PIXELS, _FEWEST_PIXELS = 5000, 200
+
+
+@dataclass(frozen=True)
+class Stored:
+    """What ``pellets.json`` says."""
+
+    space: str
+    method: str
+    reference: list[
+        Annotated[list[float], Meta(min_length=7, max_length=7)]
+    ]  # A box and a colour for each patch.
+    producers: list[str]
+    palette: list[list[float]]
+    shares: list[list[float]]  # Of each training photograph…
+    labels: list[int]  # …and its producer.
+
+    def __post_init__(self) -> None:
+        sound = (
+            self.space in producers.SPACES
+            and self.method in producers.METHODS
+            and len(self.producers) > 1
+            and set(self.labels) == set(range(len(self.producers)))
+            and np.shape(self.palette)[1:] == (len(self.space),)
+            and np.shape(self.shares) == (len(self.labels), len(self.palette))
+        )
+        if not sound:
+            raise ValueError("its parts do not go together")
+
+
+@showing
+def train_pellets(
+    source: AnyPath,
+    output: AnyPath,
+    *,
+    space: str = "uv",
+    method: str = "svm",
+    colours: int = 32,
+    reference: AnyPath | None = None,
+    overwrite: bool = False,
+    report: Report = quiet,
+    skip: Skip = stop,
+) -> dict[str, Any]:
+    """From ``source/<producer>/<sample>/`` photographs. One without such a folder is a sample."""
+    if space not in producers.SPACES or method not in producers.METHODS or not 2 <= colours <= 128:
+        choices = ", ".join(producers.SPACES), ", ".join(producers.METHODS)
+        raise PollenError(
+            "choose a space ({}), a method ({}) and 2 to 128 colours".format(*choices)
+        )
+    patches = [] if reference is None else read_numbers(Path(reference), (*CORNERS, "r", "g", "b"))
+    with Sources(skip) as sources, new_folder(output, overwrite, [source]) as folder:
+        home, found = sources.open(source), {}
+        makers = {one.path: one.taxon for one in list_specimens(home, sources.skip)}
+        for path, pixels in _pellets(list(makers), patches, folder, report, sources.skip):
+            if len(pixels):
+                found[path] = pixels
+            else:
+                sources.skip(PollenError(f"{path}: no pellets found"))
+        top = len((home if home.is_dir() else home.parent).parts)
+        samples = ["/".join(path.parts[top : top + 2]) for path in found]
+        taxa = [makers[path] for path in found]
+        counts = Counter(dict(zip(samples, taxa, strict=True)).values())
+        if len(counts) < 2 or min(counts.values()) < 2:
+            raise PollenError(
+                f"{source}: needs folders of two producers or more, with two samples or more each"
+            )
+        names, labels = np.unique(taxa, return_inverse=True)
+        places = [producers.coordinates(pixels, space) for pixels in found.values()]
+        trial = producers.cross_validate(places, labels, np.array(samples), method, colours)
+        palette = producers.palette_of(places, colours)
+        shares = [producers.shares_of(one, palette).tolist() for one in places]
+        stored = Stored(
+            space, method, patches, names.tolist(), palette.tolist(), shares, labels.tolist()
+        )
+        write_document(folder / "pellets.json", {"format": _FORMAT, "model": asdict(stored)})
+        confusion = np.zeros((len(names),) * 2, int)
+        np.add.at(confusion, (labels, trial.guesses), 1)
+        summary = {name: value for name, value in vars(trial).items() if name != "guesses"}
+        summary |= {
+            "photographs": len(found),
+            "samples": counts.total(),
+            "producers": stored.producers,
+            "confusion": confusion.tolist(),
+        }
+        write_document(folder / "report.json", summary)
+        pooled: dict[str, list[Pixels]] = {}
+        for sample, pixels in zip(samples, found.values(), strict=True):
+            pooled.setdefault(sample, []).append(pixels)
+        bars = [
+            (sample, "", _swatches(np.concatenate(parts), space, palette))
+            for sample, parts in pooled.items()
+        ]
+        write_page(folder / "report.html", "pellets.html", summary=summary, bars=bars)
+    return summary
+
+
+@showing
+def predict_pellets(
+    images: Paths,
+    model: AnyPath,
+    output: AnyPath,
+    *,
+    overwrite: bool = False,
+    report: Report = quiet,
+    skip: Skip = stop,
+) -> list[Row]:
+    """The likeliest of the model's producers for each photograph; none if it shows no pellets."""
+    stored = read_document(Path(model, "pellets.json"), _FORMAT, Stored, "model")
+    classifier = producers.fitted(stored.method, np.array(stored.shares), np.array(stored.labels))
+    palette, rows, bars = np.array(stored.palette, np.float32), list[Row](), []
+    with Sources(skip) as sources:
+        paths = images_in(sources.open_all(images))
+        folder = sources.enter_context(new_folder(output, overwrite, paths))
+        for path, pixels in _pellets(paths, stored.reference, folder, report, sources.skip):
+            producer, file = None, sources.shown(path)
+            if len(pixels):
+                shares = producers.shares_of(producers.coordinates(pixels, stored.space), palette)
+                producer = stored.producers[classifier.predict([shares])[0]]
+                bars.append((file, producer, _swatches(pixels, stored.space, palette)))
+            rows.append({"file": file, "producer": producer, "found": bool(len(pixels))})
+        write_table(folder / "producers.csv", ("file", "producer", "found"), rows)
+        write_page(folder / "report.html", "pellets.html", summary=None, bars=bars)
+    return rows
+
+
+def _pellets(
+    paths: list[Path], reference: list[list[float]], folder: Path, report: Report, skip: Skip
+) -> Iterator[tuple[Path, Pixels]]:
+    """Some of each photograph's pellet pixels, in random order. ``masks`` shows which count."""
+    patches = tuple(Patch((x0, y0, x1, y1), (r, g, b)) for x0, y0, x1, y1, r, g, b in reference)
+    stems = unique_stems(paths)
+    (folder / "masks").mkdir()
+
+    def work(path: Path, picture: Picture) -> tuple[Path, Pixels]:
+        pixels, mask = segment(picture.pixels, patches)
+        shown = np.where(mask[..., None], pixels, pixels // 4 + np.array([110, 140, 190], np.uint8))
+        save_as_figure(Image.fromarray(shown), folder / "masks" / f"{stems[path]}.jpg")
+        chosen = np.random.default_rng(0).permutation(np.flatnonzero(mask))[:_KEPT_PIXELS]
+        return path, pixels.reshape(-1, 3)[chosen if len(chosen) >= _FEWEST_PIXELS else []]
+
+    return each_picture(work, paths, "Finding pellets", report, skip)
+
+
+def _swatches(pixels: Pixels, space: str, palette: Floats) -> list[tuple[str, float]]:
+    """Each colour of the palette as it looks in this sample, with its share, in order of hue."""
+    nearest = producers.nearest_colours(producers.coordinates(pixels, space), palette)
+    order = np.argsort(np.arctan2(palette[:, 1], palette[:, 0]))
+    parts = [pixels[nearest == colour] for colour in order]
+    return [
+        (bytes(part.mean(0).astype(np.uint8)).hex(), len(part) / len(pixels))
+        for part in parts
+        if len(part)
+    ]

@@ -1,0 +1,132 @@
+"""Does synthetic data help? Three ways to train a pipeline, tried on the same real fields."""
+
+import shutil
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from palynology.core.budget import Report, check_minutes, quiet
+from palynology.core.errors import PollenError, Skip, stop
+from palynology.detection.ablations import trial
+from palynology.detection.detector import BUNDLED_LAYOUT, check_threshold
+from palynology.detection.duplicates import Seen, signature_of
+from palynology.detection.experiment import SCORES, run_arms
+from palynology.detection.metrics import Evaluation, evaluate
+from palynology.detection.pipeline import Pipeline, embedder
+from palynology.detection.splits import fields_in, refuse_seen, split_fields
+from palynology.detection.train_pipeline import THRESHOLD, Start, gather, taxa_of, train_pipeline
+from palynology.detection.training_data import Likeness, view_for
+from palynology.io.archives import Sources
+from palynology.io.documents import write_document
+from palynology.io.files import AnyPath
+from palynology.io.labels import coco
+from palynology.io.outputs import is_finished, new_folder
+from palynology.nn.hub import DINO
+from studio.api import Studio
+from studio.model.folder import Model
+from studio.progress import showing
+from studio.reports.proof import verdict_of, write_report
+from studio.synthetic.copy_paste import pasted
+from studio.synthetic.export import export
+from studio.workflows.retrain import detector_budget, judge
+from studio.workflows.train import train
+
+_SIDE = 768
+
+
+@showing
+def prove(
+    source: AnyPath,
+    output: AnyPath,
+    *,
+    test: AnyPath | None = None,
+    generator: AnyPath | None = None,
+    minutes: float = 15,
+    slides: int = 300,
+    steps: int = 800,
+    seeds: int = 3,
+    threshold: float = THRESHOLD,
+    detector: str = BUNDLED_LAYOUT,
+    dino: str = DINO,
+    overwrite: bool = False,
+    report: Report = quiet,
+    skip: Skip = stop,
+) -> dict[str, Any]:
+    """Fine-tune a generator for ``minutes``, export slides, train every arm, and give a verdict.
+
+    Calling it again after an interruption goes on where it stopped.
+    """
+    check_minutes(minutes)
+    check_threshold(threshold)
+    budget = detector_budget(None, steps)
+    if not (2 <= seeds <= 20 and slides >= 1):
+        raise PollenError("a proof needs 2 to 20 seeds, and one slide or more")
+    start, features = Start.named(detector), embedder(str(dino))
+    with Sources(skip) as sources:
+        splits = split_fields(source, test=test, spare=("test",), sources=sources, report=report)
+        if not (splits.train and any(field.marks for field in splits.test)) or splits.synthetic:
+            raise PollenError(
+                f"{source}: a proof needs real fields alone, and others to test on; give --test"
+            )
+        parent, taxa = Model(generator or "bundled"), taxa_of(splits.train)
+        refuse_seen(splits.test, Seen.read(parent.folder))
+        fields = [
+            (signature_of(one).digest, [(m.box, m.taxon) for m in one.marks])
+            for one in splits.train + splits.test
+        ]
+        settings = {
+            "steps": steps,
+            "seeds": seeds,
+            "threshold": threshold,
+            "detector": detector,
+            "slides": slides,
+        }
+        order = ascii((fields, len(splits.train), settings, parent.card.id, minutes, str(dino)))
+        folder = sources.enter_context(new_folder(output, overwrite, resumes=order))
+        (work := folder / "checkpoint-runs").mkdir(exist_ok=True)
+        coco.write(work, splits.train, taxa)
+        own = work / "annotations.json"
+        if generator is None and not is_finished(folder / "generator"):
+            train(own, folder / "generator", minutes=minutes, start="bundled", report=report)
+        lab, made = Studio.load(generator or folder / "generator"), folder / "synthetic"
+        if not is_finished(made):
+            # A generator that was given may know other taxa as well.
+            export(
+                lab,
+                made,
+                slides,
+                "coco",
+                taxa=taxa if generator else (),
+                side=_SIDE,
+                backgrounds=own,
+                report=report,
+            )
+        synthetic = fields_in(made)
+        view = view_for(splits.train)
+        real, likeness = gather(splits.train, view, report), Likeness(splits.train, view)
+        materials = {
+            "real": [real],
+            "copy_paste": [
+                real,
+                pasted(splits.train, synthetic, lab.model.card.framing, likeness, report),
+            ],
+            "synthetic": [real, gather(synthetic, likeness, report)],
+        }
+
+        def score(home: Path) -> Evaluation:
+            return evaluate(trial(Pipeline(home, features), splits.test, ""), threshold)
+
+        fit = partial(
+            train_pipeline, taxa=taxa, start=start, view=view, features=features, budget=budget
+        )
+        runs = run_arms(work, materials, seeds, fit, score, report)
+        # The first seed's is kept, since choosing the best would be tuning on the test.
+        kept = shutil.copytree(work / "synthetic-0", folder / "pipeline", dirs_exist_ok=True)
+        (kept / SCORES).unlink()
+        used = replace(splits, val=[], synthetic=synthetic)
+        judge(kept, Pipeline(kept, features), used, steps, threshold, sources, report)
+        result = verdict_of(runs) | settings | {"training_fields": len(splits.train), "runs": runs}
+        write_document(folder / "verdict.json", result)
+        write_report(folder / "report.html", result, [field.path for field in synthetic[:3]])
+    return result

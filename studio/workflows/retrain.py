@@ -1,0 +1,127 @@
+"""Retraining the detection pipeline."""
+
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+from palynology.core.budget import Budget, Report, check_minutes, quiet
+from palynology.core.errors import PollenError, Skip, note, stop
+from palynology.core.image_stack import spaced
+from palynology.core.taxa import taxon_key
+from palynology.detection.ablations import trial
+from palynology.detection.detector import FAINTEST, check_threshold
+from palynology.detection.metrics import best_threshold, evaluate
+from palynology.detection.pipeline import Pipeline, embedder
+from palynology.detection.splits import Splits, split_fields
+from palynology.detection.train_detector import BATCH
+from palynology.detection.train_pipeline import THRESHOLD, Start, gather, taxa_of, train_pipeline
+from palynology.detection.training_data import Likeness, view_for
+from palynology.io.archives import Sources
+from palynology.io.documents import write_document
+from palynology.io.files import AnyPath
+from palynology.io.outputs import new_folder
+from palynology.io.tables.csv_file import write_table
+from palynology.nn.hub import DINO, keep_in
+from studio.progress import showing
+from studio.reports.pipeline import write_report
+
+DEFAULT_MINUTES = 10
+_TUNING_FIELDS = 10
+
+
+@showing
+def retrain(
+    source: AnyPath,
+    output: AnyPath,
+    *,
+    val: AnyPath | None = None,
+    test: AnyPath | None = None,
+    synthetic: AnyPath | None = None,
+    minutes: float | None = None,
+    steps: int | None = None,
+    detector: str = "bundled",
+    dino: str = DINO,
+    side: int | None = None,
+    threshold: float | None = None,
+    seed: int = 0,
+    overwrite: bool = False,
+    report: Report = quiet,
+    skip: Skip = stop,
+) -> dict[str, Any]:
+    """Train a detector and a classifier on fields with boxes, and return their report."""
+    budget = detector_budget(minutes, steps)
+    if side is not None and not 128 <= side <= 16384:
+        raise PollenError(f"side {side}: use 128 to 16384 px")
+    check_threshold(threshold)
+    with Sources(skip) as sources, new_folder(output, overwrite) as folder:
+        start, features = Start.named(detector), embedder(str(dino))
+        splits = split_fields(source, val, test, synthetic, seed, sources=sources, report=report)
+        view = view_for(splits.train, side)
+        materials = [gather(splits.train, view, report)] if splits.train else []
+        if splits.synthetic:
+            materials.append(gather(splits.synthetic, Likeness(splits.train, view), report))
+        taxa = _taxa(splits)
+        steps = train_pipeline(folder, materials, taxa, start, view, features, budget, seed, report)
+        pipeline = Pipeline(folder, features)
+        pipeline.settings = replace(pipeline.settings, dino=keep_in(folder, str(dino)))
+        return judge(folder, pipeline, splits, steps, threshold, sources, report)
+
+
+def _taxa(splits: Splits) -> list[str]:
+    """Slides of another flora altogether teach where grains are, but must not lend them names."""
+    real, made = (set(map(taxon_key, taxa_of(part))) for part in (splits.train, splits.synthetic))
+    return taxa_of(splits.train + ([] if real and real.isdisjoint(made) else splits.synthetic))
+
+
+def detector_budget(minutes: float | None, steps: int | None) -> Budget:
+    if steps is None:
+        return Budget(0.85 * check_minutes(DEFAULT_MINUTES if minutes is None else minutes))
+    if minutes is not None or steps < 1:
+        raise PollenError("give either --minutes or --steps, as a positive number")
+    return Budget(images=steps * BATCH)
+
+
+def judge(
+    folder: Path,
+    pipeline: Pipeline,
+    splits: Splits,
+    steps: int,
+    threshold: float | None,
+    sources: Sources,
+    report: Report,
+) -> dict[str, Any]:
+    """Settle the threshold, unless it is given, and write the reports into a pipeline's folder."""
+    held = {name: fields for name, fields in (("val", splits.val), ("test", splits.test)) if fields}
+    results = {
+        name: trial(pipeline, fields, f"Scoring {name}", report) for name, fields in held.items()
+    }
+    origin: str | None = "fixed"
+    if threshold is None:
+        own = splits.train or splits.synthetic
+        some = [own[row] for row in spaced(len(own), _TUNING_FIELDS)]
+        tuned = best_threshold(results.get("val") or trial(pipeline, some, "Scoring train", report))
+        origin = None if tuned is None else "val" if splits.val else "train"
+        # A detector is surer of the fields that it has learned than it will be of others.
+        threshold = max(FAINTEST, min(tuned or THRESHOLD, 1 if splits.val else THRESHOLD))
+        if tuned is None:
+            note("the detector finds no grains yet; give it more --minutes")
+    pipeline.settings = replace(pipeline.settings, threshold=threshold)
+    pipeline.settings.save(folder)
+    summary = {
+        "detector": pipeline.settings.detector,
+        "steps": steps,
+        "training_fields": len(splits.train) + len(splits.synthetic),
+        "synthetic_fields": len(splits.synthetic),
+        "threshold": threshold,
+        "threshold_from": origin,
+        **{name: asdict(evaluate(pairs, threshold)) for name, pairs in results.items()},
+    }
+    listed = [
+        {"file": sources.shown(field.path), "split": name, "grains": len(field.marks)}
+        for name, fields in {"train": splits.train, **held}.items()
+        for field in fields
+    ]
+    write_table(folder / "split.csv", ("file", "split", "grains"), listed)
+    details = write_report(folder / "report.html", pipeline, summary, held, results, report)
+    write_document(folder / "report.json", summary | details)
+    return summary

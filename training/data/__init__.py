@@ -1,0 +1,1 @@
+"""Turning real grains into the square frames that the generator learns from."""

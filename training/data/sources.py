@@ -1,0 +1,32 @@
+"""A SOURCE's grains, also from a dataset made for stylegan2-ada-pytorch."""
+
+import json
+from pathlib import Path
+
+from palynology.core.errors import PollenError, Skip, sifted, stop
+from palynology.io.collection import Specimen, list_specimens
+from palynology.io.files import find_images
+
+_INDEX = "dataset.json"
+
+
+def specimens_in(source: Path, skip: Skip = stop) -> list[Specimen]:
+    """In NVIDIA's layout the folders mean nothing, and ``dataset.json`` numbers the classes."""
+    index = source / _INDEX
+    try:
+        content = json.loads(index.read_bytes()) if index.is_file() else None
+        if not isinstance(content, dict) or "labels" not in content:
+            return list_specimens(source, skip)
+        paths = find_images(source)
+        if content["labels"] is None:
+            return [Specimen(path) for path in paths]
+        labels = {source / name.replace("\\", "/"): label for name, label in content["labels"]}
+    except (ValueError, TypeError, AttributeError) as error:
+        raise PollenError(f"{index}: cannot read these labels ({error})") from None
+    found = (
+        Specimen(path, str(labels[path]))
+        if isinstance(labels.get(path), int | str)
+        else PollenError(f"{path}: has no class number in {_INDEX}")
+        for path in paths
+    )
+    return list(sifted(found, skip))

@@ -1,0 +1,60 @@
+"""The processes that train one model together under ``torchrun``. Alone, there is just one."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, distributed
+
+from palynology.nn.devices import best_device
+
+_HOST = torch.device("cpu")
+
+
+@dataclass(frozen=True)
+class Workers:
+    rank: int = 0
+    count: int = 1
+
+    @property
+    def leads(self) -> bool:
+        """The leader keeps the clock, and is the only one to write."""
+        return self.rank == 0
+
+    def average(self, *tensors: Tensor) -> None:
+        """Replace each tensor by its mean over the workers."""
+        for tensor in tensors if self.count > 1 else ():
+            distributed.all_reduce(tensor)
+            tensor.div_(self.count)
+
+    def meet(self) -> None:
+        """Wait for the others."""
+        self.average(torch.zeros(1))
+
+    def leaders[T](self, value: T) -> T:
+        """The leader's ``value``, for everyone."""
+        box = [value]
+        if self.count > 1:
+            distributed.broadcast_object_list(box, device=_HOST)
+        return box[0]
+
+
+ALONE = Workers()
+
+
+@contextmanager
+def joined() -> Iterator[Workers]:
+    """Meet the other workers that ``torchrun`` started, each with a GPU of its own if any."""
+    if int(os.environ.get("WORLD_SIZE", "1")) == 1 or "LOCAL_RANK" not in os.environ:
+        yield ALONE
+        return
+    on_cuda = best_device().type == "cuda"
+    if on_cuda:
+        torch.cuda.set_device(best_device())
+    distributed.init_process_group("cpu:gloo,cuda:nccl" if on_cuda else "gloo")
+    try:
+        yield Workers(distributed.get_rank(), distributed.get_world_size())
+    finally:
+        distributed.destroy_process_group()

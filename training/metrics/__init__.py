@@ -1,0 +1,1 @@
+"""Scores that compare generated grains with real ones."""

@@ -1,0 +1,144 @@
+"""Every score of one group of grains against real ones, beside what real grains would score."""
+
+from collections import Counter
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+lazy from sklearn.linear_model import LogisticRegression
+lazy from sklearn.pipeline import make_pipeline
+lazy from sklearn.preprocessing import StandardScaler
+
+from palynology.core.picture import Floats
+from training.metrics.distances import (
+    frechet_distance,
+    js_divergence,
+    kernel_distance,
+    share_within,
+)
+
+Names = NDArray[np.str_]
+
+
+@dataclass(frozen=True, eq=False)
+class Group:
+    """What the networks see in some frames."""
+
+    inception: Floats
+    dino: Floats
+    taxa: Names | None  # The labels of real grains, or what the generator was asked for.
+    cnn_names: Names | None
+    shapes: Floats | None = None  # Contour descriptors; not numbers where no grain was found.
+
+    def __len__(self) -> int:
+        return len(self.dino)
+
+    def __getitem__(self, rows: slice | NDArray[np.integer]) -> Group:
+        inception, dino, taxa, names, shapes = (
+            None if (column := getattr(self, field.name)) is None else column[rows]
+            for field in fields(self)
+        )
+        assert inception is not None and dino is not None
+        return Group(inception, dino, taxa, names, shapes)
+
+    @cached_property
+    def probe(self) -> Any:
+        """A linear classifier of these grains' taxa, which shares nothing with the generator."""
+        if self.taxa is None or len(set(self.taxa)) < 2:
+            return None
+        return linear_probe().fit(self.dino, self.taxa)
+
+
+def linear_probe() -> Any:
+    return make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000))
+
+
+@dataclass(frozen=True)
+class Figure:
+    """A score with all the grains, and at the size of half the real ones.
+
+    Most scores depend on the count, so only the last two compare with each other.
+    """
+
+    name: str
+    network: str
+    samples: int
+    real_frames: int
+    value: float
+    baseline_count: int
+    samples_vs_real: float | None
+    real_vs_real: float | None
+
+
+def figures(real: Group, samples: Group, networks: dict[str, str]) -> list[Figure]:
+    """``networks`` names each: ``inception``, ``dino``, ``cnn``, ``probe`` and ``contour``."""
+    count = min(len(real) // 2, len(samples))
+    first, second = (real[rows] for rows in _halves(real, count))
+    like_for_like, baseline = (
+        _compare(first, other) if count > 1 else {} for other in (samples[:count], second)
+    )
+    return [
+        Figure(
+            key[0],
+            networks[key[1]],
+            len(samples),
+            len(real),
+            value,
+            count,
+            like_for_like.get(key),
+            baseline.get(key),
+        )
+        for key, value in _compare(real, samples).items()
+    ]
+
+
+def namings(real: Group, other: Group) -> dict[str, tuple[Names, Names]]:
+    """For each classifier that there is, the names of the real grains and of the others."""
+    found = {}
+    if real.cnn_names is not None and other.cnn_names is not None:
+        found["cnn"] = real.cnn_names, other.cnn_names
+    if real.taxa is not None and real.probe is not None:
+        found["probe"] = real.taxa, real.probe.predict(other.dino)
+    return found
+
+
+def agreement(asked: Names | None, real_names: Names, names: Names) -> float | None:
+    """The share named as asked, among the taxa that the classifier finds in the real grains."""
+    if asked is None or not (known := np.isin(asked, real_names)).any():
+        return None
+    return float(np.mean(names[known] == asked[known]))
+
+
+def _compare(real: Group, other: Group) -> dict[tuple[str, str], float]:
+    scores = {
+        ("fid", "inception"): frechet_distance(real.inception, other.inception),
+        ("kid", "inception"): kernel_distance(real.inception, other.inception),
+        ("dino_distance", "dino"): frechet_distance(real.dino, other.dino),
+        ("precision", "dino"): share_within(real.dino, other.dino),
+        ("recall", "dino"): share_within(other.dino, real.dino),
+    }
+    if real.shapes is not None and other.shapes is not None:
+        ours, theirs = (rows[np.isfinite(rows).all(1)] for rows in (real.shapes, other.shapes))
+        if min(len(ours), len(theirs)) > 1:
+            ours, theirs = (rows / (ours.std(0) + 0.05) for rows in (ours, theirs))
+            scores["shape_distance", "contour"] = frechet_distance(ours, theirs)
+    for judge, (real_names, names) in namings(real, other).items():
+        taxa = sorted({*real_names, *names})
+        histograms = (
+            [counts[taxon] for taxon in taxa] for counts in map(Counter, (real_names, names))
+        )
+        scores["js_bits", judge] = js_divergence(*histograms)
+        if (share := agreement(other.taxa, real_names, names)) is not None:
+            scores["named_as_asked", judge] = share
+    return scores
+
+
+def _halves(real: Group, count: int) -> list[NDArray[np.integer]]:
+    """Two disjoint sets of rows, each with the whole group's mix of taxa."""
+    rows = np.random.default_rng(0).permutation(len(real))
+    if real.taxa is not None:
+        rows = rows[np.argsort(real.taxa[rows], kind="stable")]
+    rows = rows[np.arange(2 * count) * len(rows) // (2 * count)]
+    return [rows[::2], rows[1::2]]

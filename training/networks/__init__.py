@@ -1,0 +1,1 @@
+"""The StyleGAN2 generator, discriminator and encoder."""

@@ -1,0 +1,22 @@
+"""Many latents to pixels, as fast as the device allows."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from palynology.core.picture import Floats, Pixels
+from palynology.nn.tensors import from_tensor, on_each_core
+from training.networks.generator import Generator
+
+
+def draw(generator: Generator, ws: Floats) -> Pixels:
+    """N × num_ws × w_dim to N images."""
+    latents = torch.tensor(ws).to(generator.const)
+
+    @torch.inference_mode()
+    def one(batch: Tensor) -> Pixels:
+        return from_tensor(generator(batch))
+
+    pixels_at_once = 2**17 if latents.is_cpu else 2**22
+    batches = latents.split(max(1, min(256, pixels_at_once // generator.shape.resolution**2)))
+    return np.concatenate(on_each_core(one, batches, latents.device))

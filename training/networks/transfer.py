@@ -1,0 +1,123 @@
+"""Carrying trained networks over to another collection: its classes and its colours."""
+
+import math
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from palynology.nn.checkpoints import State
+from training.networks.architecture import Architecture
+from training.networks.generator import Generator
+from training.networks.layers import unit_rms
+from training.networks.mapping import ClassGaussians, Mapping, matrix_root
+from training.trainer import Networks
+
+
+@torch.no_grad()
+def with_classes(old: Networks, classes: int, ancestors: list[int]) -> Networks:
+    """Networks for ``classes`` classes, in which class ``i`` starts as old class ``ancestors[i]``.
+
+    With no classes, the generator starts as a blend of all the ``ancestors``.
+    """
+    shape, mapping = old.generator.shape, old.generator.mapping
+    new = Networks(replace(shape, classes=classes))
+    state, rows = old.state_dict(), torch.tensor(ancestors)
+    kept = rows if classes else rows.mode().values[None]
+    for name, value in state.items():
+        if name.endswith("by_class") or name.startswith("critic.namer.linear."):
+            state[name] = value[kept]
+        elif name.startswith("critic.pixels.judge."):
+            state[name] = torch.cat([value[:1], value[1:][kept]])
+
+    if mapping.gaussians is None:
+        changed = _embedded(mapping, shape, classes, rows)
+    else:
+        changed = _shaped(mapping.gaussians, classes, rows)
+    state |= {f"generator.mapping.{name}": value for name, value in changed.items()}
+    fresh = new.state_dict()
+    new.load_state_dict(
+        {
+            name: value if name.startswith("average.") else state.get(name, value)
+            for name, value in fresh.items()
+        }
+    )
+    new.average.load_state_dict(new.generator.state_dict())
+    return new
+
+
+def _shaped(gaussians: ClassGaussians, classes: int, rows: Tensor) -> State:
+    """The ancestors' Gaussians or, with no classes, the one that has their mixture's spread."""
+    means, roots = gaussians.means[rows], gaussians.roots[rows]
+    if not classes:
+        covariance = (roots @ roots).mean(0) + torch.cov(means.T, correction=0)
+        means, roots = means.mean(0, keepdim=True), matrix_root(covariance)[None]
+    return {"gaussians.means": means, "gaussians.roots": roots}
+
+
+def _embedded(mapping: Mapping, shape: Architecture, classes: int, rows: Tensor) -> State:
+    """The embedding and the first layer, for a mapping network that reads its class beside z."""
+    state = mapping.state_dict()
+    from_z, from_class = state["layers.0.weight"].tensor_split([shape.z_dim], dim=1)
+    # Weights are stored without their gain, which depends on the number of inputs.
+    regain = math.sqrt(
+        (shape.z_dim + shape.w_dim * bool(classes)) / state["layers.0.weight"].shape[1]
+    )
+    if mapping.embed is None:
+        from_class = from_z.new_zeros(len(from_z), shape.w_dim if classes else 0)
+    elif classes:
+        state["embed.weight"] = state["embed.weight"][:, rows] * math.sqrt(classes / shape.classes)
+    else:  # The ancestors' mean embedding joins the bias, and z takes over their variety.
+        embeddings = unit_rms(mapping.embed(torch.eye(shape.classes)[rows]))
+        mean, gain = embeddings.mean(0), (shape.z_dim + shape.w_dim) ** -0.5
+        state["layers.0.bias"] = state["layers.0.bias"] + from_class @ mean * gain
+        _, lengths, axes = torch.linalg.svd(embeddings - mean, full_matrices=False)
+        variety = (axes.T * lengths / math.sqrt(len(rows)))[:, : shape.z_dim]
+        from_z = from_z + from_class @ variety @ torch.eye(variety.shape[1], shape.z_dim)
+        from_class = from_class[:, :0]
+    return state | {"layers.0.weight": torch.cat([from_z, from_class], dim=1) * regain}
+
+
+@torch.no_grad()
+def with_colours(old: Networks, frames: Tensor, labels: Tensor, grey: bool) -> Networks:
+    """Networks whose samples have the ground and the contrast of ``frames``, dark field included.
+
+    Colours are linear in the generator's output layers, so this takes no training.
+    """
+    z = old.average.z_from_seeds(list(range(len(labels))))
+    drawn = old.average(old.average.per_layer(old.average.mapping(z, labels)))
+    (was, grain_was, spread_was), (ground, grain, spread) = map(_palette, (drawn, frames))
+    gain = (spread / spread_was).clamp(0.5, 2) * (1 if grain @ grain_was >= 0 else -1)
+    towards = torch.outer(grain - gain * grain_was, grain_was) / (grain_was @ grain_was + 0.03)
+    matrix = gain * torch.eye(3) + towards
+    shift = ground - matrix @ was
+    if grey:
+        matrix, shift = matrix.mean(0, keepdim=True), shift.mean(0, keepdim=True)
+    if old.generator.shape.colours == 1:
+        matrix = matrix.sum(1, keepdim=True)
+
+    new = Networks(replace(old.generator.shape, colours=len(matrix)))
+    state = {
+        name: torch.tensordot(matrix, value, 1) if _is_colour(name) else value
+        for name, value in old.state_dict().items()
+    }
+    new.load_state_dict(state)
+    for generator in (new.generator, new.average):
+        _last_bias(generator).add_(shift)
+    return new
+
+
+def _palette(images: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The ground's colour, the grain's difference from it, and the spread around it."""
+    side = images.shape[-1]
+    grounds = images[:, :, [3, -4]].mean((2, 3), keepdim=True)
+    relief, middle = images - grounds, slice(side // 3, -side // 3)
+    return grounds.mean((0, 2, 3)), relief[..., middle, middle].mean((0, 2, 3)), relief.std() + 1e-6
+
+
+def _is_colour(name: str) -> bool:
+    return ".to_colours." in name and ".affine." not in name
+
+
+def _last_bias(generator: Generator) -> Tensor:
+    return generator.to_colours[-1].get_parameter("bias")

@@ -1,0 +1,22 @@
+"""Paths through w whose steps look evenly spaced."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from palynology.core.picture import Floats
+
+_PROBES = 17
+
+
+def even_places(look: Callable[[Floats], Floats], steps: int) -> Floats:
+    """``steps`` places from 0 to 1, between which the grain's look changes equally.
+
+    ``look`` gives a row for each place. Even steps in w linger at the ends and rush the middle.
+    """
+    if steps < 3:
+        return np.linspace(0, 1, steps)
+    probes = np.linspace(0, 1, _PROBES)
+    gaps = np.linalg.norm(np.diff(look(probes), axis=0), axis=1) + 1e-9
+    along = np.cumulative_sum(gaps, include_initial=True) / gaps.sum()
+    return np.interp(np.linspace(0, 1, steps), along, probes)

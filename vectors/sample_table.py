@@ -1,0 +1,59 @@
+"""Samples with the ruler's readings of them: the table from which vectors are learned."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+
+from palynology.core.budget import Report, quiet, track
+from palynology.core.parallel import in_parallel
+from palynology.core.picture import Floats, Picture, Pixels
+from palynology.core.scale import Scale
+from palynology.morphometry import ruler
+from training.networks.generator import Generator
+from training.networks.inference import draw
+
+Table = dict[str, Floats]  # A column for each name.
+COLOURS = tuple(f"{part}_{colour}" for part in ("ground", "grain") for colour in "rgb")
+SIZES = ("area", "diameter", "length", "width")
+_AT_ONCE = 16
+
+
+@torch.no_grad()
+def sample_w(generator: Generator, seeds: Sequence[int] | Floats) -> Floats:
+    """N × w_dim. The seeds take turns at the classes."""
+    whole = [int(seed) for seed in seeds]
+    z = generator.z_from_seeds(whole)
+    labels = torch.tensor(whole, device=z.device) % max(1, generator.shape.classes)
+    return generator.mapping(z, labels).cpu().numpy()
+
+
+def survey(generator: Generator, scale: Scale, samples: int, report: Report = quiet) -> Table:
+    """The seed, traits and colours of each of the first samples that shows a grain."""
+
+    def measured(start: int) -> list[list[float]]:
+        seeds, found = range(start, min(samples, start + _AT_ONCE)), []
+        ws = sample_w(generator, seeds)[:, None].repeat(generator.shape.num_ws, axis=1)
+        for seed, pixels in zip(seeds, draw(generator, ws), strict=True):
+            if traits := ruler.measure(Picture(pixels, scale)):
+                numbers = [getattr(traits, name) for name in ruler.NUMERIC]
+                found.append([seed, *numbers, *colours_of(pixels)])
+        return found
+
+    starts = track(range(0, samples, _AT_ONCE), "Measuring samples", report)
+    rows = [row for part in in_parallel(measured, starts) for row in part]
+    names = ("seed", *ruler.NUMERIC, *COLOURS)
+    return dict(zip(names, np.array(rows, np.float32).reshape(-1, len(names)).T, strict=True))
+
+
+def readings(table: Table, names: Sequence[str]) -> Floats:
+    """Rows × names. Sizes are taken as logarithms, since grains differ by factors."""
+    return np.column_stack(
+        [np.log(table[name]) if name in SIZES else table[name] for name in names]
+    )
+
+
+def colours_of(pixels: Pixels) -> Floats:
+    """The levels that :data:`COLOURS` names."""
+    middle = slice(len(pixels) * 3 // 8, len(pixels) * 5 // 8)
+    return np.r_[Picture(pixels).ground, pixels[middle, middle].mean((0, 1))]
