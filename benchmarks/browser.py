@@ -2,7 +2,7 @@
 
 python -m benchmarks.browser GRAIN COLLECTION [--people 8]
 
-GRAIN is a micrograph of one grain, and COLLECTION a small folder of taxa to teach. A slider's delay
+GRAIN is a micrograph of one grain, and COLLECTION a small folder of taxa to train on. A slider's delay
 runs from each input event to the frame that shows a picture for that position or a later one.
 """
 
@@ -122,10 +122,10 @@ def main(options: argparse.Namespace, browser: Browser, workspace: str) -> None:
             busy.get_by_text("Exporting").wait_for()
             drag("while another exports", first)
             busy.get_by_role("button", name="Stop").click()
-            go(busy, "Teach", "#collection .drop")
+            go(busy, "Train", "#collection .drop")
             busy.locator("#collection [webkitdirectory]").set_input_files(options.collection)
             busy.wait_for_selector("#collection table")
-            busy.get_by_role("button", name="Start teaching").click()
+            busy.get_by_role("button", name="Start training").click()
             busy.get_by_text("Training the generator").wait_for()
             drag("while another trains", first)
             (peak,) = re.findall(r"VmHWM:\s+(\d+)", Path(f"/proc/{server.pid}/status").read_text())

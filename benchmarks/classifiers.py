@@ -25,21 +25,24 @@ from sklearn.svm import SVC
 
 import studio
 from palynology.classification import contour_cnn
-from palynology.core.budget import Budget, quiet
-from palynology.core.errors import stop
-from palynology.core.image_stack import Stack
+from palynology.core.budget import Budget
+from palynology.core.errors import raise_error
+from palynology.core.image_stack import ImageStack
 from palynology.core.picture import Floats, Picture, Pixels, grey, to_pixels
+from palynology.core.progress import no_progress
 from palynology.morphometry import contour_descriptors, contour_signal
 from palynology.morphometry.outline import Outline
 from palynology.morphometry.ruler import outline_frame
 from palynology.nn import augment
 from palynology.nn.tensors import from_tensor, to_tensor
-from studio.model.classifier import METHODS, About, Classifier
+from studio.model.classifier import Classifier
+from studio.model.folder import bundled_backbone
 from studio.workflows.prepare import frames_of
-from studio.workflows.train_classifier import Lesson, fit
+from training.classifiers.config import METHODS, ClassifierConfig
+from training.classifiers.fit import ClassifierData, fit
 from training.data.dataset import Frames
 
-Namer = Callable[[Pixels], np.ndarray]
+AuxiliaryClassifier = Callable[[Pixels], np.ndarray]
 _CNN_PASSES, _CNN_IMAGES = 30, (4000, 12_000)
 
 
@@ -74,28 +77,34 @@ def subset(frames: Frames, taxa: Sequence[str], most: int | None = None) -> Fram
     names = np.array(list(frames.taxa))[frames.labels]
     rows = [row for taxon in taxa for row in np.flatnonzero(names == taxon)[:most]]
     labels = [list(taxa).index(names[row]) for row in rows]
-    pixels = Stack(map(frames.pixels.one, rows))
+    pixels = ImageStack(map(frames.pixels.one, rows))
     return replace(frames, pixels=pixels, taxa=dict(Counter(names[rows].tolist())), labels=labels)
 
 
-def namer(classifier: Classifier) -> Namer:
+def aux_classifier(classifier: Classifier) -> AuxiliaryClassifier:
     return lambda frames: classifier.read(frames)[1].argmax(1)
 
 
-def taught(method: str, lesson: Lesson) -> Namer:
+def taught(method: str, examples: ClassifierData) -> AuxiliaryClassifier:
     if method == "hog":
 
-        def features(frames: Stack | Pixels) -> Floats:
+        def features(frames: ImageStack | Pixels) -> Floats:
             return np.array([hog(grey(one)[..., 0], 9, (16, 16), (2, 2)) for one in frames])
 
-        images, labels = replace(lesson, kept=np.arange(len(lesson.frames.labels))).examples()
+        images, labels = replace(examples, kept=np.arange(len(examples.frames.labels))).examples()
         machine = SVC(C=10).fit(features(images), labels)
         return lambda frames: machine.predict(features(frames))
-    about = About(method, list(lesson.frames.taxa), lesson.frames.framing)
-    budget = Budget(images=float(np.clip(_CNN_PASSES * len(lesson.kept), *_CNN_IMAGES)))
+    about = ClassifierConfig(method, list(examples.frames.taxa), examples.frames.framing)
+    budget = Budget(images=float(np.clip(_CNN_PASSES * len(examples.kept), *_CNN_IMAGES)))
     with tempfile.TemporaryDirectory() as folder:
-        fit(Path(folder), about, lesson, budget if method == "cnn" else Budget())
-        return namer(Classifier(Path(folder), about))
+        fit(
+            Path(folder),
+            about,
+            examples,
+            budget if method == "cnn" else Budget(),
+            backbone=bundled_backbone(),
+        )
+        return aux_classifier(Classifier(Path(folder), about))
 
 
 def text(named: np.ndarray, truth: Sequence[int]) -> str:
@@ -127,11 +136,14 @@ def ablations(train: Frames, test: Frames) -> Iterator[str]:
             mock.patch.object(contour_descriptors, "clean_signal", clean),
             mock.patch.object(contour_cnn, "outline_frame", remembered),
         ):
-            guises, rows = contour_cnn.guises_of(train.pixels), contour_cnn.rows_of(test.pixels)
+            variants, rows = (
+                contour_cnn.augmented_rows(train.pixels),
+                contour_cnn.rows_of(test.pixels),
+            )
         for omitted in omissions:
             keep = np.where(np.isin(columns, list(omitted)), np.nan, 1).astype(np.float32)
-            budget = Budget(images=max(16_000, contour_cnn.EPOCHS * len(guises)))
-            trained = contour_cnn.train_contour(guises * keep, train.labels, budget)
+            budget = Budget(images=max(16_000, contour_cnn.EPOCHS * len(variants)))
+            trained = contour_cnn.train_contour(variants * keep, train.labels, budget)
             named = trained.read(rows * keep)[1].argmax(1)
             yield f"{name}, without {sorted(omitted)}: {text(named, test.labels)}"
 
@@ -144,14 +156,15 @@ def crops_of(few: Frames, minutes: float, folder: Path) -> Frames:
     lab = studio.Studio.load(folder / "model")
     labels = [label for label in range(len(lab.taxa)) for _ in range(10)]
     # Unfiltered, since `export` would reject nearly all that so young a generator draws.
-    drawn = Stack(lab.model.draw(lab.model.sample(range(len(labels)), labels)))
+    drawn = ImageStack(lab.model.draw(lab.model.sample(range(len(labels)), labels)))
     return replace(few, pixels=drawn, labels=labels)
 
 
 def main(train: Path, test: Path, minutes: float, only_few: bool) -> None:
     lab = studio.Studio.load()
     known, unseen = (
-        frames_of(one, lab.model.card.framing, None, quiet, stop) for one in (train, test)
+        frames_of(one, lab.model.card.framing, None, no_progress, raise_error)
+        for one in (train, test)
     )
     sets = [list(known.taxa), list(known.taxa)[::11]]
     for taxa in () if only_few else sets:
@@ -159,7 +172,11 @@ def main(train: Path, test: Path, minutes: float, only_few: bool) -> None:
         trials = conditions(theirs.pixels[:])
         for method in (*METHODS, "hog"):
             bundled = taxa == lab.taxa and method in METHODS
-            name = namer(lab.classifier(method)) if bundled else taught(method, Lesson.of(ours))
+            name = (
+                aux_classifier(lab.classifier(method))
+                if bundled
+                else taught(method, ClassifierData.of(ours))
+            )
             start = time.process_time()
             named = name(trials["clean"])
             cost = 1000 * (time.process_time() - start) / len(named)
@@ -180,7 +197,7 @@ def main(train: Path, test: Path, minutes: float, only_few: bool) -> None:
         few, theirs = subset(known, taxa, 5), subset(unseen, taxa)
         for method in (*METHODS, "hog"):
             results = [
-                text(taught(method, Lesson.of(few, added))(theirs.pixels[:]), theirs.labels)
+                text(taught(method, ClassifierData.of(few, added))(theirs.pixels[:]), theirs.labels)
                 for added in (None, crops)
             ]
             print(

@@ -16,16 +16,18 @@ import studio
 from palynology.core.picture import CORNERS
 from palynology.detection.metrics import evaluate, overlaps
 from palynology.detection.splits import fields_in
-from palynology.io.labels import Detection, Field, Mark
+from palynology.io.labels import Annotation, Detection, Field
 
 
-def pairs_of(folder: Path, fields: list[Field]) -> list[tuple[list[Detection], tuple[Mark, ...]]]:
+def pairs_of(
+    folder: Path, fields: list[Field]
+) -> list[tuple[list[Detection], tuple[Annotation, ...]]]:
     """What `detect` wrote, beside the labels."""
     found: dict[str, list[Detection]] = {str(field.path): [] for field in fields}
     for row in studio.read_table(folder / "detections.csv"):
         x0, y0, x1, y1, confidence = (float(row[name]) for name in (*CORNERS, "confidence"))
         found[row["file"]].append(Detection((x0, y0, x1, y1), confidence, row["taxon"]))
-    return [(found[str(field.path)], field.marks) for field in fields]
+    return [(found[str(field.path)], field.annotations) for field in fields]
 
 
 def main(source: Path) -> None:
@@ -37,13 +39,15 @@ def main(source: Path) -> None:
         print(evaluate(pairs_of(Path(folder), fields), 0))
     for field in fields:
         picture = studio.read_image(field.path)
-        for mark in field.marks[::6]:
-            low, high = np.reshape(mark.box, (2, 2))
+        for annotation in field.annotations[::6]:
+            low, high = np.reshape(annotation.box, (2, 2))
             x, y = low + (high - low) * rng.normal(0.5, 0.1, 2)
             points = (
                 picked.outline if (picked := studio.pick(picture, (x, y))) else np.zeros((1, 2))
             )
-            clicks.append(overlaps([(*points.min(0), *points.max(0))], [mark.box]).item() >= 0.5)
+            clicks.append(
+                overlaps([(*points.min(0), *points.max(0))], [annotation.box]).item() >= 0.5
+            )
     print(f"{sum(clicks)} of {len(clicks)} clicks outline the grain")
 
 

@@ -14,9 +14,9 @@ _TAPS = (3, 8, 15, 22, 29)  # The last activation at each of VGG's five scales.
 
 
 class Lpips(nn.Module):
-    def __init__(self) -> None:
+    def __init__(self, pretrained: bool = True) -> None:
         super().__init__()
-        vgg = timm.create_model("vgg16.tv_in1k", pretrained=True, features_only=True)
+        vgg = timm.create_model("vgg16.tv_in1k", pretrained=pretrained, features_only=True)
         self.layers = nn.Sequential(*vgg.children())[:30]
         self.exposure = timm.data.resolve_model_data_config(vgg)
         with (files("torchmetrics") / "functional/image/lpips_models/vgg.pth").open("rb") as file:

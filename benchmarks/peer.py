@@ -21,10 +21,10 @@ import torch
 
 from palynology.core.budget import Budget
 from palynology.core.picture import Floats, contact_sheet
-from palynology.nn.backbone import Trunk
+from palynology.nn.backbone import Backbone
 from palynology.nn.checkpoints import Checkpoint
 from palynology.nn.devices import best_device
-from palynology.nn.feature_extractor import Features
+from palynology.nn.feature_extractor import FeatureExtractor
 from palynology.nn.tensors import channels_last, from_tensor, to_tensor
 from studio.model.folder import Model
 from studio.workflows.train import architecture_for
@@ -35,7 +35,7 @@ from training.networks.background import plain_ground
 from training.networks.generator import Generator
 from training.networks.inference import draw
 from training.networks.nvidia_snapshot import read_snapshot
-from training.trainer import Networks, Recipe, Trainer
+from training.trainer import Networks, Trainer, TrainingConfig
 
 
 def ask_peer(**job: Any) -> dict[str, Any]:
@@ -64,21 +64,21 @@ def steady(times: list[float], batch: int) -> float:
 
 def training(options: argparse.Namespace, frames: Frames, job: dict[str, Any]) -> Generator:
     device, seconds = best_device(), options.minutes * 60
-    recipe, times = Recipe.on(device, options.batch), []
-    peer = ask_peer(task="train", batch=recipe.batch, seconds=seconds, **job)["times"]
+    config, times = TrainingConfig.on(device, options.batch), []
+    peer = ask_peer(task="train", batch=config.batch, seconds=seconds, **job)["times"]
     torch.manual_seed(0)
     networks = Networks(architecture_for(frames, options.width))
-    trainer = Trainer(networks, Model().load(Trunk(), "trunk"), recipe, device)
+    trainer = Trainer(networks, Model().load(Backbone(), "trunk"), config, device)
     checkpoint = Checkpoint(job["frames"].with_name("checkpoint"), b"benchmark")
 
     def clock(*_: object) -> None:
         times.append(time.perf_counter())
 
     loop.run(trainer, frames.pixels, frames.labels, Budget(seconds), checkpoint, clock)
-    print(f"{device}, {torch.get_num_threads()} threads, batch {recipe.batch}")
-    compare("Training, images/s", steady(times[:-1], recipe.batch), steady(peer[1:], recipe.batch))
+    print(f"{device}, {torch.get_num_threads()} threads, batch {config.batch}")
+    compare("Training, images/s", steady(times[:-1], config.batch), steady(peer[1:], config.batch))
     print(f"Ours saw {trainer.images_seen} images in {seconds:.0f} s, with its checkpoints")
-    print(f"Theirs saw {(len(peer) - 1) * recipe.batch} in {peer[-1] - peer[0]:.0f} s")
+    print(f"Theirs saw {(len(peer) - 1) * config.batch} in {peer[-1] - peer[0]:.0f} s")
     return networks.average
 
 
@@ -96,7 +96,7 @@ def generation(theirs: Generator, ws: Floats, job: dict[str, Any]) -> None:
 
 def quality(options: argparse.Namespace, frames: Frames, *generators: Generator) -> None:
     """DINO notices a cloudy ground, so their samples are also scored with our plain one."""
-    dino, count = Features.dino(), options.samples
+    dino, count = FeatureExtractor.dino(), options.samples
     rows = np.random.default_rng(0).permutation(len(frames.labels))[:count]
     real = dino(frames.pixels[rows])
     drawn = [draw(generator, latents(generator, frames, count)) for generator in generators]

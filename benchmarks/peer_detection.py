@@ -45,9 +45,9 @@ class Stock:
         self.processor = AutoImageProcessor.from_pretrained(settings.dino)
         embeddings, labels = [], []
         for field in train:
-            image, marks = Image.open(field.path), field.marks[:_CROPS_A_FIELD]
-            embeddings += [self.embed(image, mark.box) for mark in marks]
-            labels += [settings.taxa.index(mark.taxon) for mark in marks]
+            image, annotations = Image.open(field.path), field.annotations[:_CROPS_A_FIELD]
+            embeddings += [self.embed(image, annotation.box) for annotation in annotations]
+            labels += [settings.taxa.index(annotation.taxon) for annotation in annotations]
         self.probe = Probe.fit(np.concatenate(embeddings), labels)
 
     @torch.inference_mode()
@@ -78,7 +78,7 @@ def main(folder: Path, source: Path, train: Path) -> None:
         stock.detect(paths[0])
         torch.set_num_threads(threads)  # Its predictor takes a core away.
         start = time.perf_counter()
-        pairs = {"stock": [(stock.detect(field.path), field.marks) for field in fields]}
+        pairs = {"stock": [(stock.detect(field.path), field.annotations) for field in fields]}
         seconds = {"stock": time.perf_counter() - start}
         with mock.patch("studio.workflows.detect.Pipeline", return_value=ours):
             studio.detect(paths[:1], folder, Path(scratch, "first"))

@@ -18,10 +18,9 @@ import torch
 from benchmarks.lpips import Lpips
 from benchmarks.peer import ask_peer
 from palynology.core.picture import contact_sheet
-from palynology.io.files import find_images
+from palynology.io.files import find_images, weights_path
 from palynology.io.images import read_image
 from studio import Projection, Studio
-from studio.model.card import weights_path
 from training.networks.nvidia_snapshot import prefixes
 
 

@@ -14,13 +14,13 @@ import numpy as np
 import torch
 
 from benchmarks.lpips import Lpips
-from palynology.core.budget import quiet
-from palynology.core.errors import stop
+from palynology.core.errors import raise_error
 from palynology.core.image_stack import spaced
 from palynology.core.picture import Picture, Pixels, contact_sheet
+from palynology.core.progress import no_progress
 from palynology.io.collection import Specimen, list_specimens
 from palynology.io.images import read_image
-from palynology.nn.feature_extractor import Features
+from palynology.nn.feature_extractor import FeatureExtractor
 from studio import Latents, Projection, Studio
 from studio.workflows.prepare import frames_of
 from studio.workflows.score import feature_cache
@@ -41,7 +41,10 @@ def crop(specimen: Specimen) -> Picture:
 
 
 def same_taxon(lab: Studio, train: Path, originals: Pixels, rebuilt: Pixels) -> float:
-    frames, dino = frames_of(train, lab.model.card.framing, None, quiet, stop), Features.dino()
+    frames, dino = (
+        frames_of(train, lab.model.card.framing, None, no_progress, raise_error),
+        FeatureExtractor.dino(),
+    )
     probe = linear_probe().fit(dino.cached(frames.pixels, feature_cache(), ""), frames.labels)
     return float(np.mean(probe.predict(dino(originals)) == probe.predict(dino(rebuilt))))
 

@@ -37,8 +37,10 @@ def drawn(kind: str) -> list[Picture]:
         depth = (thing(160, rng) if thing else np.zeros((160, 160)))[..., None] * rng.uniform(
             0.5, 1.2, 3
         ) ** (kind == "debris")
-        ground = rng.uniform(150, 220) * rng.normal(1, 0.04, 3)
-        made.append(Picture(to_pixels(ground * np.exp(-depth) + rng.normal(0, 1.5, depth.shape))))
+        background = rng.uniform(150, 220) * rng.normal(1, 0.04, 3)
+        made.append(
+            Picture(to_pixels(background * np.exp(-depth) + rng.normal(0, 1.5, depth.shape)))
+        )
     return made
 
 

@@ -11,7 +11,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from palynology.core.picture import Pixels
-from palynology.nn.backbone import Trunk
+from palynology.nn.backbone import Backbone
 from palynology.nn.tensors import device_of, to_tensor
 from training.networks.encoder import feature_distance, texture_of
 from training.networks.layers import unit_rms
@@ -24,8 +24,8 @@ class Appearance:
     features: list[Tensor]
 
     @classmethod
-    def of(cls, images: Tensor, trunk: Trunk) -> Appearance:
-        return cls(F.avg_pool2d(images, 2), texture_of(images), trunk.with_edges(images))
+    def of(cls, images: Tensor, backbone: Backbone) -> Appearance:
+        return cls(F.avg_pool2d(images, 2), texture_of(images), backbone.with_edges(images))
 
     def distance(self, other: Appearance) -> Tensor:
         """One number an image."""
@@ -39,17 +39,17 @@ class Appearance:
         )
 
 
-def mismatch(first: Pixels, second: Pixels, trunk: Trunk) -> float:
+def mismatch(first: Pixels, second: Pixels, backbone: Backbone) -> float:
     """The distance that projection minimises, between two frames."""
-    ours, theirs = to_tensor([first, second]).to(device_of(trunk)).split(1)
-    return float(Appearance.of(ours, trunk).distance(Appearance.of(theirs, trunk)))
+    ours, theirs = to_tensor([first, second]).to(device_of(backbone)).split(1)
+    return float(Appearance.of(ours, backbone).distance(Appearance.of(theirs, backbone)))
 
 
 def _rms(gap: Tensor) -> Tensor:
     return (gap.square().mean((1, 2, 3)) + 1e-7).sqrt()
 
 
-def signature(images: Tensor, trunk: Trunk) -> Tensor:
+def signature(images: Tensor, backbone: Backbone) -> Tensor:
     """A row for each image, such that rows differ about as much as the images seem to."""
-    maps = [F.avg_pool2d(images, 4), *(0.5 * unit_rms(stage) for stage in trunk(images))]
+    maps = [F.avg_pool2d(images, 4), *(0.5 * unit_rms(stage) for stage in backbone(images))]
     return torch.cat([part.flatten(1) / part[0].numel() ** 0.5 for part in maps], dim=1)

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from palynology.core.picture import Pixels
-from palynology.nn.backbone import Trunk
+from palynology.nn.backbone import Backbone
 from projector.appearance import Appearance
 from training.networks.encoder import Encoder
 from training.networks.generator import Generator
@@ -29,13 +29,13 @@ def psnr(first: Pixels, second: Pixels) -> float:
 class Projector:
     generator: Generator
     encoder: Encoder
-    trunk: Trunk
+    backbone: Backbone
     w_sd: float  # How much a number of w varies among samples.
 
     @torch.no_grad()
     def guess(self, frames: Tensor, labels: Tensor) -> Tensor:
         """N frames and N × K candidate classes to the best guess for each, N × num_ws × w_dim."""
-        wanted = Appearance.of(frames, self.trunk)
+        wanted = Appearance.of(frames, self.backbone)
         z, offsets = self.encoder(frames, wanted.features[1:])
         guesses = torch.stack(
             [
@@ -53,7 +53,7 @@ class Projector:
         if not steps:
             return start
         with torch.no_grad():
-            wanted = Appearance.of(frames, self.trunk)
+            wanted = Appearance.of(frames, self.backbone)
         move = torch.zeros_like(start, requires_grad=True)
         # Adam by hand: importing torch.optim takes as long as a whole projection.
         momentum, energy = torch.zeros_like(start), torch.zeros_like(start[:, :, :1])
@@ -85,4 +85,4 @@ class Projector:
         return axes * unit_rms(gains)[:, None] @ axes.mT
 
     def _loss(self, ws: Tensor, wanted: Appearance) -> Tensor:
-        return Appearance.of(self.generator(ws), self.trunk).distance(wanted)
+        return Appearance.of(self.generator(ws), self.backbone).distance(wanted)

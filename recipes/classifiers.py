@@ -13,27 +13,35 @@ from pathlib import Path
 
 import numpy as np
 
-from palynology.classification.calibration import Caution, hold_back
+from palynology.classification.calibration import Calibration, hold_back
 from palynology.core.budget import Budget
-from studio.model.card import weights_path
-from studio.model.classifier import About
-from studio.model.folder import Model
-from studio.workflows.train_classifier import Lesson, caution_of, fit
+from palynology.io.files import weights_path
+from studio.model.folder import Model, bundled_backbone
+from training.classifiers.config import ClassifierConfig
+from training.classifiers.fit import ClassifierData, calibrate_classifier, fit
 from training.data.dataset import load_frames
 
 
 def main(model: Model, source: Path, epochs: int) -> None:
     frames = load_frames(source)
-    about = About("cnn", model.card.cnn_taxa, model.card.framing)
+    about = ClassifierConfig("cnn", model.card.cnn_taxa, model.card.framing)
     for method in ("dino", "contour"):
-        fit(model.folder, replace(about, method=method), Lesson.of(frames), Budget())
-    lesson = Lesson(frames, *hold_back(frames.labels, 0.2))
+        fit(model.folder, replace(about, method=method), ClassifierData.of(frames), Budget())
+    examples = ClassifierData(frames, *hold_back(frames.labels, 0.2))
     with tempfile.TemporaryDirectory() as scratch:
-        fit(Path(scratch), about, lesson, Budget(images=epochs * len(lesson.kept)))
-        twin = Caution.read(weights_path(Path(scratch), "cnn.caution"))
-    own = caution_of(model.folder, about, replace(lesson, kept=np.arange(len(frames.labels))))
-    caution = replace(own, temperature=twin.temperature, limit=twin.limit)
-    caution.save(weights_path(model.folder, "cnn.caution"))
+        fit(
+            Path(scratch),
+            about,
+            examples,
+            Budget(images=epochs * len(examples.kept)),
+            backbone=bundled_backbone(),
+        )
+        twin = Calibration.read(weights_path(Path(scratch), "cnn.caution"))
+    own = calibrate_classifier(
+        model.folder, about, replace(examples, kept=np.arange(len(frames.labels)))
+    )
+    calibration = replace(own, temperature=twin.temperature, limit=twin.limit)
+    calibration.save(weights_path(model.folder, "cnn.caution"))
 
 
 if __name__ == "__main__":

@@ -10,7 +10,8 @@ import math
 import shutil
 from pathlib import Path
 
-from palynology.core.budget import Budget, quiet
+from palynology.core.budget import Budget
+from palynology.core.progress import no_progress
 from studio.model.folder import Model
 from studio.workflows.train import finish
 from training.data.dataset import load_frames
@@ -23,5 +24,5 @@ if __name__ == "__main__":
     parser.add_argument("--samples", type=int, default=2190, help="for the vectors")
     options = parser.parse_args()
     shutil.copytree(Model(options.model).folder, options.output)
-    frames, lessons = load_frames(options.frames), Budget(options.minutes * 60)
-    finish(options.output, frames, options.samples, lessons, quiet, steps=math.inf)
+    frames, budget = load_frames(options.frames), Budget(options.minutes * 60)
+    finish(options.output, frames, options.samples, budget, no_progress, steps=math.inf)

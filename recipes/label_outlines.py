@@ -44,12 +44,16 @@ def candidates(files: list[Path], across: int) -> Iterator[tuple[Path, Floats, F
         canvas, places = np.zeros((1024, 1024, 3), np.float32), {}
         for index, file in enumerate(files[start : start + across**2]):
             crop = fitted(read_image(file).pixels, cell * 0.84).astype(np.float32)
-            ground, (height, width) = np.median(border(crop), axis=0), crop.shape[:2]
-            gain = min(2.5, 70 / np.percentile(np.abs(crop - ground), 95))
+            background, (height, width) = np.median(border(crop), axis=0), crop.shape[:2]
+            gain = min(2.5, 70 / np.percentile(np.abs(crop - background), 95))
             feather = ndimage.distance_transform_cdt(np.pad(np.ones((height - 2, width - 2)), 1))
-            detail = (crop - ground) * max(1, gain) * (feather * 80 / cell).clip(0, 1)[..., None]
+            detail = (
+                (crop - background) * max(1, gain) * (feather * 80 / cell).clip(0, 1)[..., None]
+            )
             top, left = index // across * cell, index % across * cell
-            canvas[top : top + cell, left : left + cell] = ground if gain <= 1 else ground / 2 + 85
+            canvas[top : top + cell, left : left + cell] = (
+                background if gain <= 1 else background / 2 + 85
+            )
             top, left = top + (cell - height) // 2, left + (cell - width) // 2
             canvas[top : top + height, left : left + width] += detail
             places[file] = left, top, width, height
@@ -91,12 +95,12 @@ def choose(pixels: Pixels, taxon: str, logits: Floats, scores: Floats) -> Outlin
         return None
     rating, mask = max(rated, key=lambda pair: pair[0])
     grey = ndimage.gaussian_filter(pixels.mean(2), 1)
-    ground = np.median(grey[~mask])
+    background = np.median(grey[~mask])
     rim = mask & ~ndimage.binary_erosion(mask, iterations=6)
     if taxon in BLURRED_SPINES or (
-        taxon not in SHARP_SPINES and (grey[rim] > ground).mean() > 0.45
+        taxon not in SHARP_SPINES and (grey[rim] > background).mean() > 0.45
     ):
-        dark = largest(mask & (grey < ground - 0.15 * (ground - np.percentile(grey, 5))))
+        dark = largest(mask & (grey < background - 0.15 * (background - np.percentile(grey, 5))))
         if dark.sum() < 0.65 * mask.sum() or solidity(dark) < (
             0.86 if taxon in BLURRED_SPINES else 0.94
         ):

@@ -17,8 +17,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from palynology.core.budget import quiet
 from palynology.core.image_stack import Images
+from palynology.core.progress import no_progress
 from palynology.nn.tensors import channels_last, to_tensor
 from studio.model.card import generator_id
 from studio.model.folder import Model
@@ -109,8 +109,8 @@ def polish(model: Model, frames: Frames, steps: int, rate: float, variety: float
     for step in range(steps):
         if step % 16 == 0:  # The map that would carry the samples' Gaussian onto the real one.
             transport = (root @ power(root @ covariance.double() @ root, -0.5) @ root).float()
-        for group, pace in zip(adam.param_groups, (4, 1), strict=True):
-            group["lr"] = rate * pace * min(1, (step + 1) / 20) * min(1, 2.1 - 2 * step / steps)
+        for group, lr_scale in zip(adam.param_groups, (4, 1), strict=True):
+            group["lr"] = rate * lr_scale * min(1, (step + 1) / 20) * min(1, 2.1 - 2 * step / steps)
         order += torch.randperm(len(model.taxa)).tolist() if len(order) < _TAXA else []
         chosen, order = torch.tensor(order[:_TAXA], device=device), order[_TAXA:]
         z = torch.randn(_TAXA * _EACH, generator.shape.z_dim, device=device)
@@ -139,7 +139,7 @@ def main(options: argparse.Namespace) -> None:
     save_parts(options.output, {"generator": generator})
     card = replace(model.card, id=generator_id(options.output))
     card.save(options.output)
-    finish(options.output, frames, options.samples, None, quiet)
+    finish(options.output, frames, options.samples, None, no_progress)
 
 
 if __name__ == "__main__":

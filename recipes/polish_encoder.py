@@ -14,7 +14,8 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from palynology.core.budget import Budget, quiet
+from palynology.core.budget import Budget
+from palynology.core.progress import no_progress
 from palynology.nn import augment
 from palynology.nn.tensors import to_tensor
 from projector.appearance import Appearance
@@ -23,17 +24,17 @@ from studio.model.folder import Model
 from studio.workflows.train import save_parts
 from training.data.dataset import Frames, load_frames
 from training.networks.encoder import Encoder
-from vectors.warps import Lessons
+from vectors.warps import Warps
 
 _RESHAPING = (0.04, 0.05, 0.05, 0.015, 0.015, 0.006, 0.006, 0.003, 0.003)  # See `Lessons.reshaped`.
 _RATE, _STRAY = 0.003, 0.15
 
 
-def varied(images: Tensor, lessons: Lessons) -> Tensor:
+def varied(images: Tensor, warps: Warps) -> Tensor:
     """Each in a new pose. Some are also reshaped, restained, or put on a dark field."""
     amounts = torch.randn(len(images), len(_RESHAPING)) * torch.tensor(_RESHAPING)
     amounts = amounts.to(images) * augment.chance(images, 0.6).flatten(1)
-    images = lessons.reshaped(augment.turn(images), amounts)
+    images = warps.reshaped(augment.turn(images), amounts)
     images = torch.lerp(images, augment.restain(images, 1.2, 1.0), augment.chance(images, 0.35))
     grey = images.mean(1, keepdim=True)
     dark = 1.5 * (grey - grey[..., :1, :1]).abs() - 1
@@ -42,16 +43,16 @@ def varied(images: Tensor, lessons: Lessons) -> Tensor:
 
 def polish(model: Model, frames: Frames, budget: Budget, batch: int) -> Encoder:
     generator, pixels = model.generator, torch.from_numpy(frames.pixels[:]).to(model.device)
-    lessons = Lessons(generator.shape.resolution, model.device)
+    warps = Warps(generator.shape.resolution, model.device)
     encoder = copy.deepcopy(model.encoder).requires_grad_(True)
     adam = torch.optim.Adam(encoder.parameters(), betas=(0.9, 0.99), fused=True)
     for step, done in enumerate(budget.steps(batch), 1):
         with torch.no_grad():
-            images = varied(to_tensor(pixels[torch.randint(len(pixels), [batch])]), lessons)
-            wanted, labels = Appearance.of(images, model.trunk), model.cnn(images).argmax(1)
+            images = varied(to_tensor(pixels[torch.randint(len(pixels), [batch])]), warps)
+            wanted, labels = Appearance.of(images, model.backbone), model.cnn(images).argmax(1)
         z, offsets = encoder(images, wanted.features[1:])
         drawn = generator(generator.per_layer(generator.mapping(z, labels)) + offsets)
-        unlike = Appearance.of(drawn, model.trunk).distance(wanted).mean()
+        unlike = Appearance.of(drawn, model.backbone).distance(wanted).mean()
         stray = offsets.square().mean() / model.projector.w_sd**2
         adam.param_groups[0]["lr"] = _RATE * min(step / 50, 1, 1.5 * (1 - done) + 0.02)
         adam.zero_grad()
@@ -73,4 +74,4 @@ if __name__ == "__main__":
     shutil.copytree(start.folder, options.output)
     polished = polish(start, real, Budget(options.minutes * 60), options.batch)
     save_parts(options.output, {"encoder": polished})
-    save_atlas(Model(options.output), start.survey, real, quiet)
+    save_atlas(Model(options.output), start.survey, real, no_progress)

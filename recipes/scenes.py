@@ -126,20 +126,22 @@ def paint_spines(rng: Generator, image: Floats, body: Floats, cones: Floats) -> 
 
 
 def paint_drawn(rng: Generator, image: Floats, mask: Floats, plain: bool) -> Floats:
-    ground, paint = image.mean((0, 1)), colour(rng)
-    while np.abs(paint - ground).max() < 25:
+    background, paint = image.mean((0, 1)), colour(rng)
+    while np.abs(paint - background).max() < 25:
         paint = colour(rng)
     if plain:
         return mix(image, paint + clouds(rng, rng.integers(8, 120)) * rng.choice([0, 0, 6]), mask)
     depth = cv2.distanceTransform((mask > 0.5).astype(np.uint8), cv2.DIST_L2, 5)
-    inner = ground + (paint - ground) * rng.choice([rng.uniform(0, 0.3), rng.uniform(0.3, 1)])
+    inner = background + (paint - background) * rng.choice(
+        [rng.uniform(0, 0.3), rng.uniform(0.3, 1)]
+    )
     inner = (
         inner
         + clouds(rng, 8) * rng.uniform(0, 12)
         + clouds(rng, rng.integers(20, 100)) * rng.uniform(0, 12)
     )
     wall = np.exp(-((depth / rng.uniform(2, 12)) ** 2)) * (0.8 + 0.2 * clouds(rng, 7)[..., 0])
-    if ground.mean() > 60:
+    if background.mean() > 60:
         image = image * (1 + blur(mask, rng.uniform(2, 7))[..., None] * rng.uniform(-0.05, 0.35))
     return mix(image, mix(inner, paint, wall), mask)
 
@@ -220,16 +222,16 @@ def real_grain(
     pixels = real.pixels.astype(np.float32)
     image, shape = warp(pixels, matrix), moved(real.outline, matrix)
     extent = warp(np.ones(pixels.shape[:2], np.float32), matrix, cv2.BORDER_CONSTANT) > 0.5
-    ground = np.median(np.vstack([pixels[2], pixels[-3], pixels[:, 2], pixels[:, -3]]), axis=0)
+    background = np.median(np.vstack([pixels[2], pixels[-3], pixels[:, 2], pixels[:, -3]]), axis=0)
     if as_cropped:
-        return image, ground, shape, extent
+        return image, background, shape, extent
     mask = fill(shape.points)
     halo = (blur(mask, reach * rng.uniform(0.04, 0.12)) * 5).clip(0, 1)
     halo *= (blur(extent.astype(np.float32), reach * 0.04) * 2 - 1).clip(0, 1)
-    return mix(ground, image, np.maximum(mask, halo)), ground, shape, np.ones_like(extent)
+    return mix(background, image, np.maximum(mask, halo)), background, shape, np.ones_like(extent)
 
 
-def restain(rng: Generator, image: Floats, ground: Floats, mask: Floats) -> Floats:
+def restain(rng: Generator, image: Floats, background: Floats, mask: Floats) -> Floats:
     """Another stain, a fainter one, none, or dark field, where only edges shine."""
     kind = rng.random()
     if kind < 0.14:
@@ -244,8 +246,8 @@ def restain(rng: Generator, image: Floats, ground: Floats, mask: Floats) -> Floa
     if kind < 0.25:
         return np.dstack([image.mean(2)] * 3)
     if kind < 0.6:
-        change = (image - ground)[..., rng.permutation(3)] * rng.uniform(0.4, 1.3)
-        return (ground * rng.uniform(0.75, 1.15, 3) + change).astype(np.float32)
+        change = (image - background)[..., rng.permutation(3)] * rng.uniform(0.4, 1.3)
+        return (background * rng.uniform(0.75, 1.15, 3) + change).astype(np.float32)
     return image
 
 
@@ -262,13 +264,13 @@ def scene(rng: Generator, reals: list[Labelled]) -> tuple[Floats, Floats, Floats
         5, (SIDE / 2 - reach) * (0.25 if crowded else 0.9)
     )
     plain, extent = 0.75 < kind < 0.93, np.ones((SIDE, SIDE), bool)
-    ground = colour(rng, 0, 25) if rng.random() < 0.2 else colour(rng, 100, 255)
-    backdrop = ground + clouds(rng, rng.integers(2, 6)) * rng.choice([0, 0, 3, 10])
+    background = colour(rng, 0, 25) if rng.random() < 0.2 else colour(rng, 100, 255)
+    backdrop = background + clouds(rng, rng.integers(2, 6)) * rng.choice([0, 0, 3, 10])
     backdrop = add_debris(rng, backdrop, rng.choice([0, 0, 2, 6]), min(reach * 0.14, 11))
     weight = np.ones((SIDE, SIDE), np.float32)
     if kind >= 0.93:  # Nothing here, or nothing but noise and specks.
         mask = np.zeros((SIDE, SIDE), np.float32)
-        image = ground + clouds(rng, rng.choice([2, 4, 16, 40, 120, SIDE])) * rng.choice(
+        image = background + clouds(rng, rng.choice([2, 4, 16, 40, 120, SIDE])) * rng.choice(
             [0, 2, 8, 40]
         )
         image = add_debris(rng, image, rng.choice([0, 0, 8]), 2.5)
@@ -277,7 +279,7 @@ def scene(rng: Generator, reals: list[Labelled]) -> tuple[Floats, Floats, Floats
         spiny = rng.random() < 0.42 and not (real and real.spiny)
         reach *= 0.88 if spiny else 1
         if real:
-            image, ground, shape, extent = real_grain(rng, real, centre, reach)
+            image, background, shape, extent = real_grain(rng, real, centre, reach)
         else:
             shape = body_shape(rng)
             shape = moved(shape, placement(rng, shape, centre, reach, True))
@@ -295,8 +297,8 @@ def scene(rng: Generator, reals: list[Labelled]) -> tuple[Floats, Floats, Floats
         if crowded:
             image = mix(add_neighbours(rng, image, grain, shape, keep), grain, keep)
             extent |= rng.random() < 0.3 and not real
-        if real or (not plain and ground.mean() > 60):
-            image = restain(rng, image, ground, mask)
+        if real or (not plain and background.mean() > 60):
+            image = restain(rng, image, background, mask)
         if real and real.spiny:  # Its label is blunt on spines, so the rim counts for less.
             rim = blur(mask, reach * 0.05)
             weight = np.where((rim > 0.004) & (rim < 0.93), 0.4, weight)

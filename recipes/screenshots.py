@@ -98,19 +98,19 @@ def tour(page: Page, inputs: Path, options: argparse.Namespace) -> None:
     shoot("count", "#count table")
     go("Model")
     shoot("model", "#report img")
-    go("Teach")
+    go("Train")
     page.locator("#collection [webkitdirectory]").set_input_files(inputs / "grains/images")
     page.wait_for_selector("#collection table")
     page.get_by_label("Minutes").fill(str(options.minutes))
-    press("Start teaching")
-    shoot("teach", "#runs .sheet >> nth=1")
+    press("Start training")
+    shoot("train", "#runs .sheet >> nth=1")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("output", type=Path)
     parser.add_argument("--dark", action="store_true")
-    parser.add_argument("--minutes", type=float, default=3, help="of teaching")
+    parser.add_argument("--minutes", type=float, default=3, help="of training")
     chosen = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch, sync_playwright() as playwright:
         command = [sys.executable, "-m", "studio", "ui", "--no-browser", "--workspace", scratch]

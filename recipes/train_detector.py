@@ -10,46 +10,47 @@ from pathlib import Path
 
 import numpy as np
 
-from palynology.core.budget import Budget, track
+from palynology.core.budget import Budget
+from palynology.core.progress import track
 from palynology.detection.detector import BUNDLED_LAYOUT
 from palynology.detection.patches import Patches
 from palynology.detection.train_detector import BATCH, new_detector, train_detector
 from palynology.nn.tensors import save_weights
 from palynology.slides.composition import Cutout, compose
-from studio.cli.console import Watch
+from studio.cli.console import CommandProgress
 from studio.model.folder import Model
-from studio.synthetic.sampler import Supply
+from studio.synthetic.sampler import Sampler
 
 _EACH, _SIDE = 48, 416
 
 
 def main(output: Path, steps: int, slides: int) -> None:
     model, rng, patches = Model(), np.random.default_rng(0), Patches()
-    supply = Supply(model, outlines=True, ranges={})
-    with Watch() as watch:
+    sampler = Sampler(model, outlines=True, ranges={})
+    with CommandProgress() as progress:
         pool = [
             [
                 Cutout(one.picture, one.outline, "grain")
-                for one in supply.draw([label] * _EACH, rng)[0]
+                for one in sampler.draw([label] * _EACH, rng)[0]
                 if one.outline
             ]
-            for label in track(range(len(model.taxa)), "Drawing grains", watch.report)
+            for label in track(range(len(model.taxa)), "Drawing grains", progress.report)
         ]
-        for _ in track(range(slides), "Composing slides", watch.report):
+        for _ in track(range(slides), "Composing slides", progress.report):
             width = np.exp(np.log(13) + np.log(140 / 13) * rng.random() ** 1.4)
             count = np.clip(0.35 * (_SIDE / width) ** 2 * rng.uniform(0.03, 1) ** 2, 1, 80)
             taxa = rng.choice(len(pool), rng.choice([1, 1, 2, 3, 5]))
             grains = [pool[label][rng.integers(_EACH)] for label in rng.choice(taxa, int(count))]
-            picture, marks = compose(grains, _SIDE, rng, grain_px=width)
+            picture, annotations = compose(grains, _SIDE, rng, grain_px=width)
             # A tenth are grey, and some of those are bright grains in a dark field.
             pixels, kind = picture.pixels, rng.random()
             if kind < 0.1:
                 grey = pixels.mean(2, keepdims=True).repeat(3, 2)
                 dark = 1.6 * np.abs(np.median(grey) - grey) * (grey > 20)
                 pixels = (grey if kind < 0.06 else dark.clip(0, 255)).astype(np.uint8)
-            patches.add(pixels, marks, 1)
+            patches.add(pixels, annotations, 1)
         network = new_detector(BUNDLED_LAYOUT, 0, {})
-        train_detector(network, [patches], Budget(images=steps * BATCH), 0, report=watch.report)
+        train_detector(network, [patches], Budget(images=steps * BATCH), 0, report=progress.report)
     save_weights(network, output)
 
 

@@ -17,7 +17,7 @@ from torch.utils.data import DataLoader, IterableDataset
 
 from palynology.core.budget import Budget
 from palynology.morphometry.outline import Outline
-from palynology.morphometry.unet import Outliner
+from palynology.morphometry.unet import UNet
 from palynology.nn.devices import best_device
 from palynology.nn.tensors import channels_last, mixed_precision, save_weights
 from recipes.scenes import Labelled, scene
@@ -57,8 +57,8 @@ def dilate(masks: torch.Tensor) -> torch.Tensor:
     return F.max_pool2d(masks.permute(1, 2, 0).contiguous().permute(2, 0, 1)[None], 5, 1, 2)[0]
 
 
-def train(labels: Path, seconds: float) -> Outliner:
-    device, network = best_device(), Outliner()
+def train(labels: Path, seconds: float) -> UNet:
+    device, network = best_device(), UNet()
     fresh = iter(
         DataLoader(
             Scenes(read_labels(labels)), FRESH, num_workers=max(1, (os.cpu_count() or 2) - 2)

@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from palynology.core import limits
-from palynology.core.budget import Report, quiet, track
-from palynology.core.errors import PollenError, Skip, attempt, note, sifted, stop
+from palynology.core.errors import OnError, PollenError, attempt, note, raise_error, successes
 from palynology.core.picture import Picture
+from palynology.core.progress import OnProgress, no_progress, track
 from palynology.core.taxa import find_taxon
 from palynology.io.archives import Sources
 from palynology.io.files import AnyPath
@@ -26,7 +26,7 @@ from studio.grains.inputs import (
     Grains,
     Named,
     Outcome,
-    adopted,
+    as_latents,
     contents,
     open_all,
     open_image,
@@ -40,7 +40,7 @@ from studio.model import user_vectors
 from studio.model.classifier import Classifier
 from studio.model.folder import Model
 from studio.model.references import Reference, References
-from studio.progress import showing
+from studio.progress import with_progress
 from vectors.traits import COLUMNS, TRAITS
 
 _DESCRIBED = 32
@@ -84,26 +84,28 @@ class Studio:
 
     def grain(self, grain: Grain, um_per_px: float | None = None) -> Latent:
         """Any way of naming a grain, as a latent of this model. Images are projected."""
-        (latent,) = self._adopt([open_one(self.model, grain, um_per_px)])
+        (latent,) = self._as_latents([open_one(self.model, grain, um_per_px)])
         return latent
 
-    @showing
-    def batch(self, grains: Grains, report: Report = quiet, skip: Skip = stop) -> Latents:
+    @with_progress
+    def batch(
+        self, grains: Grains, report: OnProgress = no_progress, skip: OnError = raise_error
+    ) -> Latents:
         """Many grains as latents. In a folder, a latent file stands for its own pictures."""
         with Sources(skip) as sources:
-            return Latents(sifted(self._outcomes(grains, sources, report), sources.skip))
+            return Latents(successes(self._outcomes(grains, sources, report), sources.skip))
 
     def project(self, image: Picture | AnyPath, um_per_px: float | None = None) -> Latent:
         """The latent that best redraws the central grain of an image. A poor fit is warned of."""
-        (latent,) = self._adopt([open_image(image, um_per_px)])
+        (latent,) = self._as_latents([open_image(image, um_per_px)])
         return latent
 
     def preview(self, image: Picture | AnyPath, um_per_px: float | None = None) -> Latent:
         """The encoder's guess alone: a first picture, to show while :meth:`project` works."""
-        (latent,) = self._adopt([open_image(image, um_per_px)], steps=0)
+        (latent,) = self._as_latents([open_image(image, um_per_px)], steps=0)
         return latent
 
-    @showing
+    @with_progress
     def fit(self, images: Sequence[Picture], steps: int = STEPS) -> list[Projection | None]:
         """Project a batch, with the quality of each fit. ``None`` means that no grain was found."""
         return projection.fit(self.model, images, steps)
@@ -129,8 +131,10 @@ class Studio:
         names = self.classifier().names(picture, outline) if self.model.card.cnn_taxa else ()
         return Panel(picture, traits, names)
 
-    @showing
-    def describe_all(self, grains: Sequence[Grain], report: Report = quiet) -> list[Panel]:
+    @with_progress
+    def describe_all(
+        self, grains: Sequence[Grain], report: OnProgress = no_progress
+    ) -> list[Panel]:
         starts = range(0, len(grains), _DESCRIBED)
         parts = (grains[start : start + _DESCRIBED] for start in track(starts, "Measuring", report))
         return [
@@ -199,7 +203,7 @@ class Studio:
         """
         return edits.nudge(self.grain(grain), dict(zip(TRAITS, (size, spike, round), strict=True)))
 
-    @showing
+    @with_progress
     def interpolate(
         self, *grains: Grain, steps: int = 9, um_per_px: float | None = None
     ) -> Latents:
@@ -207,7 +211,7 @@ class Studio:
         if len(grains) < 2 or not 2 <= steps <= 200:
             raise PollenError("interpolation needs two grains or more, and 2 to 200 steps")
         limits.PICTURES.check((len(grains) - 1) * steps, "this interpolation")
-        stops = self._adopt([open_one(self.model, grain, um_per_px) for grain in grains])
+        stops = self._as_latents([open_one(self.model, grain, um_per_px) for grain in grains])
         path = Latents(stops[:1])
         for start, end in pairwise(stops):
             path.extend([*morph.between(start, end, steps), end])
@@ -217,15 +221,19 @@ class Studio:
         """The direction of any number that the ruler measures, learned from samples."""
         return user_vectors.from_column(self.model, column)
 
-    @showing
+    @with_progress
     def vector_from(
-        self, grains: Grains, values: Sequence[float], report: Report = quiet, skip: Skip = stop
+        self,
+        grains: Grains,
+        values: Sequence[float],
+        report: OnProgress = no_progress,
+        skip: OnError = raise_error,
     ) -> Latent:
         """The direction in which your own values rise, given one for each grain."""
         user_vectors.check_values(values)
         with Sources(skip) as sources:
             outcomes = list(self._outcomes(grains, sources, report))
-            latents = list(sifted(outcomes, sources.skip))
+            latents = list(successes(outcomes, sources.skip))
         if len(outcomes) != len(values):
             raise PollenError(f"there are {len(outcomes)} grains, but {len(values)} values")
         kept = [
@@ -233,9 +241,13 @@ class Studio:
         ]
         return user_vectors.from_values(latents, kept)
 
-    @showing
+    @with_progress
     def vector_between(
-        self, first: Grains, second: Grains, report: Report = quiet, skip: Skip = stop
+        self,
+        first: Grains,
+        second: Grains,
+        report: OnProgress = no_progress,
+        skip: OnError = raise_error,
     ) -> Latent:
         """The step from the mean of some example grains to the mean of others."""
         return user_vectors.between(
@@ -250,9 +262,12 @@ class Studio:
         self.vectors[name] = vector
         return folder
 
-    @showing
+    @with_progress
     def morphospace(
-        self, real: AnyPath | None = None, report: Report = quiet, skip: Skip = stop
+        self,
+        real: AnyPath | None = None,
+        report: OnProgress = no_progress,
+        skip: OnError = raise_error,
     ) -> Morphospace:
         """The principal axes of w, with the training grains or those of the source ``real``."""
         return morphospace(self.model, real, report, skip)
@@ -261,15 +276,15 @@ class Studio:
     def _references(self) -> References:
         return References.read(self.model)
 
-    def _outcomes(self, grains: Grains, sources: Sources, report: Report) -> Iterator[Outcome]:
+    def _outcomes(self, grains: Grains, sources: Sources, report: OnProgress) -> Iterator[Outcome]:
         """One for each grain, in order."""
         listed, size = contents(grains, sources), projection.batch_size(self.model)
         for start in track(range(0, len(listed), size), "Projecting", report):
             opened = [attempt(open_all, self.model, one) for one in listed[start : start + size]]
             named = [one for part in opened if isinstance(part, list) for one in part]
-            latents = iter(adopted(self.model, named))
+            latents = iter(as_latents(self.model, named))
             for part in opened:
                 yield from islice(latents, len(part)) if isinstance(part, list) else [part]
 
-    def _adopt(self, grains: Sequence[Named], steps: int = STEPS) -> list[Latent]:
-        return list(sifted(adopted(self.model, grains, steps), stop))
+    def _as_latents(self, grains: Sequence[Named], steps: int = STEPS) -> list[Latent]:
+        return list(successes(as_latents(self.model, grains, steps), raise_error))

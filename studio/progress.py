@@ -10,10 +10,15 @@ from typing import Any, Self, TextIO
 
 lazy from tqdm import tqdm
 
-from palynology.core.budget import quiet
+from palynology.core.progress import no_progress
 
 _PATIENCE_S, _TICK_S, _LONGEST_SILENCE_S = 1.5, 0.25, 60
 _BAR = "{desc}: {percentage:3.0f}%|{bar}| {unit}"
+_SHARED = {
+    "overwrite": "Replace earlier results. Without it, they raise a PollenError.",
+    "report": "Called with a stage's name and the share done, 0 to 1. By default, a bar shows.",
+    "skip": "Called with each bad file's PollenError, and work goes on. By default it is raised.",
+}
 _SCREEN = threading.Lock()  # Work within work shows no bar of its own.
 
 
@@ -81,18 +86,23 @@ def say(text: str, stream: TextIO) -> None:
         stream.write(f"{text}\n")
 
 
-def showing[**P, R](work: Callable[P, R]) -> Callable[P, R]:
-    """For a public call that can take long. A ``report`` of the caller's own replaces the bar."""
+def with_progress[**P, R](work: Callable[P, R]) -> Callable[P, R]:
+    """Show a progress bar during a public call, and document the parameters that all share."""
     signature = inspect.signature(work)
 
     @wraps(work)
     def shown(*arguments: Any, **options: Any) -> R:
         call = signature.bind(*arguments, **options)
-        if call.arguments.get("report", quiet) is not quiet:
+        if call.arguments.get("report", no_progress) is not no_progress:
             return work(*arguments, **options)
         with Progress() as progress:
             if "report" in signature.parameters:
                 call.arguments["report"] = progress.report
             return work(*call.args, **call.kwargs)
 
+    shared = [
+        f"    {name}: {text}" for name, text in _SHARED.items() if name in signature.parameters
+    ]
+    if shared:
+        shown.__doc__ = "\n".join([inspect.cleandoc(work.__doc__ or ""), "\nCommon args:", *shared])
     return shown

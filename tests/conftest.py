@@ -54,7 +54,7 @@ def collection(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def eyes(tmp_path_factory):
+def tiny_networks(tmp_path_factory):
     """Options for `score`: small random networks, loaded by the same code as Inception and DINO."""
     folder = tmp_path_factory.mktemp("networks")
     torch.manual_seed(0)

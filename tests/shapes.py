@@ -4,7 +4,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from palynology.core.picture import Picture
-from palynology.io.labels import Field, Mark
+from palynology.io.labels import Annotation, Field
 
 BRIGHT, STAIN = (222, 218, 226), (150, 60, 140)
 
@@ -36,10 +36,10 @@ def placed(shape, diameter, centre=(0, 0), turn=0.0):
     return shape @ [[cos, sin], [-sin, cos]] * diameter + centre
 
 
-def paint(polygons, size, ground=BRIGHT, colour=STAIN, noise=0.0):
+def paint(polygons, size, background=BRIGHT, colour=STAIN, noise=0.0):
     width, height = size
     fine = 8 if max(size) < 400 else 3
-    canvas = Image.new("RGB", (width * fine, height * fine), ground)
+    canvas = Image.new("RGB", (width * fine, height * fine), background)
     for points in polygons:
         ImageDraw.Draw(canvas).polygon((points * fine).ravel().tolist(), colour)
     levels = np.asarray(canvas.reduce(fine)) + np.random.default_rng(0).normal(
@@ -76,5 +76,7 @@ def labelled_field(path, seed, shift=0):
     centres = 50 + 80 * cells + rng.uniform(-14, 14, (6, 2)) + shift
     grains = [placed(TAXA[taxon][0], rng.uniform(30, 38), at, rng.uniform(0, 7)) for at in centres]
     paint(grains, (430, 350), colour=TAXA[taxon][1], noise=2).save(path)
-    marks = [Mark((*one.min(0).tolist(), *one.max(0).tolist()), taxon) for one in grains]
-    return Field(path, 430, 350, tuple(marks))
+    annotations = [
+        Annotation((*one.min(0).tolist(), *one.max(0).tolist()), taxon) for one in grains
+    ]
+    return Field(path, 430, 350, tuple(annotations))

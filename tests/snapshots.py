@@ -24,7 +24,7 @@ def write_snapshot(generator, path, layout="skip"):
         blocks[f"b{side}"]["_buffers"]["resample_filter"] = torch.outer(taps, taps)
     blocks["b4"]["_parameters"]["const"] = generator.const
     dense = {
-        f"fc{depth}": module(layer, bias_gain=layer.pace)
+        f"fc{depth}": module(layer, bias_gain=layer.lr_scale)
         for depth, layer in enumerate(mapping.layers)
     }
     dense |= {"embed": module(mapping.embed)} if mapping.embed else {}

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import torch
 
 
-class Replayed:
+class CudaGraph:
     """Runs a step as usual a few times, then records it as a CUDA graph and replays that."""
 
     def __init__(self, step: Callable[[], None]) -> None:

@@ -19,7 +19,7 @@ class Workers:
     count: int = 1
 
     @property
-    def leads(self) -> bool:
+    def is_main(self) -> bool:
         """The leader keeps the clock, and is the only one to write."""
         return self.rank == 0
 
@@ -29,11 +29,11 @@ class Workers:
             distributed.all_reduce(tensor)
             tensor.div_(self.count)
 
-    def meet(self) -> None:
+    def barrier(self) -> None:
         """Wait for the others."""
         self.average(torch.zeros(1))
 
-    def leaders[T](self, value: T) -> T:
+    def broadcast[T](self, value: T) -> T:
         """The leader's ``value``, for everyone."""
         box = [value]
         if self.count > 1:
@@ -45,7 +45,7 @@ ALONE = Workers()
 
 
 @contextmanager
-def joined() -> Iterator[Workers]:
+def process_group() -> Iterator[Workers]:
     """Meet the other workers that ``torchrun`` started, each with a GPU of its own if any."""
     if int(os.environ.get("WORLD_SIZE", "1")) == 1 or "LOCAL_RANK" not in os.environ:
         yield ALONE

@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 
 import torch
 
-from palynology.core.budget import Budget, Report, quiet
+from palynology.core.budget import Budget
 from palynology.core.errors import PollenError
 from palynology.core.image_stack import Images
+from palynology.core.progress import OnProgress, no_progress
 from palynology.nn import checkpoints
 from palynology.nn.checkpoints import Checkpoint, State, section, sections
 from training.monitor import Monitor
@@ -33,7 +34,7 @@ def run(
     labels: list[int],
     budget: Budget,
     checkpoint: Checkpoint,
-    report: Report = quiet,
+    report: OnProgress = no_progress,
     seed: int = 0,
     cool_down: float = 0.3,
 ) -> int:
@@ -42,14 +43,14 @@ def run(
     Over the last ``cool_down`` share of the budget, the learning rate falls to a tenth. The leader
     is left with the best snapshot, and returns how many images that had seen.
     """
-    workers, batch, targets = trainer.workers, trainer.recipe.batch, torch.tensor(labels)
+    workers, batch, targets = trainer.workers, trainer.config.batch, torch.tensor(labels)
     # Rare taxa are drawn more often than their share, but not so often as to be memorised.
     weights = targets.bincount()[targets] ** -0.5
-    if workers.leaders(labels) != labels:
+    if workers.broadcast(labels) != labels:
         raise PollenError("the workers see different images; give each the same SOURCE")
-    progress = _resume(trainer, workers.leaders(checkpoint.read() if workers.leads else None))
+    progress = _resume(trainer, workers.broadcast(checkpoint.read() if workers.is_main else None))
     start = time.monotonic() - progress.seconds
-    monitor = Monitor(trainer, frames, labels, checkpoint.path.parent) if workers.leads else None
+    monitor = Monitor(trainer, frames, labels, checkpoint.path.parent) if workers.is_main else None
     schedule = budget.steps(batch * workers.count, progress.seconds, trainer.images_seen)
     saved, saved_at = trainer.steps, time.monotonic()
 
@@ -61,16 +62,16 @@ def run(
             checkpoint.write(_state(trainer, progress))
             monitor.flush()
 
-    while (done := workers.leaders(next(schedule, None))) is not None:
+    while (done := workers.broadcast(next(schedule, None))) is not None:
         checkpoints.seed_step(seed, trainer.steps, workers.rank)
         chosen = torch.multinomial(weights, batch, replacement=True)
-        pace = min(1.0, 0.1 + 0.9 * (1 - done) / cool_down) if cool_down else 1.0
-        pace *= min(1, (trainer.steps + 1) / _WARM_UP_STEPS)
-        trainer.step(torch.from_numpy(frames[chosen.numpy()]), targets[chosen], pace)
+        lr_scale = min(1.0, 0.1 + 0.9 * (1 - done) / cool_down) if cool_down else 1.0
+        lr_scale *= min(1, (trainer.steps + 1) / _WARM_UP_STEPS)
+        trainer.step(torch.from_numpy(frames[chosen.numpy()]), targets[chosen], lr_scale)
         if trainer.steps % _LOG_EVERY == 0:
             _check(trainer)  # It waits for the device, so the clock times work and not a queue.
             if monitor:
-                monitor.note(trainer.curves() | {"schedule/pace": pace})
+                monitor.note(trainer.curves() | {"schedule/pace": lr_scale})
         try:
             report("Training the generator", done)
         except KeyboardInterrupt:  # Between steps, so nothing need be lost.

@@ -63,6 +63,6 @@ class Monitor:
     @torch.no_grad()
     def _pooled(self, batches: list[Pixels]) -> Floats:
         trainer = self._trainer
-        stages = (trainer.trunk(to_tensor(batch).to(trainer.device)) for batch in batches)
+        stages = (trainer.backbone(to_tensor(batch).to(trainer.device)) for batch in batches)
         rows = [torch.cat([stage.mean((2, 3)) for stage in maps], dim=1) for maps in stages]
         return torch.cat(rows).cpu().numpy()

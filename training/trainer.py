@@ -9,12 +9,12 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from palynology.nn import augment, checkpoints
-from palynology.nn.backbone import Trunk
+from palynology.nn.backbone import Backbone
 from palynology.nn.tensors import channels_last, fold_norms, mixed_precision, to_tensor
-from training.cuda_graphs import Replayed
+from training.cuda_graphs import CudaGraph
 from training.distributed import ALONE, Workers
 from training.networks.architecture import Architecture
-from training.networks.discriminator import Critic
+from training.networks.discriminator import Discriminator
 from training.networks.encoder import Encoder, feature_distance
 from training.networks.generator import Generator
 
@@ -23,7 +23,7 @@ _R1_EVERY = 16
 
 
 @dataclass(frozen=True)
-class Recipe:
+class TrainingConfig:
     batch: int = 8  # For each worker; a multiple of 4. A quarter of it rebuilds real grains.
     pixel_stride: int = 1  # The pixel critic sees one image in this many.
     rate: float = 0.0025
@@ -36,7 +36,7 @@ class Recipe:
     augment_range: tuple[float, float] = (0.15, 0.75)
 
     @classmethod
-    def on(cls, device: torch.device, batch: int | None = None) -> Recipe:
+    def on(cls, device: torch.device, batch: int | None = None) -> TrainingConfig:
         """A CPU is short of steps, so it takes small ones and halves the pixel critic's work."""
         if device.type != "cpu":
             return cls(batch or 32)
@@ -50,7 +50,11 @@ class Networks(nn.Module):
 
     def __init__(self, shape: Architecture) -> None:
         super().__init__()
-        self.generator, self.encoder, self.critic = Generator(shape), Encoder(shape), Critic(shape)
+        self.generator, self.encoder, self.discriminator = (
+            Generator(shape),
+            Encoder(shape),
+            Discriminator(shape),
+        )
         self.average = copy.deepcopy(self.generator).eval().requires_grad_(False)
         self.register_buffer("augment", torch.zeros(()))
 
@@ -61,26 +65,29 @@ class Trainer:
     def __init__(
         self,
         networks: Networks,
-        trunk: Trunk,
-        recipe: Recipe,
+        backbone: Backbone,
+        config: TrainingConfig,
         device: torch.device,
         workers: Workers = ALONE,
     ) -> None:
-        self.networks, self.recipe, self.device, self.workers = networks, recipe, device, workers
-        self.trunk = fold_norms(trunk).to(device)
+        self.networks, self.config, self.device, self.workers = networks, config, device, workers
+        self.backbone = fold_norms(backbone).to(device)
         if workers.count > 1:
-            networks.load_state_dict(workers.leaders(networks.state_dict()))
+            networks.load_state_dict(workers.broadcast(networks.state_dict()))
         channels_last(networks).to(device)
         self.steps = self.images_seen = 0
         self.log = torch.zeros(len(_LOGGED), device=device)  # Running means.
-        self._drawing = [*networks.generator.parameters(), *networks.encoder.parameters()]
-        self._judging = list(networks.critic.parameters())
-        self._gradients = _share_gradients(self._drawing + self._judging)
-        self._rates = (recipe.rate, recipe.rate, recipe.head_rate)
+        self._generator_weights = [*networks.generator.parameters(), *networks.encoder.parameters()]
+        self._discriminator_weights = list(networks.discriminator.parameters())
+        self._gradients = _share_gradients(self._generator_weights + self._discriminator_weights)
+        self._rates = (config.rate, config.rate, config.head_rate)
         groups = (
-            self._drawing,
-            networks.critic.pixels.parameters(),
-            [*networks.critic.heads.parameters(), *networks.critic.namer.parameters()],
+            self._generator_weights,
+            networks.discriminator.pixels.parameters(),
+            [
+                *networks.discriminator.heads.parameters(),
+                *networks.discriminator.aux_classifier.parameters(),
+            ],
         )
         on_cuda = device.type == "cuda"
         self.optimiser = torch.optim.Adam(
@@ -90,25 +97,25 @@ class Trainer:
             capturable=on_cuda,
         )
         side = networks.generator.shape.resolution
-        self._frames = torch.zeros(recipe.batch, side, side, 3, dtype=torch.uint8, device=device)
-        self._labels = torch.zeros(recipe.batch, dtype=torch.long, device=device)
+        self._frames = torch.zeros(config.batch, side, side, 3, dtype=torch.uint8, device=device)
+        self._labels = torch.zeros(config.batch, dtype=torch.long, device=device)
         self._blend = torch.zeros((), device=device)
-        self._rebuilt = max(2, recipe.batch // 4)
+        self._rebuilt = max(2, config.batch // 4)
         stages = (partial(self._learn, False), partial(self._learn, True), self._update)
-        self._stages = [Replayed(stage) if on_cuda else stage for stage in stages]
+        self._stages = [CudaGraph(stage) if on_cuda else stage for stage in stages]
 
-    def step(self, frames: Tensor, labels: Tensor, pace: float = 1) -> None:
+    def step(self, frames: Tensor, labels: Tensor, lr_scale: float = 1) -> None:
         """Learn from batch × H × W × RGB bytes, at ``pace`` times the recipe's learning rates."""
         self._frames.copy_(frames, non_blocking=self._frames.is_cuda)
         self._labels.copy_(labels, non_blocking=self._labels.is_cuda)
         for group, rate in zip(self.optimiser.param_groups, self._rates, strict=True):
-            group["lr"].fill_(rate * pace)
-        batch = self.recipe.batch * self.workers.count
-        half_life = min(self.recipe.average_kimg * 1000, 0.04 * self.images_seen + 1)
+            group["lr"].fill_(rate * lr_scale)
+        batch = self.config.batch * self.workers.count
+        half_life = min(self.config.average_kimg * 1000, 0.04 * self.images_seen + 1)
         self._blend.fill_(1 - 0.5 ** (batch / half_life))
         plain, penalised, update = self._stages
         (plain if self.steps % _R1_EVERY else penalised)()
-        scaling = self.networks.critic.namer.norm
+        scaling = self.networks.discriminator.aux_classifier.norm
         assert scaling.running_mean is not None and scaling.running_var is not None
         running = (self.networks.generator.mapping.w_avg, scaling.running_mean, scaling.running_var)
         self.workers.average(self._gradients, self.log, *running)
@@ -144,20 +151,22 @@ class Trainer:
 
         unlike = feature_distance([stage[:count] for stage in fake_features], wanted).mean()
         rebuild_loss = 3 * (fake[:count] - real[:count]).abs().mean() + unlike + stray
-        fooling = F.softplus(-fake_pixels).mean() - fake_patches.mean() + 0.25 * fake_naming
+        generator_loss = F.softplus(-fake_pixels).mean() - fake_patches.mean() + 0.25 * fake_naming
         pixel_loss = F.softplus(fake_pixels).mean() + F.softplus(-real_pixels).mean()
         patch_loss = F.relu(1 + fake_patches).mean() + F.relu(1 - real_patches).mean()
-        judging_loss = pixel_loss + patch_loss + real_naming
+        discriminator_loss = pixel_loss + patch_loss + real_naming
         if penalise:
             (slope,) = torch.autograd.grad(real_pixels.sum(), seen, create_graph=True)
-            gamma = self.recipe.r1_gamma * (seen.shape[-1] / 128) ** 2
+            gamma = self.config.r1_gamma * (seen.shape[-1] / 128) ** 2
             steepness = slope.square().sum((1, 2, 3)).mean()
-            judging_loss = judging_loss + steepness * gamma / 2 * _R1_EVERY
+            discriminator_loss = discriminator_loss + steepness * gamma / 2 * _R1_EVERY
 
         self._gradients.zero_()
-        judging_loss.backward(inputs=self._judging, retain_graph=True)
-        (fooling + self.recipe.rebuild_weight * rebuild_loss).backward(inputs=self._drawing)
-        losses = [fooling, pixel_loss, patch_loss, rebuild_loss, real_pixels.sign().mean()]
+        discriminator_loss.backward(inputs=self._discriminator_weights, retain_graph=True)
+        (generator_loss + self.config.rebuild_weight * rebuild_loss).backward(
+            inputs=self._generator_weights
+        )
+        losses = [generator_loss, pixel_loss, patch_loss, rebuild_loss, real_pixels.sign().mean()]
         self.log.lerp_(torch.stack(losses).detach(), 0.05)
 
     def _draw(self, originals: Tensor, features: list[Tensor]) -> tuple[Tensor, Tensor]:
@@ -165,7 +174,7 @@ class Trainer:
 
         Rebuilding real grains keeps every one within the generator's reach.
         """
-        generator, count, batch = self.networks.generator, len(originals), self.recipe.batch
+        generator, count, batch = self.networks.generator, len(originals), self.config.batch
         guess, offsets = self.networks.encoder(originals, features)
         z = torch.randn(batch, generator.shape.z_dim, device=self.device)
         w = generator.mapping(torch.cat([guess + 0.3 * z[:count], z[count:]]), self._labels)
@@ -187,30 +196,33 @@ class Trainer:
         faint_noise = 0.028 * (torch.rand_like(images) - 0.5)  # It hides the steps of 8 bits.
         images = augment.cut_out(images, p * 0.5) + faint_noise
         with mixed_precision(self.device):
-            return images[:: self.recipe.pixel_stride], self.trunk(images)
+            return images[:: self.config.pixel_stride], self.backbone(images)
 
     def _judge(
         self, images: Tensor, features: list[Tensor], real: bool
     ) -> tuple[Tensor, Tensor, Tensor]:
-        critic = self.networks.critic
+        discriminator = self.networks.discriminator
         with mixed_precision(self.device):
-            pixels = critic.pixels(images, self._labels[:: self.recipe.pixel_stride])
-            patches = critic.patches(features, self._labels)
-        return pixels, patches, critic.namer(features, self._labels, real)
+            pixels = discriminator.pixels(images, self._labels[:: self.config.pixel_stride])
+            patches = discriminator.patches(features, self._labels)
+        return pixels, patches, discriminator.aux_classifier(features, self._labels, real)
 
     @torch.no_grad()
     def _update(self) -> None:
         """Move the weights, the averaged generator and the augmentation probability."""
-        networks, recipe = self.networks, self.recipe
+        networks, config = self.networks, self.config
         self.optimiser.step()
-        averages = list[Tensor](networks.average.parameters())
-        gaps = torch._foreach_sub(list[Tensor](networks.generator.parameters()), averages)
-        torch._foreach_mul_(gaps, self._blend)
-        torch._foreach_add_(averages, gaps)
+        update_average(networks.average, networks.generator, self._blend)
         networks.average.mapping.w_avg.copy_(networks.generator.mapping.w_avg)
-        stride = recipe.batch * self.workers.count / (recipe.augment_kimg * 1000)
-        networks.augment.add_((self.log[-1] - recipe.augment_target).sign() * stride)
-        networks.augment.clamp_(*recipe.augment_range)
+        stride = config.batch * self.workers.count / (config.augment_kimg * 1000)
+        networks.augment.add_((self.log[-1] - config.augment_target).sign() * stride)
+        networks.augment.clamp_(*config.augment_range)
+
+
+def update_average(average: nn.Module, network: nn.Module, blend: Tensor) -> None:
+    """Move an exponential moving average of the weights the share ``blend`` of the way."""
+    for averaged, weight in zip(average.parameters(), network.parameters(), strict=True):
+        averaged.lerp_(weight, blend)
 
 
 def _share_gradients(weights: list[nn.Parameter]) -> Tensor:

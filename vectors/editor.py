@@ -50,8 +50,10 @@ class Editor:
         room = math.log(_ROOM / reach) if self.generator.shape.plain_ground else math.inf
         values = values_of(ruler.traits_of(outline, self.scale))
         around = pixels[distance_outside(outline.points, len(pixels)) > len(pixels) / 20]
-        litter = float(np.abs(around - pixels[0, 0].astype(float)).mean()) if len(around) else 0
-        return Reading(w, outline, values, colours_of(pixels), room, litter)
+        draw_debris = (
+            float(np.abs(around - pixels[0, 0].astype(float)).mean()) if len(around) else 0
+        )
+        return Reading(w, outline, values, colours_of(pixels), room, draw_debris)
 
     def reach(self, start: Reading, goal: Values, together: Table | None = None) -> Reading:
         """The nearest to ``goal`` that was found.
@@ -92,7 +94,7 @@ class Editor:
             return None if found is None or _spoilt(found, origin, keep_colours) else found
 
         best = now = start
-        pace, costs = np.ones(len(TRAITS)), list[float]()
+        lr_scale, costs = np.ones(len(TRAITS)), list[float]()
         last_gaps: Floats = np.zeros(len(TRAITS))
         for done in range(_ROUNDS):
             costs.append(self._cost(best, goal))
@@ -100,8 +102,10 @@ class Editor:
             if stalled or max(self._misses(best, goal)) < _GOOD + _PATIENCE * done:
                 break
             gaps = self._gaps(now, goal)
-            pace = np.where(gaps * last_gaps < 0, pace * 0.6, np.minimum(2, pace * 1.15))
-            last_gaps, step = gaps, steering(now, gaps * pace).astype(np.float32)
+            lr_scale = np.where(
+                gaps * last_gaps < 0, lr_scale * 0.6, np.minimum(2, lr_scale * 1.15)
+            )
+            last_gaps, step = gaps, steering(now, gaps * lr_scale).astype(np.float32)
             now = read(now.w + step) or read(now.w + step / 3) or best
             best = min(best, now, key=lambda reading: self._cost(reading, goal))
         return best
@@ -129,5 +133,5 @@ class Editor:
 def _spoilt(now: Reading, origin: Reading, keep_colours: bool) -> bool:
     """Pushed too far, a generator meets the numbers with something that is no longer the grain."""
     ran = keep_colours and (np.abs(now.colours - origin.colours) > _COLOUR_DRIFT).any()
-    soiled = now.room < math.inf and now.litter > origin.litter + _LITTER
+    soiled = now.room < math.inf and now.draw_debris > origin.draw_debris + _LITTER
     return bool(ran or soiled or now.room < min(_OVER, origin.room + _OVER))

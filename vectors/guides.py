@@ -12,28 +12,29 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from palynology.core.budget import Budget, Report, quiet
+from palynology.core.budget import Budget
 from palynology.core.picture import Floats
+from palynology.core.progress import OnProgress, no_progress
 from palynology.core.scale import Scale
 from palynology.morphometry import ruler
-from palynology.nn.backbone import Trunk
+from palynology.nn.backbone import Backbone
 from palynology.nn.tensors import channels_last, from_tensor, to_tensor
 from training.networks.encoder import feature_distance, texture_of
 from training.networks.generator import Generator
 from training.networks.spines import SpineLayer
 from vectors.sample_table import sample_w
-from vectors.warps import Lessons, radii_of
+from vectors.warps import Warps, radii_of
 
 # A typical amount of each shape guide: log diameter, then a and b of 2 to 5 lobes.
 _USUAL = (0.13, 0.16, 0.16, 0.06, 0.06, 0.02, 0.02, 0.01, 0.01)
 _BATCH = 4
 _GPU_BATCH = 32  # Budgets count a step as `_BATCH` images on any device.
 _TRIGGER = 20.0  # Long, so that no chance difference between layers wakes the spine layer.
-Taught = tuple[Generator, Floats]  # A generator with a spine layer, and its guides.
+GuidedGenerator = tuple[Generator, Floats]  # A generator with a spine layer, and its guides.
 
 
 @dataclass(frozen=True)
-class _Pupils:
+class _Samples:
     """Samples, with what the ruler finds in them."""
 
     ws: Tensor
@@ -50,12 +51,12 @@ class _Pupils:
 
 def learn_guides(
     generator: Generator,
-    trunk: Trunk,
+    backbone: Backbone,
     spread: Floats,
     budget: Budget,
-    report: Report = quiet,
-    inherited: Taught | None = None,
-) -> Taught | None:
+    report: OnProgress = no_progress,
+    inherited: GuidedGenerator | None = None,
+) -> GuidedGenerator | None:
     """A copy of the generator with a spine layer, and the guides; ``None`` if it draws no grains.
 
     The guides add a unit of spike, take one away, and then add a unit of each shape. Those
@@ -63,12 +64,12 @@ def learn_guides(
     """
     torch.manual_seed(0)
     device = generator.const.device
-    lessons, root = Lessons(generator.shape.resolution, device), torch.tensor(spread).to(device)
+    warps, root = Warps(generator.shape.resolution, device), torch.tensor(spread).to(device)
 
     def share(part: float) -> Iterable[float]:
         return Budget(part * budget.seconds, part * budget.images).steps(_BATCH)
 
-    if (pupils := _gather(generator, root, share(0.1), report)) is None:
+    if (samples := _gather(generator, root, share(0.1), report)) is None:
         return None
     spiny = Generator(replace(generator.shape, spine_layer=True))
     spiny.load_state_dict(spiny.state_dict() | generator.state_dict())
@@ -76,16 +77,16 @@ def learn_guides(
     if inherited and inherited[0].spines and spiny.spines:
         spiny.spines.load_state_dict(inherited[0].spines.state_dict())
         shapes = root.new_tensor(inherited[1][1:])
-    shapes = _learn_shapes(generator, trunk, root, shapes, pupils, lessons, share(0.45), report)
+    shapes = _learn_shapes(generator, backbone, root, shapes, samples, warps, share(0.45), report)
     channels_last(spiny).to(device).eval().requires_grad_(False)
-    grow = _learn_spines(spiny, pupils, lessons, share(0.45), report)
+    grow = _learn_spines(spiny, samples, warps, share(0.45), report)
     return spiny.requires_grad_(False), torch.cat([grow[None], shapes]).cpu().numpy()
 
 
 @torch.no_grad()
 def _gather(
-    generator: Generator, spread: Tensor, schedule: Iterable[float], report: Report
-) -> _Pupils | None:
+    generator: Generator, spread: Tensor, schedule: Iterable[float], report: OnProgress
+) -> _Samples | None:
     """Their layers are jostled, as those of projected grains are, and the colours most of all."""
     found, jostle = [], torch.full((generator.shape.num_ws, 1), 0.35, device=spread.device)
     jostle[-3:] = 0.9
@@ -102,40 +103,40 @@ def _gather(
         if len(found) >= 2000:
             break
     columns = [torch.stack(column).to(spread.device) for column in zip(*found, strict=True)]
-    return _Pupils(*columns) if found else None
+    return _Samples(*columns) if found else None
 
 
 def _learn_shapes(
     generator: Generator,
-    trunk: Trunk,
+    backbone: Backbone,
     spread: Tensor,
     start: Tensor,
-    pupils: _Pupils,
-    lessons: Lessons,
+    samples: _Samples,
+    warps: Warps,
     schedule: Iterable[float],
-    report: Report,
+    report: OnProgress,
 ) -> Tensor:
     """A quarter of each batch are spiny grains that lose spines; the others change shape."""
     usual = spread.new_tensor([1, *_USUAL])
     whitened = (start * usual[:, None, None] @ spread.inverse()).requires_grad_()
 
     def loss() -> Tensor:
-        spiny_w, spiny, radii, spike = pupils.pick(pupils.spike**2 + 1e-4, 0.25)
+        spiny_w, spiny, radii, spike = samples.pick(samples.spike**2 + 1e-4, 0.25)
         lost = torch.rand_like(spike).sqrt()
-        shaved, band = lessons.shaved(spiny, radii, 1 - lost)
-        ws, images, radii, _ = pupils.pick(torch.ones_like(pupils.spike), 0.75)
+        shaved, band = warps.shaved(spiny, radii, 1 - lost)
+        ws, images, radii, _ = samples.pick(torch.ones_like(samples.spike), 0.75)
         shapes = torch.randn(len(ws), len(_USUAL), device=ws.device).clamp(-2, 2) * usual[1:]
         shapes *= torch.rand_like(shapes[:, ::2]).repeat_interleave(2, 1)[:, 1:] < 0.6
-        shapes[:, 0] -= 0.6 * (radii.mean(1) / pupils.radii.mean()).log()
+        shapes[:, 0] -= 0.6 * (radii.mean(1) / samples.radii.mean()).log()
         reach = radii.amax(1).log() + shapes[:, 0] + shapes[:, 1:].view(-1, 4, 2).norm(dim=2).sum(1)
         shapes[:, 0] -= 0.7 * reach.clamp(min=0)  # To stay in the frame.
-        wanted = torch.cat([shaved, lessons.reshaped(images, shapes)])
+        wanted = torch.cat([shaved, warps.reshaped(images, shapes)])
         amounts = torch.block_diag((lost * spike)[:, None], shapes) / usual
         drawn = generator(torch.cat([spiny_w, ws]) + torch.tensordot(amounts, whitened @ spread, 1))
         gaps, contrast = drawn - wanted, _contrast(wanted)
         # Ornament cannot follow exactly, so only its kind and strength are compared.
         texture = (texture_of(drawn) - texture_of(wanted)).abs() / contrast
-        kinds = ([F.avg_pool2d(stage, 2) for stage in trunk(side)] for side in (drawn, wanted))
+        kinds = ([F.avg_pool2d(stage, 2) for stage in backbone(side)] for side in (drawn, wanted))
         rim = (gaps[: len(band)].abs() * band / contrast[: len(band)]).mean()
         colours = F.avg_pool2d(gaps, 4).abs() / contrast
         stain = gaps.mean((2, 3), keepdim=True).abs() / contrast
@@ -148,10 +149,10 @@ def _learn_shapes(
 
 def _learn_spines(
     generator: Generator,
-    pupils: _Pupils,
-    lessons: Lessons,
+    samples: _Samples,
+    warps: Warps,
     schedule: Iterable[float],
-    report: Report,
+    report: OnProgress,
 ) -> Tensor:
     """Teach the spine layer, and return the guide that wakes it."""
     layer = generator.spines
@@ -159,13 +160,13 @@ def _learn_spines(
     # The direction that the styles of the last two rows heed the least.
     unheeded = torch.linalg.svd(torch.cat(generator.style_weights()[-2:])).Vh[-1]
     layer.trigger.copy_(_TRIGGER * unheeded)
-    layer.spokes.copy_(lessons.spokes())
+    layer.spokes.copy_(warps.spokes())
     grow = F.pad(layer.trigger[None], (0, 0, generator.shape.num_ws - 1, 0))
 
     def loss() -> Tensor:
-        ws, images, radii, spike = pupils.pick(torch.ones_like(pupils.spike))
+        ws, images, radii, spike = samples.pick(torch.ones_like(samples.spike))
         ws = ws + (0.2 + 2.3 * torch.rand_like(spike))[:, None, None] * grow
-        wanted, band = lessons.spiny(images, radii, layer.amounts(ws))
+        wanted, band = warps.spiny(images, radii, layer.amounts(ws))
         gaps = (generator(ws) - wanted) / _contrast(images)
         return (gaps.abs() + band * (6 * gaps.square() + gaps.abs())).mean()
 
@@ -180,7 +181,7 @@ def _descend(
     rate: float,
     schedule: Iterable[float],
     stage: str,
-    report: Report,
+    report: OnProgress,
 ) -> None:
     adam = torch.optim.Adam(weights, betas=(0.85, 0.99))
     for step, done in enumerate(schedule, 1):

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
-from palynology.core.budget import Report, quiet, track
 from palynology.core.parallel import in_parallel
 from palynology.core.picture import Floats, Picture, Pixels
+from palynology.core.progress import OnProgress, no_progress, track
 from palynology.core.scale import Scale
 from palynology.morphometry import ruler
 from training.networks.generator import Generator
@@ -28,7 +28,9 @@ def sample_w(generator: Generator, seeds: Sequence[int] | Floats) -> Floats:
     return generator.mapping(z, labels).cpu().numpy()
 
 
-def survey(generator: Generator, scale: Scale, samples: int, report: Report = quiet) -> Table:
+def survey(
+    generator: Generator, scale: Scale, samples: int, report: OnProgress = no_progress
+) -> Table:
     """The seed, traits and colours of each of the first samples that shows a grain."""
 
     def measured(start: int) -> list[list[float]]:
@@ -56,4 +58,4 @@ def readings(table: Table, names: Sequence[str]) -> Floats:
 def colours_of(pixels: Pixels) -> Floats:
     """The levels that :data:`COLOURS` names."""
     middle = slice(len(pixels) * 3 // 8, len(pixels) * 5 // 8)
-    return np.r_[Picture(pixels).ground, pixels[middle, middle].mean((0, 1))]
+    return np.r_[Picture(pixels).background, pixels[middle, middle].mean((0, 1))]

@@ -37,7 +37,7 @@ class Reading:
     values: Values
     colours: Floats
     room: float  # The log of the factor by which the grain could grow in its picture.
-    litter: float  # In levels: how far the ground is from plain, away from the grain.
+    draw_debris: float  # In levels: how far the ground is from plain, away from the grain.
 
 
 Steering = Callable[[Reading, Floats], Floats]

@@ -47,7 +47,7 @@ def spreads_of(table: Mapping[str, Sequence[float] | Floats]) -> dict[str, Sprea
 
 def headroom(trait: str, real: Spread, present: float, amount: float) -> float:
     """The share of a plain vector that a grain can take before it leaves the real range."""
-    marks = np.array([real.low, real.mean, real.high, present])
-    low, mean, high, here = np.log(marks) if trait == "size" else marks
+    annotations = np.array([real.low, real.mean, real.high, present])
+    low, mean, high, here = np.log(annotations) if trait == "size" else annotations
     room = (high - here if amount > 0 else here - low) / (max(high - mean, mean - low) + 1e-9)
     return float(np.clip(1.2 * room + 0.1, 0.1, 1))

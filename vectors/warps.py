@@ -24,7 +24,7 @@ def radii_of(outline: Outline, side: int) -> Floats:
     return np.interp(angles, np.angle(places), np.abs(places), period=math.tau)
 
 
-class Lessons:
+class Warps:
     """New spines stand at the same uneven angles on every grain."""
 
     def __init__(self, side: int, device: torch.device) -> None:
@@ -64,9 +64,9 @@ class Lessons:
         above, height = self._above(radii), 2 * spike.view(-1, 1, 1) / _SPINES
         wall, pixel = ((above > -0.09) & (above < -0.01))[:, None], 2 / images.shape[-1]
         colour = (images * wall).sum((2, 3), keepdim=True) / (wall.sum((2, 3), keepdim=True) + 1)
-        ground = images[..., :1, :1]
-        darker = (0.3 + (colour - ground).mean(1, keepdim=True)).clamp(0.1, 0.3)
-        edge = colour - darker * (ground.mean(1, keepdim=True) > -0.6)  # Not so in dark field.
+        background = images[..., :1, :1]
+        darker = (0.3 + (colour - background).mean(1, keepdim=True)).clamp(0.1, 0.3)
+        edge = colour - darker * (background.mean(1, keepdim=True) > -0.6)  # Not so in dark field.
 
         along = above / (height * self._stature + 1e-4)
         foot = (0.035 + 0.25 * height).clamp(max=0.08) * self._places.abs() / (1 + above)

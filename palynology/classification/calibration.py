@@ -42,14 +42,14 @@ def unit_rows(features: Floats) -> Floats:
 
 
 @dataclass(frozen=True, eq=False)
-class Caution:
+class Calibration:
     centres: Floats  # taxa × features
     whitening: Floats  # A lower triangle. A training grain is typically 1 from its centre.
     temperature: Floats  # One number each. Logits are divided by this…
     limit: Floats  # …and a grain that is stranger than this is unknown.
 
     @classmethod
-    def around(cls, features: Floats, labels: Rows) -> Caution:
+    def around(cls, features: Floats, labels: Rows) -> Calibration:
         """From training grains, which cannot tell the temperature or the limit."""
         unit = unit_rows(features.astype(float))
         centres = np.stack([unit[labels == label].mean(0) for label in range(labels.max() + 1)])
@@ -64,43 +64,44 @@ class Caution:
     @classmethod
     def cross_validated(
         cls, features: Floats, labels: Rows, grains: Rows, margin: float, least: float = 0
-    ) -> Caution:
+    ) -> Calibration:
         """Where no grains were held back, each fold of them is judged by the others.
 
         Rows with the same number in ``grains`` are views of one grain, and stay together. The
         limit is at ``least`` this share of the distance between the two most alike taxa.
         """
-        folds, strangeness = np.zeros(len(labels), int), []
+        folds, ood_score = np.zeros(len(labels), int), []
         for label in np.unique(labels):
             own = np.unique(grains[labels == label], return_inverse=True)[1]
             many = int(own.max()) + 1
             folds[labels == label] = own * min(_FOLDS, many) // many if many > 1 else -1
         for fold in set(folds.tolist()) - {-1}:
             rest, out = cls.around(features[folds != fold], labels[folds != fold]), folds == fold
-            strangeness += rest._distances(features[out], labels[out]).tolist()
-        if not strangeness:
+            ood_score += rest._distances(features[out], labels[out]).tolist()
+        if not ood_score:
             return cls.none()
         count = len(set(zip(labels[folds >= 0], grains[folds >= 0], strict=True)))
-        limit = float(np.percentile(strangeness, _PASSING)) * (1 + 1 / count) * margin
+        limit = float(np.percentile(ood_score, _PASSING)) * (1 + 1 / count) * margin
         whole = cls.around(features, labels)
         apart = pdist(whole.centres @ whole.whitening)
         limit = max(limit, least * apart.min() if len(apart) else 0)
         return replace(whole, limit=np.full(1, limit + _DOUBT / 2))
 
-    def calibrated(self, readings: Sequence[Reading], labels: Rows) -> Caution:
+    def calibrated(self, readings: Sequence[Reading], labels: Rows) -> Calibration:
         """On held-back grains: as they are, and then in any guises that must pass as well."""
-        heats, logits = np.geomspace(0.3, 5, 60), readings[0][1]
+        temperatures, logits = np.geomspace(0.3, 5, 60), readings[0][1]
         losses = [
-            -log_softmax(logits / heat, 1)[np.arange(len(labels)), labels].sum() for heat in heats
+            -log_softmax(logits / temperature, 1)[np.arange(len(labels)), labels].sum()
+            for temperature in temperatures
         ]
         # Without the second term, a few grains that are all named right would mean certainty.
-        heat = heats[np.argmin(losses + 2 * np.log(heats) ** 2)]
-        strangeness = np.concatenate([self.strangeness(reading) for reading in readings])
+        temperature = temperatures[np.argmin(losses + 2 * np.log(temperatures) ** 2)]
+        ood_score = np.concatenate([self.ood_score(reading) for reading in readings])
         # A small sample has not shown its tail yet.
-        limit = np.percentile(strangeness, _PASSING) * (1 + 3 / len(labels))
-        return Caution(self.centres, self.whitening, np.full(1, heat), np.full(1, limit))
+        limit = np.percentile(ood_score, _PASSING) * (1 + 3 / len(labels))
+        return Calibration(self.centres, self.whitening, np.full(1, temperature), np.full(1, limit))
 
-    def strangeness(self, reading: Reading) -> Floats:
+    def ood_score(self, reading: Reading) -> Floats:
         doubt = 1 - softmax(reading[1], axis=1).max(1)
         return np.asarray(self._distances(reading[0], reading[1].argmax(1)) + _DOUBT * doubt)
 
@@ -113,19 +114,19 @@ class Caution:
         chances = softmax(reading[1] / self.temperature, axis=1)
         if np.isinf(self.limit):
             return chances, np.ones(len(chances), bool)
-        return chances, self.strangeness(reading) <= self.limit
+        return chances, self.ood_score(reading) <= self.limit
 
     def save(self, path: Path) -> None:
         packed = self.whitening[np.tril_indices(len(self.whitening))]
         save_arrays(asdict(self) | {"whitening": packed}, path, np.float16)
 
     @classmethod
-    def none(cls) -> Caution:
+    def none(cls) -> Calibration:
         """For a classifier with no two real grains of a taxon to go by. It knows everything."""
         return cls(np.zeros((1, 1)), np.zeros((1, 1)), np.ones(1), np.full(1, np.inf))
 
     @classmethod
-    def read(cls, path: Path) -> Caution:
+    def read(cls, path: Path) -> Calibration:
         if not path.exists():
             return cls.none()
         stored = read_record(cls, path)

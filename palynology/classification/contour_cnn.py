@@ -10,10 +10,11 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from palynology.classification.calibration import Reading
-from palynology.core.budget import Budget, Report, quiet, track
+from palynology.core.budget import Budget
 from palynology.core.image_stack import Images
 from palynology.core.parallel import in_parallel
 from palynology.core.picture import Floats, Pixels
+from palynology.core.progress import OnProgress, no_progress, track
 from palynology.detection.patches import relit
 from palynology.morphometry.contour_descriptors import colour_descriptors, descriptors, names
 from palynology.morphometry.outline import Outline
@@ -32,24 +33,24 @@ def row_of(frame: Pixels, outline: Outline | None) -> Floats:
     return np.array([*values.values(), math.log(outline.diameter / len(frame))], np.float32)
 
 
-def rows_of(frames: Images, report: Report = quiet) -> Floats:
+def rows_of(frames: Images, report: OnProgress = no_progress) -> Floats:
     """N × descriptors."""
-    return guises_of(frames, 0, report, 1)[:, 0]
+    return augmented_rows(frames, 0, report, 1)[:, 0]
 
 
-def guises_of(
-    frames: Images, seed: int = 0, report: Report = quiet, count: int = _GUISES
+def augmented_rows(
+    frames: Images, seed: int = 0, report: OnProgress = no_progress, count: int = _GUISES
 ) -> Floats:
     """N × count × descriptors: each grain as it is, and in other stains and lights."""
 
     def describe(index: int) -> Floats:
         (frame,), rng = frames[[index]], np.random.default_rng([seed, index])
-        guises = np.tile(row_of(frame, outline := outline_frame(frame)), (count, 1))
+        variants = np.tile(row_of(frame, outline := outline_frame(frame)), (count, 1))
         if outline:
-            for guise in guises[1:]:
+            for guise in variants[1:]:
                 colours = list(colour_descriptors(relit(frame, rng), outline).values())
                 guise[-len(colours) - 1 : -1] = colours
-        return guises
+        return variants
 
     rows = track(range(len(frames)), "Describing outlines", report)
     return np.stack(list(in_parallel(describe, rows) if len(frames) > 1 else map(describe, rows)))
@@ -90,11 +91,15 @@ class ContourCNN(nn.Module):
 
 
 def train_contour(
-    guises: Floats, labels: Sequence[int], budget: Budget, seed: int = 0, report: Report = quiet
+    variants: Floats,
+    labels: Sequence[int],
+    budget: Budget,
+    seed: int = 0,
+    report: OnProgress = no_progress,
 ) -> ContourCNN:
     """Every taxon is drawn equally often."""
     torch.manual_seed(seed)
-    rows = torch.from_numpy(guises)
+    rows = torch.from_numpy(variants)
     targets = torch.tensor(labels)
     network = ContourCNN(max(labels) + 1)
     known = rows.flatten(0, 1).nanmean(0).nan_to_num()

@@ -10,11 +10,12 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from palynology.classification.calibration import Reading
-from palynology.core.budget import Budget, Report, quiet
+from palynology.core.budget import Budget
 from palynology.core.image_stack import Images
 from palynology.core.picture import Floats, Pixels
+from palynology.core.progress import OnProgress, no_progress
 from palynology.nn import augment, checkpoints
-from palynology.nn.backbone import WIDTHS, Trunk
+from palynology.nn.backbone import WIDTHS, Backbone
 from palynology.nn.devices import best_device
 from palynology.nn.tensors import channels_last, device_of, mixed_precision, to_tensor
 
@@ -27,7 +28,7 @@ class TaxonCNN(nn.Module):
 
     def __init__(self, taxon_count: int) -> None:
         super().__init__()
-        self.trunk = Trunk()
+        self.backbone = Backbone()
         pooled = WIDTHS[1] + WIDTHS[2]
         self.head = nn.Sequential(
             nn.BatchNorm1d(pooled), nn.Dropout(0.2), nn.Linear(pooled, taxon_count)
@@ -39,7 +40,7 @@ class TaxonCNN(nn.Module):
     def _pooled(self, images: Tensor) -> Tensor:
         if images.shape[-1] != _SIDE:
             images = F.interpolate(images, _SIDE, mode="bilinear", antialias=True)
-        return torch.cat([stage.mean((2, 3)) for stage in self.trunk(images)[1:]], dim=1)
+        return torch.cat([stage.mean((2, 3)) for stage in self.backbone(images)[1:]], dim=1)
 
     @torch.inference_mode()
     def read(self, frames: Images | Sequence[Pixels]) -> Reading:
@@ -59,9 +60,9 @@ class TaxonCNN(nn.Module):
 def train_classifier(
     frames: Images,
     labels: Sequence[int],
-    trunk: Trunk,
+    backbone: Backbone,
     budget: Budget,
-    report: Report = quiet,
+    report: OnProgress = no_progress,
     *,
     device: torch.device | None = None,
     seed: int = 0,
@@ -71,10 +72,10 @@ def train_classifier(
     device, targets = device or best_device(), torch.tensor(labels)
     checkpoints.seed_step(seed)
     network = TaxonCNN(max(labels) + 1)
-    network.trunk.load_state_dict(trunk.state_dict())
+    network.backbone.load_state_dict(backbone.state_dict())
     channels_last(network).to(device)
     rates = (1e-3, 4e-3)
-    groups = [{"params": part.parameters()} for part in (network.trunk, network.head)]
+    groups = [{"params": part.parameters()} for part in (network.backbone, network.head)]
     optimiser = torch.optim.AdamW(groups, weight_decay=0.05, fused=True)
     rarity, first, spent = 1 / targets.bincount()[targets], 0, 0
     if checkpoint and (state := checkpoint.read()):

@@ -1,24 +1,11 @@
-"""How long a training run may take, and how work reports its progress."""
+"""How long a training run may take."""
 
 import math
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from palynology.core.errors import PollenError
-
-Report = Callable[[str, float], None]  # The name of a stage, and the share of it that is done.
-
-
-def quiet(stage: str, done: float) -> None:
-    """The report for callers that want none."""
-
-
-def track[T](items: Sequence[T], stage: str, report: Report) -> Iterator[T]:
-    for index, item in enumerate(items):
-        report(stage, index / len(items))
-        yield item
-    report(stage, 1)
 
 
 def check_minutes(minutes: float) -> float:

@@ -24,10 +24,10 @@ def note(text: str) -> None:
     warnings.warn(text, PollenNote, skip_file_prefixes=_OWN_CODE)
 
 
-Skip = Callable[[PollenError], None]  # Told of each bad file, so that the rest can be done.
+OnError = Callable[[PollenError], None]  # Told of each bad file, so that the rest can be done.
 
 
-def stop(error: PollenError) -> None:
+def raise_error(error: PollenError) -> None:
     """The :data:`Skip` for callers that want the first bad file to end the work."""
     raise error
 
@@ -39,7 +39,7 @@ def attempt[T](work: Callable[..., T], *arguments: object) -> T | PollenError:
         return PollenError(*error.args)  # Its traceback would keep a whole image alive.
 
 
-def sifted[T](outcomes: Iterable[T | PollenError], skip: Skip) -> Iterator[T]:
+def successes[T](outcomes: Iterable[T | PollenError], skip: OnError) -> Iterator[T]:
     """The successes, while failures go to ``skip``. If nothing succeeds, that is an error."""
     held, any_good = list[PollenError](), False
     for outcome in outcomes:
@@ -58,7 +58,7 @@ def sifted[T](outcomes: Iterable[T | PollenError], skip: Skip) -> Iterator[T]:
         raise PollenError(f"{held[0]}{others}")
 
 
-def some_of(things: Sequence[object], most: int = 5) -> str:
+def short_list(things: Sequence[object], most: int = 5) -> str:
     """For a message: the first few, and how many more there are."""
     rest = f" and {len(things) - most:,} more" if len(things) > most else ""
     return ", ".join(map(str, things[:most])) + rest

@@ -5,6 +5,7 @@ import tempfile
 import threading
 import weakref
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +13,7 @@ from numpy.typing import NDArray
 from palynology.core.picture import Pixels
 
 
-class Stack:
+class ImageStack:
     """Indexed like an N × height × width × RGB array, if the images are of one size.
 
     It is no memory map: that keeps what it has read, and crashes the process on a full disk.
@@ -53,10 +54,11 @@ class Stack:
         return np.stack([self.one(row) for row in chosen])
 
 
-Images = Stack | Pixels
+Images = ImageStack | Pixels
 
 
-def digest_of(images: Images) -> hashlib._Hash:
+def digest_of(images: Images) -> Any:
+    """A SHA-256 object that has been fed the images, and can be fed more."""
     digest = hashlib.sha256()
     for image in images:
         digest.update(image.tobytes())

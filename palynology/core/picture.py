@@ -49,7 +49,7 @@ class Picture:
     )
 
     @property
-    def ground(self) -> Floats:
+    def background(self) -> Floats:
         """A frame's plain background, read just inside the rim that a young generator leaves."""
         return np.median(self.pixels[[3, -4]], axis=(0, 1))
 
@@ -108,9 +108,9 @@ def resized(pixels: np.ndarray, zoom: float) -> Pixels:
 
 def save_as_figure(image: Image.Image, path: Path, **options: Any) -> None:
     """As PNG or JPEG, marked so that it is not taken for a photograph when its folder is read."""
-    mark = PngImagePlugin.PngInfo()
-    mark.add_text("Software", FIGURE)
-    image.save(path, pnginfo=mark, comment=FIGURE, **options)
+    annotation = PngImagePlugin.PngInfo()
+    annotation.add_text("Software", FIGURE)
+    image.save(path, pnginfo=annotation, comment=FIGURE, **options)
 
 
 def contact_sheet(tiles: Sequence[Pixels] | Pixels, columns: int) -> Image.Image:

@@ -7,13 +7,13 @@ import numpy as np
 lazy from sklearn.metrics import silhouette_samples
 
 from palynology.classification.linear_probe import GROWTH
-from palynology.core.budget import Report, quiet, track
 from palynology.core.picture import Floats, Pixels
+from palynology.core.progress import OnProgress, no_progress, track
 from palynology.core.taxa import taxon_key
 from palynology.detection.detector import FAINTEST, suppress
 from palynology.detection.metrics import Pairs, matches, overlaps
 from palynology.detection.pipeline import Pipeline
-from palynology.io.labels import Detection, Field, Mark
+from palynology.io.labels import Annotation, Detection, Field
 
 _NMS_IOUS = (0.3, 0.5, 0.65, 0.8)
 _GROWTHS = (0, 0.08, GROWTH, 0.16, 0.3)
@@ -28,40 +28,58 @@ class Ablations:
     silhouettes: dict[str, list[float]]  # Of each taxon's grains, by cosine distance.
 
 
-def try_on(
-    pipeline: Pipeline, pixels: Pixels, marks: Sequence[Mark], um_per_px: float | None = None
+def predict_field(
+    pipeline: Pipeline,
+    pixels: Pixels,
+    annotations: Sequence[Annotation],
+    um_per_px: float | None = None,
 ) -> list[Detection]:
     """Even faint detections, for the precision-recall curve, but not thousands: each is named."""
     found = pipeline.detector.find(pixels, FAINTEST, um_per_px)
-    return pipeline.name(pixels, found[: max(50 + 2 * len(marks), (found[:, 4] > 0.25).sum())])
+    return pipeline.name(
+        pixels, found[: max(50 + 2 * len(annotations), (found[:, 4] > 0.25).sum())]
+    )
 
 
-def trial(pipeline: Pipeline, fields: Sequence[Field], stage: str, report: Report = quiet) -> Pairs:
+def predict_fields(
+    pipeline: Pipeline, fields: Sequence[Field], stage: str, report: OnProgress = no_progress
+) -> Pairs:
     return [
-        (try_on(pipeline, field.pixels(), field.marks, field.um_per_px), field.marks)
+        (
+            predict_field(pipeline, field.pixels(), field.annotations, field.um_per_px),
+            field.annotations,
+        )
         for field in track(fields, stage, report)
     ]
 
 
-def ablate(pipeline: Pipeline, fields: Sequence[Field], pairs: Pairs, report: Report) -> Ablations:
+def ablate(
+    pipeline: Pipeline, fields: Sequence[Field], pairs: Pairs, report: OnProgress
+) -> Ablations:
     """The classifier stays as it was trained, whatever the padding."""
     threshold, tallies = pipeline.settings.threshold, np.zeros((len(_NMS_IOUS), 4))
     embedded: dict[float, list[Floats]] = {growth: [] for growth in _GROWTHS}
     truths: list[str] = []
-    stride = -(-max(1, sum(len(field.marks) for field in fields)) // _MOST_ABLATED)
+    stride = -(-max(1, sum(len(field.annotations) for field in fields)) // _MOST_ABLATED)
     for field, pair in zip(track(fields, "Trying other settings", report), pairs, strict=True):
         pixels = field.pixels()
         candidates = pipeline.detector.candidates(pixels, field.um_per_px)
         for row, iou in enumerate(_NMS_IOUS):
             rows = suppress(candidates[candidates[:, 4] >= threshold], iou).tolist()
             kept = [Detection((x0, y0, x1, y1), sure, "") for x0, y0, x1, y1, sure in rows]
-            right = sum(mark is not None for _, mark in matches([(kept, field.marks)]))
-            near = overlaps([one.box for one in kept], [one.box for one in field.marks]) >= 0.5
-            tallies[row] += right, len(kept), len(field.marks), int(near.any(1).sum()) - right
+            right = sum(
+                annotation is not None for _, annotation in matches([(kept, field.annotations)])
+            )
+            near = (
+                overlaps([one.box for one in kept], [one.box for one in field.annotations]) >= 0.5
+            )
+            tallies[row] += right, len(kept), len(field.annotations), int(near.any(1).sum()) - right
         found = [
-            (one, mark) for one, mark in matches([pair]) if mark and one.confidence >= threshold
+            (one, annotation)
+            for one, annotation in matches([pair])
+            if annotation and one.confidence >= threshold
         ]
-        truths += [mark.taxon for _, mark in found[::stride]]
+        truths += [annotation.taxon for _, annotation in found[::stride]]
         for growth in _GROWTHS if found else ():
             embedded[growth].append(
                 pipeline.embed(pixels, [one.box for one, _ in found[::stride]], growth)
@@ -93,12 +111,12 @@ def _silhouettes(embeddings: Floats, taxa: np.ndarray) -> dict[str, list[float]]
     return {str(taxon): sorted(values[taxa == taxon].tolist()) for taxon in np.unique(taxa)}
 
 
-def mosaics(fields: Sequence[Field]) -> list[tuple[Pixels, list[Mark]]]:
+def mosaics(fields: Sequence[Field]) -> list[tuple[Pixels, list[Annotation]]]:
     """Each joins the busiest parts of four fields, of as many taxa as there are."""
     ranks: dict[str, int] = {}
     turns = []
-    for field in (field for field in fields if field.marks):
-        taxon = field.marks[0].taxon
+    for field in (field for field in fields if field.annotations):
+        taxon = field.annotations[0].taxon
         ranks[taxon] = ranks.get(taxon, 0) + 1
         turns.append((ranks[taxon], taxon, field))
     order = [field for *_, field in sorted(turns, key=lambda turn: turn[:2])]
@@ -106,29 +124,31 @@ def mosaics(fields: Sequence[Field]) -> list[tuple[Pixels, list[Mark]]]:
         return []
     side, made = min(min(field.width, field.height) for field in order) // 3, []
     for first in range(0, min(len(order), 4 * _MOSAICS), 4):
-        pixels, marks = np.zeros((2 * side, 2 * side, 3), np.uint8), []
+        pixels, annotations = np.zeros((2 * side, 2 * side, 3), np.uint8), []
         for place in range(4):
             x, y = place % 2 * side, place // 2 * side
             part, inside = _busiest(order[(first + place) % len(order)], side)
             pixels[y : y + side, x : x + side] = part
-            marks += [
+            annotations += [
                 replace(one, box=(one.box[0] + x, one.box[1] + y, one.box[2] + x, one.box[3] + y))
                 for one in inside
             ]
-        made.append((pixels, marks))
+        made.append((pixels, annotations))
     return made
 
 
-def _busiest(field: Field, side: int) -> tuple[Pixels, list[Mark]]:
-    corners = np.reshape([mark.box for mark in field.marks], (-1, 2, 2))
+def _busiest(field: Field, side: int) -> tuple[Pixels, list[Annotation]]:
+    corners = np.reshape([annotation.box for annotation in field.annotations], (-1, 2, 2))
     middles = corners.mean(1)
     starts = (middles - side / 2).clip(0, (field.width - side, field.height - side)).astype(int)
     inside = (np.abs(middles - (starts[:, None] + side / 2)) < side / 2).all(2)
     x, y = starts[best := inside.sum(1).argmax()]
     boxes = (corners - (x, y)).clip(0, side).reshape(-1, 4).tolist()
-    marks = [
-        Mark((x0, y0, x1, y1), mark.taxon)
-        for (x0, y0, x1, y1), mark, within in zip(boxes, field.marks, inside[best], strict=True)
+    annotations = [
+        Annotation((x0, y0, x1, y1), annotation.taxon)
+        for (x0, y0, x1, y1), annotation, within in zip(
+            boxes, field.annotations, inside[best], strict=True
+        )
         if within
     ]
-    return field.pixels()[y : y + side, x : x + side], marks
+    return field.pixels()[y : y + side, x : x + side], annotations

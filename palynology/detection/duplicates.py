@@ -62,7 +62,7 @@ def _digest(file: Path, version: int) -> str:
 
 
 def signature_of(field: Field) -> Signature:
-    return Signature.of(field.path, [mark.box for mark in field.marks])
+    return Signature.of(field.path, [annotation.box for annotation in field.annotations])
 
 
 @dataclass(frozen=True)
@@ -72,15 +72,15 @@ class _Record:
 
 
 @dataclass(frozen=True)
-class Seen:
+class Provenance:
     """The photographs that went into a dataset, a model or a synthetic set."""
 
     signatures: tuple[Signature, ...] = ()
     complete: bool = True  # Not so if part of it was made without keeping this record.
 
-    def __add__(self, other: Seen) -> Seen:
+    def __add__(self, other: Provenance) -> Provenance:
         both = {one.digest: one for one in self.signatures + other.signatures}
-        return Seen(tuple(both.values()), self.complete and other.complete)
+        return Provenance(tuple(both.values()), self.complete and other.complete)
 
     def among(self, signatures: Sequence[Signature]) -> list[bool]:
         """For each, whether it or a repeat of it was seen."""
@@ -94,7 +94,7 @@ class Seen:
         write_document(folder / FILE, content, indent=None)
 
     @classmethod
-    def read(cls, folder: Path) -> Seen:
+    def read(cls, folder: Path) -> Provenance:
         if not (folder / FILE).exists():
             return cls(complete=False)
         record = read_document(folder / FILE, _FORMAT, _Record)
@@ -103,7 +103,7 @@ class Seen:
         return cls(tuple(signatures), record.complete)
 
     @classmethod
-    def behind(cls, images: Iterable[Path]) -> Seen:
+    def behind(cls, images: Iterable[Path]) -> Provenance:
         """For images that the studio made: the record of the folder that each lies in."""
         homes = {
             next((home for home in folder.resolve().parents[:2] if (home / FILE).exists()), folder)
@@ -153,10 +153,12 @@ def _suspects(fields: list[Floats]) -> Iterable[tuple[int, int]]:
     reach = range(2, _NEIGHBOURS + 2)
     places = [fields[row][:, :2] / np.median(fields[row][:, 2]) for row in rows]  # In grain widths.
     gaps = [scipy.spatial.KDTree(one).query(one, reach)[0] for one in places]
-    owners, marks = np.repeat(rows, [len(one) for one in gaps]), np.vstack(gaps).clip(max=200)
+    owners, annotations = np.repeat(rows, [len(one) for one in gaps]), np.vstack(gaps).clip(max=200)
     votes: dict[int, Counter[int]] = defaultdict(Counter)
     for owner, alike in zip(
-        owners, scipy.spatial.KDTree(marks).query(marks, min(12, len(marks)))[1], strict=True
+        owners,
+        scipy.spatial.KDTree(annotations).query(annotations, min(12, len(annotations)))[1],
+        strict=True,
     ):
         votes[int(owner)].update(set(owners[alike].tolist()) - {owner})
     for row, counts in votes.items():

@@ -8,28 +8,26 @@ from pathlib import Path
 from threading import Event
 from typing import Any
 
-from palynology.core.budget import Report
 from palynology.core.parallel import in_parallel
+from palynology.core.progress import OnProgress
 from palynology.detection.metrics import Evaluation
-from palynology.detection.training_data import Material
+from palynology.detection.training_data import TrainingData
 from palynology.io.documents import write_document
 
 SCORES = "scores.json"
 _STAGE = "Training the arms"
 
 
-def run_arms(
+def run_experiment(
     folder: Path,
-    materials: Mapping[str, Sequence[Material]],
+    datasets: Mapping[str, Sequence[TrainingData]],
     seeds: int,
     fit: Callable[..., object],
     score: Callable[[Path], Evaluation],
-    report: Report,
+    report: OnProgress,
 ) -> dict[str, list[dict[str, Any]]]:
     """Each run has a core, and a folder ``<arm>-<seed>``. One that has its scores is done."""
-    homes = {
-        (arm, seed): folder / f"{arm}-{seed}" for seed, arm in product(range(seeds), materials)
-    }
+    homes = {(arm, seed): folder / f"{arm}-{seed}" for seed, arm in product(range(seeds), datasets)}
     progress, ended = {run: float((home / SCORES).exists()) for run, home in homes.items()}, Event()
 
     def train(run: tuple[str, int]) -> Path:
@@ -40,7 +38,7 @@ def run_arms(
             report(_STAGE, sum(progress.values()) / len(progress))
 
         homes[run].mkdir(exist_ok=True)
-        fit(homes[run], materials[run[0]], seed=run[1], report=tell)
+        fit(homes[run], datasets[run[0]], seed=run[1], report=tell)
         return homes[run]
 
     for home in in_parallel(train, [run for run in homes if not progress[run]], ended=ended):
@@ -48,5 +46,5 @@ def run_arms(
     report(_STAGE, 1)
     return {
         arm: [json.loads((homes[arm, seed] / SCORES).read_bytes()) for seed in range(seeds)]
-        for arm in materials
+        for arm in datasets
     }

@@ -26,10 +26,10 @@ class _Look:
     def of(cls, field: Field) -> _Look:
         """Only the grains have key points, since dust on the optics is the same in every field."""
         light = cv2.cvtColor(field.pixels(), cv2.COLOR_RGB2GRAY)
-        typical = float(np.median(box_sizes(field.marks))) if field.marks else _GRAIN_PX
+        typical = float(np.median(box_sizes(field.annotations))) if field.annotations else _GRAIN_PX
         zoom = min(_GRAIN_PX / typical, _LONGEST / max(light.shape), 2)
         light = cv2.normalize(resized(light, zoom), None, 0, 255, cv2.NORM_MINMAX)
-        boxes = np.reshape([mark.box for mark in field.marks], (-1, 2, 2))
+        boxes = np.reshape([annotation.box for annotation in field.annotations], (-1, 2, 2))
         grains, sift, keys = np.zeros_like(light), cv2.SIFT.create(0, 3, 0.015), []
         for (x0, y0), (x1, y1) in (boxes * zoom).astype(int):
             grains[y0:y1, x0:x1] = 255

@@ -8,9 +8,9 @@ import numpy as np
 
 from palynology.core.picture import Box, Floats
 from palynology.core.taxa import one_spelling, taxon_key
-from palynology.io.labels import Detection, Mark
+from palynology.io.labels import Annotation, Detection
 
-Pairs = Sequence[tuple[Sequence[Detection], Sequence[Mark]]]  # One a field, the surest first.
+Pairs = Sequence[tuple[Sequence[Detection], Sequence[Annotation]]]  # One a field, the surest first.
 BACKGROUND = ""  # In a confusion: no grain there, or none found.
 _OVERLAPS = np.linspace(0.5, 0.95, 10)
 
@@ -34,9 +34,15 @@ class Evaluation:
 
 
 def evaluate(pairs: Pairs, threshold: float) -> Evaluation:
-    grains = sum(len(marks) for _, marks in pairs)
+    grains = sum(len(annotations) for _, annotations in pairs)
     found = _averages(pairs)
-    taxa = sorted({*one_spelling(mark.taxon for _, marks in pairs for mark in marks).values()})
+    taxa = sorted(
+        {
+            *one_spelling(
+                annotation.taxon for _, annotations in pairs for annotation in annotations
+            ).values()
+        }
+    )
     by_taxon = {taxon: _averages(_only(pairs, taxon)) for taxon in taxa}
     means = np.mean(list(by_taxon.values()) or [found], axis=0)
     kept = sum(one.confidence >= threshold for detections, _ in pairs for one in detections)
@@ -69,8 +75,8 @@ def best_threshold(pairs: Pairs) -> float | None:
 def curves(pairs: Pairs, overlap: float = 0.5) -> tuple[Floats, Floats, Floats]:
     """Confidence, precision and recall, as ever less sure detections are admitted."""
     ranked = sorted(matches(pairs, overlap), key=lambda match: -match[0].confidence)
-    right = np.cumsum([mark is not None for _, mark in ranked])
-    grains = max(1, sum(len(marks) for _, marks in pairs))
+    right = np.cumsum([annotation is not None for _, annotation in ranked])
+    grains = max(1, sum(len(annotations) for _, annotations in pairs))
     return (
         np.array([found.confidence for found, _ in ranked]),
         right / np.arange(1, len(right) + 1),
@@ -81,9 +87,9 @@ def curves(pairs: Pairs, overlap: float = 0.5) -> tuple[Floats, Floats, Floats]:
 def namings(pairs: Pairs, threshold: float) -> tuple[Floats, Floats]:
     """For each grain found, the classifier's confidence, and 1 if its name is right."""
     rows = [
-        (found.taxon_confidence or 0, taxon_key(found.taxon) == taxon_key(mark.taxon))
-        for found, mark in matches(pairs)
-        if mark and found.confidence >= threshold
+        (found.taxon_confidence or 0, taxon_key(found.taxon) == taxon_key(annotation.taxon))
+        for found, annotation in matches(pairs)
+        if annotation and found.confidence >= threshold
     ]
     confidence, right = np.array(rows, float).reshape(-1, 2).T
     return confidence, right
@@ -103,10 +109,19 @@ def calibration_error(confidence: Floats, right: Floats) -> float:
 
 def confusion(pairs: Pairs, threshold: float) -> Counter[tuple[str, str]]:
     """How often each true taxon was found as each."""
-    kept = [(found, mark) for found, mark in matches(pairs) if found.confidence >= threshold]
-    claimed = {mark for _, mark in kept}
-    cells = [(mark.taxon if mark else BACKGROUND, found.taxon) for found, mark in kept]
-    cells += [(one.taxon, BACKGROUND) for _, marks in pairs for one in marks if one not in claimed]
+    kept = [
+        (found, annotation) for found, annotation in matches(pairs) if found.confidence >= threshold
+    ]
+    claimed = {annotation for _, annotation in kept}
+    cells = [
+        (annotation.taxon if annotation else BACKGROUND, found.taxon) for found, annotation in kept
+    ]
+    cells += [
+        (one.taxon, BACKGROUND)
+        for _, annotations in pairs
+        for one in annotations
+        if one not in claimed
+    ]
     spelling = one_spelling([found for _, found in cells] + [true for true, _ in cells])
     return Counter((spelling[true], spelling[found]) for true, found in cells)
 
@@ -119,14 +134,14 @@ def overlaps(ours: Sequence[Box], theirs: Sequence[Box]) -> Floats:
     return np.asarray(shared / (np.ptp(a, axis=2).prod(2) + np.ptp(b, axis=2).prod(2) - shared))
 
 
-def matches(pairs: Pairs, overlap: float = 0.5) -> list[tuple[Detection, Mark | None]]:
+def matches(pairs: Pairs, overlap: float = 0.5) -> list[tuple[Detection, Annotation | None]]:
     """Each detection claims the free box that it overlaps most, if it overlaps it enough."""
-    claims: list[tuple[Detection, Mark | None]] = []
-    for detections, marks in pairs:
-        shared = overlaps([one.box for one in detections], [one.box for one in marks])
+    claims: list[tuple[Detection, Annotation | None]] = []
+    for detections, annotations in pairs:
+        shared = overlaps([one.box for one in detections], [one.box for one in annotations])
         for found, row in zip(detections, shared, strict=True):
             if row.max(initial=0) >= overlap:
-                claims.append((found, marks[row.argmax()]))
+                claims.append((found, annotations[row.argmax()]))
                 shared[:, row.argmax()] = 0
             else:
                 claims.append((found, None))
@@ -136,14 +151,14 @@ def matches(pairs: Pairs, overlap: float = 0.5) -> list[tuple[Detection, Mark | 
 def _only(pairs: Pairs, taxon: str) -> Pairs:
     """Ranked by the chance that each is both a grain and of this taxon."""
     key, kept = taxon_key(taxon), []
-    for detections, marks in pairs:
+    for detections, annotations in pairs:
         named = [
             replace(one, confidence=one.confidence * (one.taxon_confidence or 1))
             for one in detections
             if taxon_key(one.taxon) == key
         ]
         named.sort(key=lambda one: -one.confidence)
-        kept.append((named, [one for one in marks if taxon_key(one.taxon) == key]))
+        kept.append((named, [one for one in annotations if taxon_key(one.taxon) == key]))
     return kept
 
 

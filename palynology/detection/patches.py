@@ -10,10 +10,10 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
-from palynology.core.image_stack import Stack
+from palynology.core.image_stack import ImageStack
 from palynology.core.picture import Floats, Pixels, resized
 from palynology.core.taxa import taxon_key
-from palynology.io.labels import Mark
+from palynology.io.labels import Annotation
 
 _ZOOM = 0.4  # The most that a patch's magnification strays, as a logarithm.
 _HEADROOM = 1.2  # Fields are kept this much larger than the detector sees them.
@@ -23,19 +23,21 @@ _VISIBLE = 0.35  # Of a cut grain's box, for it to count.
 
 class Patches:
     def __init__(self) -> None:
-        self._fields = Stack()
+        self._fields = ImageStack()
         self._boxes: list[Floats] = []
         self._zooms: list[float] = []
         self._grains: dict[str, list[tuple[int, int]]] = defaultdict(list)
 
-    def add(self, pixels: Pixels, marks: Sequence[Mark], zoom: float) -> None:
+    def add(self, pixels: Pixels, annotations: Sequence[Annotation], zoom: float) -> None:
         """A field, which the detector is to see at about ``zoom`` times its size."""
         kept = resized(pixels, min(1, zoom * _HEADROOM))
         factors = np.divide(kept.shape[1::-1], pixels.shape[1::-1])
-        for index, mark in enumerate(marks):
-            self._grains[taxon_key(mark.taxon)].append((len(self._boxes), index))
+        for index, annotation in enumerate(annotations):
+            self._grains[taxon_key(annotation.taxon)].append((len(self._boxes), index))
         self._fields.append(kept)
-        self._boxes.append(np.reshape([mark.box for mark in marks], (-1, 2, 2)) * factors)
+        self._boxes.append(
+            np.reshape([annotation.box for annotation in annotations], (-1, 2, 2)) * factors
+        )
         self._zooms.append(zoom / factors.mean())
 
     def __len__(self) -> int:
@@ -81,8 +83,8 @@ def relit(pixels: Pixels, rng: Generator) -> Pixels:
     across = (np.roll(np.eye(3), 1, 0) - np.roll(np.eye(3), -1, 0)) / np.sqrt(3)
     chroma = ((np.eye(3) - grey) * np.cos(hue) + across * np.sin(hue)) * rng.lognormal(0, 0.3)
     contrast, gains = rng.lognormal(0, 0.2), rng.lognormal(rng.normal(0, 0.12), 0.03, (3, 1))
-    ground = np.percentile(pixels[::8, ::8], 75)
-    colours = np.column_stack([(grey + chroma) * contrast, np.full(3, ground * (1 - contrast))])
+    background = np.percentile(pixels[::8, ::8], 75)
+    colours = np.column_stack([(grey + chroma) * contrast, np.full(3, background * (1 - contrast))])
     result = cv2.transform(pixels, colours * gains)
     if rng.random() < 0.2:
         result = cv2.GaussianBlur(result, (0, 0), rng.uniform(0.4, 1.1))

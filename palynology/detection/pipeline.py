@@ -8,24 +8,22 @@ from typing import Annotated
 import numpy as np
 from msgspec import Meta
 
-from palynology.classification.calibration import Caution
+from palynology import migrations
+from palynology.classification.calibration import Calibration
 from palynology.classification.linear_probe import CROP, GROWTH, Probe, crop
-from palynology.classification.taxon_cnn import TaxonCNN
 from palynology.core.errors import PollenError
 from palynology.core.picture import Box, Floats, Pixels
 from palynology.core.taxa import UNKNOWN
 from palynology.detection.detector import Detector, View
 from palynology.io.documents import Positive, read_document, write_document
 from palynology.io.labels import Detection
-from palynology.nn.devices import best_device
-from palynology.nn.feature_extractor import Features
+from palynology.nn.feature_extractor import FeatureExtractor
 from palynology.nn.hub import kept_in
-from palynology.nn.tensors import load_weights, read_record
+from palynology.nn.tensors import read_record
 
 DETECTOR, CLASSIFIER = "detector.safetensors", "classifier.safetensors"
-CAUTION = "classifier.caution.safetensors"
+CALIBRATION = "classifier.caution.safetensors"
 _FORMAT = 3
-_CNN_CROP = 128
 _AT_ONCE = 256
 
 
@@ -47,22 +45,22 @@ class Settings:
         return read_document(folder / "pipeline.json", _FORMAT, cls, "settings")
 
 
-def embedder(dino: str) -> Features:
-    return Features.dino(dino, CROP, quick=True)
+def embedder(dino: str) -> FeatureExtractor:
+    return FeatureExtractor.dino(dino, CROP, quick=True)
 
 
 class Pipeline:
     _embed: Callable[[Pixels], Floats]
     chances: Callable[[Floats], Floats]  # Of each taxon, from embeddings.
 
-    def __init__(self, folder: Path, features: Features | None = None) -> None:
+    def __init__(self, folder: Path, features: FeatureExtractor | None = None) -> None:
         self.settings = settings = Settings.read(folder)
         view = View(settings.side, settings.zoom, settings.um_per_px)
         self.detector = Detector.load(settings.detector, folder / DETECTOR, view)
-        self._caution = Caution.read(folder / CAUTION)
+        self._calibration = Calibration.read(folder / CALIBRATION)
         if settings.dino is None:
-            load_weights(cnn := TaxonCNN(len(settings.taxa)), folder / CLASSIFIER)
-            self._crop, self._embed = _CNN_CROP, cnn.to(best_device()).probabilities
+            cnn = migrations.pipeline_1_classifier(folder / CLASSIFIER, len(settings.taxa))
+            self._crop, self._embed = migrations.PIPELINE_1_CROP, cnn.probabilities
             self.chances = np.asarray
             return
         probe = read_record(Probe, folder / CLASSIFIER)
@@ -84,7 +82,7 @@ class Pipeline:
         if not boxes:
             return []
         chances = self.chances(embeddings := self.embed(pixels, boxes))
-        known = self._caution.judge((embeddings, np.log(chances + 1e-30)))[1]
+        known = self._calibration.judge((embeddings, np.log(chances + 1e-30)))[1]
         names = [
             (self.settings.taxa[row.argmax()], float(row.max())) if named else (UNKNOWN, None)
             for row, named in zip(chances, known, strict=True)

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
-from palynology.core.budget import Report, quiet
-from palynology.core.errors import PollenError, note, stop
+from palynology.core.errors import PollenError, note, raise_error
+from palynology.core.progress import OnProgress, no_progress
 from palynology.core.taxa import taxon_key
-from palynology.detection.duplicates import Seen, groups_of, signature_of
+from palynology.detection.duplicates import Provenance, groups_of, signature_of
 from palynology.detection.image_matches import copies_among
 from palynology.io.archives import Sources
 from palynology.io.files import AnyPath
@@ -31,13 +31,16 @@ class Splits:
 
 
 def fields_in(
-    source: AnyPath, split: str = "train", sources: Sources | None = None, report: Report = quiet
+    source: AnyPath,
+    split: str = "train",
+    sources: Sources | None = None,
+    report: OnProgress = no_progress,
 ) -> list[Field]:
     """Given a command's ``sources``, it may be a zip, and bad fields are set aside beforehand."""
     if not Path(source).exists():
         raise PollenError(f"{source}: no such file or folder")
     folder = sources.open(source) if sources else Path(source)
-    fields = read_fields(folder, split, sources.skip if sources else stop)
+    fields = read_fields(folder, split, sources.skip if sources else raise_error)
     if fields is None:
         raise PollenError(f"{source}: no boxes here; it needs labels as {FORMS}")
     if not (sources and fields):
@@ -58,7 +61,7 @@ def split_fields(
     seed: int = 0,
     spare: tuple[str, ...] = ("test", "val"),
     sources: Sources | None = None,
-    report: Report = quiet,
+    report: OnProgress = no_progress,
 ) -> Splits:
     """Splits that are not given come from the source's own, or else those in ``spare`` are drawn.
 
@@ -80,14 +83,14 @@ def split_fields(
         held[name] = read(given, name) or read(given)
         if wrong := [field for field in held[name] if not field.real]:
             raise PollenError(f"{wrong[0].path}: is synthetic, so it cannot serve as --{name}")
-    seen = Seen.behind(made)
+    seen = Provenance.behind(made)
     refuse_seen(held["val"] + held["test"], seen)
     held["val"] = _apart(held["val"], held["test"])
     train = _apart(train, held["val"] + held["test"])
     if not held["val"]:
         train, drawn = _spare(train, [name for name in spare if not held[name]], seen, seed)
         held |= drawn
-    if not any(field.marks for field in (*train, *made.values())):
+    if not any(field.annotations for field in (*train, *made.values())):
         raise PollenError(f"{source}: its annotations hold no boxes")
     if not seen.complete and any(held.values()):
         note(
@@ -97,7 +100,7 @@ def split_fields(
     return Splits(train, held["val"], held["test"], list(made.values()))
 
 
-def refuse_seen(fields: list[Field], seen: Seen) -> None:
+def refuse_seen(fields: list[Field], seen: Provenance) -> None:
     for field, leaks in zip(fields, seen.among(list(map(signature_of, fields))), strict=True):
         if leaks:
             raise PollenError(
@@ -122,7 +125,7 @@ def _apart(fields: list[Field], later: list[Field]) -> list[Field]:
 
 
 def _spare(
-    fields: list[Field], names: list[str], seen: Seen, seed: int
+    fields: list[Field], names: list[str], seen: Provenance, seed: int
 ) -> tuple[list[Field], dict[str, list[Field]]]:
     """Whole groups of repeats are drawn, taxon by taxon, and each taxon stays in training."""
     signatures, groups = list(map(signature_of, fields)), defaultdict(list)
@@ -135,7 +138,9 @@ def _spare(
         field.path for field, leaks in zip(fields, seen.among(signatures), strict=True) if leaks
     }
     taxa = {
-        group: Counter(taxon_key(mark.taxon) for field in members for mark in field.marks)
+        group: Counter(
+            taxon_key(annotation.taxon) for field in members for annotation in field.annotations
+        )
         for group, members in groups.items()
     }
     free = [group for group in groups if known.isdisjoint(field.path for field in groups[group])]

@@ -10,9 +10,10 @@ import torch
 from torch import Tensor, nn
 from torch.optim.swa_utils import update_bn
 
-from palynology.core.budget import Budget, Report, quiet
+from palynology.core.budget import Budget
 from palynology.core.errors import PollenError
 from palynology.core.picture import Floats, Pixels
+from palynology.core.progress import OnProgress, no_progress
 from palynology.detection import yolo
 from palynology.detection.patches import Patches
 from palynology.nn.devices import best_device
@@ -48,7 +49,7 @@ def train_detector(
     budget: Budget,
     seed: int,
     pretrained: bool = False,
-    report: Report = quiet,
+    report: OnProgress = no_progress,
 ) -> int:
     """Every batch is shared equally among the ``sources``. Returns the number of steps."""
     side, rng = sources[0].side, np.random.default_rng(seed)
@@ -63,7 +64,7 @@ def fit_detector(
     batches: Iterator[Batch],
     schedule: Iterable[float],
     pretrained: bool = False,
-    report: Report = quiet,
+    report: OnProgress = no_progress,
 ) -> int:
     """A step for each share of the run in ``schedule``. Returns the number of steps."""
     device = best_device()

@@ -10,13 +10,13 @@ from numpy.random import Generator
 
 from palynology.classification.linear_probe import CROP, GROWTH, crop
 from palynology.core.errors import note
-from palynology.core.image_stack import Stack, spaced
+from palynology.core.image_stack import ImageStack, spaced
 from palynology.core.picture import Pixels
 from palynology.core.taxa import taxon_key
 from palynology.detection.detector import View
 from palynology.detection.patches import Patches, relit
 from palynology.io.images import mixed_scales
-from palynology.io.labels import Field, Mark, box_sizes
+from palynology.io.labels import Annotation, Field, box_sizes
 from palynology.morphometry.ruler import find_outline
 
 _SMALL_PX, _LARGE_PX = 22, 140  # How wide the detector should see small grains, and large ones.
@@ -24,22 +24,25 @@ _KEPT, _KEPT_GROWTH = 176, 0.7  # A grain is kept with room to turn it.
 _MOST_KEPT = 600  # Of a taxon.
 
 
-class Material:
-    def __init__(self, marks: Iterable[Mark] = ()) -> None:
+class TrainingData:
+    def __init__(self, annotations: Iterable[Annotation] = ()) -> None:
         """Given all the ``marks`` to come, a common taxon's grains are kept from every field."""
-        self.patches, self._kept = Patches(), Stack()
+        self.patches, self._kept = Patches(), ImageStack()
         self._rows: dict[str, list[int]] = defaultdict(list)
-        self._totals, self._met = Counter(taxon_key(mark.taxon) for mark in marks), Counter[str]()
+        self._totals, self._met = (
+            Counter(taxon_key(annotation.taxon) for annotation in annotations),
+            Counter[str](),
+        )
 
-    def add(self, pixels: Pixels, marks: Sequence[Mark], zoom: float) -> None:
-        self.patches.add(pixels, marks, zoom)
-        for mark in marks:
-            self._met[key := taxon_key(mark.taxon)] += 1
+    def add(self, pixels: Pixels, annotations: Sequence[Annotation], zoom: float) -> None:
+        self.patches.add(pixels, annotations, zoom)
+        for annotation in annotations:
+            self._met[key := taxon_key(annotation.taxon)] += 1
             if len(self._rows[key]) < _MOST_KEPT * self._met[key] / max(
                 self._totals[key], self._met[key]
             ):
                 self._rows[key].append(len(self._kept))
-                self._kept.append(crop(pixels, mark.box, _KEPT_GROWTH, _KEPT))
+                self._kept.append(crop(pixels, annotation.box, _KEPT_GROWTH, _KEPT))
 
     def count(self, taxon: str) -> int:
         return self._met[taxon_key(taxon)]
@@ -66,52 +69,54 @@ def view_for(real: Sequence[Field], side: int | None = None) -> View:
 
     Calibrated fields are first brought to the magnification of the middle one.
     """
-    if not any(field.marks for field in real):
+    if not any(field.annotations for field in real):
         return View(side) if side else View()
     scales = [field.um_per_px or 0 for field in real]
     usual = float(np.median(scales)) if all(scales) else None
     if mixture := mixed_scales({field.path: bool(field.um_per_px) for field in real}):
         note(f"{mixture}, so all are taken to have one magnification")
     factors = np.divide(scales, usual) if usual else np.ones(len(real))
-    sizes = [box_sizes(field.marks) * factor for field, factor in zip(real, factors, strict=True)]
+    sizes = [
+        box_sizes(field.annotations) * factor for field, factor in zip(real, factors, strict=True)
+    ]
     longer = float(np.median(factors * [max(field.width, field.height) for field in real]))
     small, large = np.percentile(np.concatenate(sizes), [10, 95]).tolist()
     zoom = side / longer if side else min(_SMALL_PX / small, max(_LARGE_PX / large, 12 / small), 2)
     return View(round(zoom * longer), zoom, usual and usual / zoom)
 
 
-def _typical(marks: Sequence[Mark]) -> float:
-    return float(np.median(box_sizes(marks)))
+def _typical(annotations: Sequence[Annotation]) -> float:
+    return float(np.median(box_sizes(annotations)))
 
 
-class Likeness:
+class SlideAdapter:
     """Brings made slides to the scale of real fields, and to the looseness of their boxes."""
 
     def __init__(self, real: Sequence[Field], view: View) -> None:
-        boxed = [field for field in real if field.marks]
+        boxed = [field for field in real if field.annotations]
         self._sizes = [
-            _typical(field.marks) * (view.zoom_for(field.um_per_px) or 1) for field in boxed
+            _typical(field.annotations) * (view.zoom_for(field.um_per_px) or 1) for field in boxed
         ]
         ratios = []
         for field in [boxed[row] for row in spaced(len(boxed), 8)] if boxed else ():
             pixels = field.pixels()
-            for mark in field.marks[:: -(-len(field.marks) // 5)]:
-                if outline := find_outline(pixels, mark.box):
+            for annotation in field.annotations[:: -(-len(field.annotations) // 5)]:
+                if outline := find_outline(pixels, annotation.box):
                     ratios += list(
-                        np.ptp(np.reshape(mark.box, (2, 2)), axis=0)
+                        np.ptp(np.reshape(annotation.box, (2, 2)), axis=0)
                         / np.ptp(outline.points, axis=0)
                     )
         self._looseness = float(np.clip(np.median(ratios or 1), 0.9, 1.3))
 
-    def add(self, material: Material, pixels: Pixels, marks: Sequence[Mark]) -> None:
-        marks = [self._loosened(mark, pixels) for mark in marks]
+    def add(self, dataset: TrainingData, pixels: Pixels, annotations: Sequence[Annotation]) -> None:
+        annotations = [self._loosened(annotation, pixels) for annotation in annotations]
         zoom: float = 1
-        if marks and self._sizes:
-            zoom = self._sizes[len(material.patches) % len(self._sizes)] / _typical(marks)
-        material.add(pixels, marks, zoom)
+        if annotations and self._sizes:
+            zoom = self._sizes[len(dataset.patches) % len(self._sizes)] / _typical(annotations)
+        dataset.add(pixels, annotations, zoom)
 
-    def _loosened(self, mark: Mark, pixels: Pixels) -> Mark:
-        corners = np.reshape(mark.box, (2, 2))
+    def _loosened(self, annotation: Annotation, pixels: Pixels) -> Annotation:
+        corners = np.reshape(annotation.box, (2, 2))
         grown = corners.mean(0) + (corners - corners.mean(0)) * self._looseness
         x0, y0, x1, y1 = grown.clip(0, pixels.shape[1::-1]).ravel().tolist()
-        return replace(mark, box=(x0, y0, x1, y1))
+        return replace(annotation, box=(x0, y0, x1, y1))

@@ -8,8 +8,8 @@ import os
 import re
 import shutil
 import tempfile
+from contextlib import chdir
 from pathlib import Path
-from unittest import mock
 
 import platformdirs
 import torch  # First, or Ultralytics limits it to one thread.
@@ -27,12 +27,18 @@ _private = {
     "YOLO_VERBOSE": "false",
 }
 
-# On import it also wraps Image.open in a function that installs a package when a file is bad.
-with mock.patch.dict(os.environ, _private), mock.patch.object(Image, "open", Image.open):
+_environment, _open = dict(os.environ), Image.open
+os.environ.update(_private)
+try:
     from ultralytics.cfg import get_cfg
     from ultralytics.nn.tasks import DetectionModel, torch_safe_load
-    from ultralytics.utils import ROOT, downloads
+    from ultralytics.utils import ROOT
     from ultralytics.utils.loss import v8DetectionLoss
+finally:
+    for _name in set(os.environ) - set(_environment):
+        del os.environ[_name]
+    os.environ.update(_environment)
+    Image.open = _open  # It wraps this in a function that installs a package when a file is bad.
 
 __all__ = ["DetectionModel", "build", "check_layout", "loss_of", "pretrained"]
 
@@ -77,10 +83,11 @@ def pretrained(file: Path) -> tuple[str, dict[str, torch.Tensor]]:
             raise PollenError(f"cannot download {name} from {_RELEASE} ({error})") from None
     if not file.is_file():
         raise PollenError(f"{file}: no such file")
+    # Ultralytics rewrites some paths, and then downloads what it cannot find. Not so a plain name.
+    shutil.copyfile(file, Path(_home, "start.pt"))
     try:
-        # Left to itself, it rewrites the path, and downloads a file if that is not there.
-        with mock.patch.object(downloads, "attempt_download_asset", str):
-            stored, _ = torch_safe_load(file, safe_only=True)  # Runs no code from the file.
+        with chdir(_home):
+            stored, _ = torch_safe_load("start.pt", safe_only=True)  # Runs no code from the file.
         return layout, (stored.get("ema") or stored["model"]).float().state_dict()
     except Exception:  # Unpickling fails with every kind of exception.
         raise PollenError(f"{file}: not the weights of an Ultralytics detector") from None

@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from palynology.core import limits
-from palynology.core.errors import PollenError, Skip, reason_of, stop
+from palynology.core.errors import OnError, PollenError, raise_error, reason_of
 from palynology.core.taxa import plain_name
 from palynology.io.files import SUFFIXES, AnyPath, Paths, entries_of, is_hidden, listed
 
@@ -57,7 +57,7 @@ def unpacked_size(archive: zipfile.ZipFile) -> int:
 
 
 def extract(
-    path: Path, folder: Path, skip: Skip = stop, limit: limits.Limit = limits.ARCHIVE
+    path: Path, folder: Path, skip: OnError = raise_error, limit: limits.Limit = limits.ARCHIVE
 ) -> None:
     """Every file lands inside ``folder``, whatever its name, and none on another."""
     with opened(path, limit) as archive:
@@ -101,7 +101,7 @@ def unwrapped(folder: Path) -> Path:
 class Sources(ExitStack):
     """A command's inputs. Zips are unpacked while it runs, and messages name places in them."""
 
-    def __init__(self, skip: Skip = stop) -> None:
+    def __init__(self, skip: OnError = raise_error) -> None:
         super().__init__()
         self._skip, self._told, self._folders = skip, set[str](), dict[Path, Path]()
 

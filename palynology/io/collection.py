@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from palynology.core import limits
-from palynology.core.errors import PollenError, Skip, note, stop
+from palynology.core.errors import OnError, PollenError, note, raise_error
 from palynology.core.picture import Box
 from palynology.core.taxa import one_spelling, taxon_key
 from palynology.io.images import images_in
@@ -25,9 +25,13 @@ class Specimen:
     box: Box | None = None
 
 
-def list_specimens(source: Path, skip: Skip = stop) -> list[Specimen]:
+def list_specimens(source: Path, skip: OnError = raise_error) -> list[Specimen]:
     if (fields := read_fields(source, skip=skip)) is not None:
-        boxed = [Specimen(one.path, mark.taxon, mark.box) for one in fields for mark in one.marks]
+        boxed = [
+            Specimen(one.path, annotation.taxon, annotation.box)
+            for one in fields
+            for annotation in one.annotations
+        ]
         if not boxed:
             raise PollenError(f"{source}: its annotations hold no boxes")
         return boxed
@@ -39,7 +43,7 @@ def list_specimens(source: Path, skip: Skip = stop) -> list[Specimen]:
     return [Specimen(path, spelling[name]) for path, name in taxa.items()]
 
 
-def _by_folder(source: Path, skip: Skip) -> dict[Path, str]:
+def _by_folder(source: Path, skip: OnError) -> dict[Path, str]:
     """A taxon's folder may have folders of its own, such as one for each slide."""
     taxa = {
         path: "".join(path.parts[len(source.parts) : -1][:1]).strip() for path in images_in(source)

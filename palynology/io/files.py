@@ -160,3 +160,7 @@ def replacing(path: AnyPath) -> Iterator[Path]:
         raise
     finally:
         draft.unlink(missing_ok=True)
+
+
+def weights_path(folder: Path, part: str) -> Path:
+    return folder / f"{part}.safetensors"

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 import shapely
 
-from palynology.core.errors import note, some_of
+from palynology.core.errors import note, short_list
 from palynology.core.picture import Box, Pixels
 from palynology.morphometry.outline import Outline
 
@@ -28,7 +28,7 @@ def note_flags(flagged: Iterable[tuple[object, object]]) -> None:
     pairs = list(flagged)
     for flag in (CUT, SEVERAL):
         if names := list(dict.fromkeys(name for name, its in pairs if its == flag)):
-            note(f"not one whole grain ({flag}), as the `flag` column says: {some_of(names)}")
+            note(f"not one whole grain ({flag}), as the `flag` column says: {short_list(names)}")
 
 
 def is_cut(outline: Outline, pixels: Pixels) -> bool:
@@ -83,8 +83,8 @@ def other_places(pixels: Pixels, outline: Outline | None) -> Iterator[Box]:
     small = pixels[step // 2 :: step, step // 2 :: step].astype(np.int16)
     if not small.size:
         return
-    ground = np.median(np.vstack([small[0], small[-1], small[:, 0], small[:, -1]]), axis=0)
-    gaps = np.abs(small - ground.astype(np.int16)).max(2)
+    background = np.median(np.vstack([small[0], small[-1], small[:, 0], small[:, -1]]), axis=0)
+    gaps = np.abs(small - background.astype(np.int16)).max(2)
     things = (gaps > max(_CONTRAST, 0.25 * np.percentile(gaps, 98))).view(np.uint8)
     rims = cv2.findContours(things, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
     cv2.drawContours(things, rims, -1, 1, cv2.FILLED)  # A clear grain shows only its wall.

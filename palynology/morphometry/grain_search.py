@@ -15,7 +15,7 @@ from scipy import ndimage
 from palynology.core.masks import Mask
 from palynology.core.picture import Floats, Pixels
 from palynology.morphometry.outline import Outline
-from palynology.morphometry.ruler import sight
+from palynology.morphometry.ruler import segment_grain
 
 _SIDE = 1024  # At most, of the reduced field in which places are looked for.
 _DARK, _CONTRAST = 0.45, 14  # A share of the ground's light; and levels of 255.
@@ -24,7 +24,7 @@ _RAGGED = 0.88  # In solidity.
 
 
 @dataclass(frozen=True)
-class Sighting:
+class Candidate:
     outline: Outline
     certainty: float
 
@@ -33,7 +33,7 @@ class Sighting:
         return shapely.MultiPoint(self.outline.points).convex_hull
 
 
-class Search:
+class GrainSearch:
     """One field, in which the grain at a point can be looked for."""
 
     def __init__(self, pixels: Pixels) -> None:
@@ -41,7 +41,7 @@ class Search:
         levels = np.asarray(Image.fromarray(pixels).reduce(self._step), np.float32)
         self._discs = self._largest_discs(_things(levels))
 
-    def at(self, x: float, y: float) -> Sighting | None:
+    def at(self, x: float, y: float) -> Candidate | None:
         """Of the things that cover the point at some magnification, the most like a grain."""
         gaps = np.hypot(*(self._discs[:, :2] - (x, y)).T) / self._discs[:, 2]
         places = [self._discs[row] for row in np.argsort(gaps)[:2] if gaps[row] < 1.5]
@@ -54,13 +54,13 @@ class Search:
             covering, key=lambda one: one.certainty + one.outline.body.solidity, default=None
         )
 
-    def _look(self, x: float, y: float, radius: float) -> Sighting | None:
+    def _look(self, x: float, y: float, radius: float) -> Candidate | None:
         """The grain at a place, unless it is too ragged to be one, or somewhere else."""
         half = 1.25 * radius
-        seen = sight(self._pixels, (x - half, y - half, x + half, y + half))
+        seen = segment_grain(self._pixels, (x - half, y - half, x + half, y + half))
         if seen is None or seen[0].body.solidity < _RAGGED:
             return None
-        return one if shapely.contains_xy((one := Sighting(*seen)).hull, x, y) else None
+        return one if shapely.contains_xy((one := Candidate(*seen)).hull, x, y) else None
 
     def _largest_discs(self, things: Mask) -> Floats:
         """N × (x, y, radius), the largest first."""
@@ -83,14 +83,14 @@ def _things(levels: Floats) -> Mask:
     view = ~ndimage.binary_dilation(surround, iterations=6)
     if not view.any():
         return view
-    ground = np.broadcast_to(np.median(levels[view], axis=0), levels.shape)
+    background = np.broadcast_to(np.median(levels[view], axis=0), levels.shape)
     y, x = (np.linspace(-1, 1, side) for side in light.shape)
     terms = np.polynomial.polynomial.polyvander2d(*np.meshgrid(x, y), (2, 2))
     for _ in range(2):  # A smooth surface through the half of the view that is most like ground.
-        gaps = np.abs(levels - ground).max(2)
+        gaps = np.abs(levels - background).max(2)
         plain = view & (gaps <= np.median(gaps[view]))
-        ground = terms @ np.linalg.lstsq(terms[plain][::23], levels[plain][::23])[0]
-    gaps = ndimage.gaussian_filter(np.abs(levels - ground).max(2), 1)
+        background = terms @ np.linalg.lstsq(terms[plain][::23], levels[plain][::23])[0]
+    gaps = ndimage.gaussian_filter(np.abs(levels - background).max(2), 1)
     least = max(_CONTRAST, 0.3 * np.percentile(gaps[view], 99.5))
     return np.asarray(
         ndimage.binary_fill_holes(ndimage.binary_closing((gaps > least) & view, iterations=2))

@@ -19,10 +19,10 @@ from palynology.core.scale import Scale, Unit
 from palynology.core.window import Window
 from palynology.morphometry import flags
 from palynology.morphometry.outline import Outline
-from palynology.morphometry.unet import VIEW, Outliner, exposure, normalise
+from palynology.morphometry.unet import VIEW, UNet, exposure, normalise
 from palynology.nn.tensors import fold_norms, load_weights
 
-Sight = tuple[Outline, float]  # With the mean probability inside it.
+Segmentation = tuple[Outline, float]  # With the mean probability inside it.
 _AT_ONCE = 7
 _GLANCE, _PLAIN = 96, 0.9  # A first look this small will do, if it leaves this little doubt.
 _MARGIN = 1.12  # The closest look leaves this much room around the grain's reach.
@@ -132,7 +132,7 @@ def _circularity(outline: Outline) -> float:
 
 def find_outline(pixels: Pixels, box: Box | None = None) -> Outline | None:
     """Outline the central grain of an image, or of a box in it."""
-    if (seen := sight(pixels, box)) is None:
+    if (seen := segment_grain(pixels, box)) is None:
         return None
     flag = flags.flag_of(seen[0], pixels)
     crowded = flag is None and box is None and holds_several(pixels, seen[0])
@@ -143,7 +143,7 @@ def holds_several(pixels: Pixels, outline: Outline | None = None) -> bool:
     """Whether an image shows two whole grains or more, of which one may be known."""
     found = [outline] if outline else []
     for box in flags.other_places(pixels, outline):
-        seen = sight(pixels, box)
+        seen = segment_grain(pixels, box)
         if seen and seen[0].body.solidity > _GRAIN_LIKE and not flags.is_cut(seen[0], pixels):
             if any(flags.are_apart(seen[0], other) for other in found):
                 return True
@@ -151,7 +151,7 @@ def holds_several(pixels: Pixels, outline: Outline | None = None) -> bool:
     return False
 
 
-def sight(pixels: Pixels, box: Box | None = None) -> Sight | None:
+def segment_grain(pixels: Pixels, box: Box | None = None) -> Segmentation | None:
     x0, y0, x1, y1 = box or (0, 0, pixels.shape[1], pixels.shape[0])
     window = Window((x0 + x1) / 2, (y0 + y1) / 2, _MARGIN * max(x1 - x0, y1 - y0), _GLANCE)
     (seen,) = _looks([pixels], [window])
@@ -184,7 +184,9 @@ def _window_on(frame: Pixels) -> Window:
     return Window(x, y, 2 * _MARGIN * np.hypot(*(places - middle).T).max(), VIEW)
 
 
-def _settle(pixels: Pixels, window: Window, seen: Sight | None, rough: bool) -> Sight | None:
+def _settle(
+    pixels: Pixels, window: Window, seen: Segmentation | None, rough: bool
+) -> Segmentation | None:
     """After a first look, the network looks again until the grain fills its view.
 
     So it sees every grain at the same magnification, however large the grain or the image.
@@ -221,7 +223,7 @@ def soft_mask(frame: torch.Tensor) -> torch.Tensor:
     return torch.sigmoid(_outliner()(F.pad(view, (0, 0, 0, 0, 0, 1), value=1))[0])
 
 
-def _looks(images: Sequence[Pixels], windows: Sequence[Window]) -> list[Sight | None]:
+def _looks(images: Sequence[Pixels], windows: Sequence[Window]) -> list[Segmentation | None]:
     insides = [window.depth(one) > 0 for one, window in zip(images, windows, strict=True)]
     views = np.stack(
         list(map(normalise, map(Window.cut, windows, images, strict=True), insides, strict=True))
@@ -231,7 +233,7 @@ def _looks(images: Sequence[Pixels], windows: Sequence[Window]) -> list[Sight | 
     return list(map(_trace, chances.numpy() * insides, windows, strict=True))
 
 
-def _trace(chance: Floats, window: Window) -> Sight | None:
+def _trace(chance: Floats, window: Window) -> Segmentation | None:
     if chance.max() <= 0.5:
         return None
     # The border of zeros closes every curve; it also shifts indices to half a pixel past centres.
@@ -260,7 +262,7 @@ def _certainty(chance: Floats) -> float:
 
 
 @cache
-def _outliner() -> Outliner:
-    network = Outliner()
+def _outliner() -> UNet:
+    network = UNet()
     load_weights(network, Path(__file__).parents[1] / "weights" / "outliner.safetensors")
     return fold_norms(network)

@@ -34,7 +34,7 @@ def _layer(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> nn.Se
     return nn.Sequential(conv, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
 
 
-class Outliner(nn.Module):
+class UNet(nn.Module):
     """N × 4 × VIEW × VIEW in, one logit a pixel out: is it part of the central grain?"""
 
     def __init__(self) -> None:

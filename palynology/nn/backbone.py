@@ -25,7 +25,7 @@ class _Residual(nn.Module):
         return F.relu_(self.second(F.relu_(self.first(x))) + self.skip(x))
 
 
-class Trunk(nn.Module):
+class Backbone(nn.Module):
     """Images in −1…1 to the feature maps of the three stages."""
 
     mean: Tensor

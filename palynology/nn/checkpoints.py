@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from palynology.core.errors import PollenError
+from palynology.migrations import with_current_names, with_stored_names
 from palynology.nn.tensors import read_tensors, write_tensors
 
 State = dict[str, Tensor]
@@ -61,7 +62,8 @@ class Checkpoint:
     def read(self) -> State | None:
         if not self.path.exists():
             return None
-        state = {name: value.clone() for name, value in read_tensors(self.path).items()}
+        stored = with_current_names(read_tensors(self.path))
+        state = {name: value.clone() for name, value in stored.items()}
         if bytes(state["identity"].tolist()) != self.identity:
             raise PollenError(
                 f"{self.path}: an unfinished run on other images or settings; "
@@ -70,5 +72,7 @@ class Checkpoint:
         return state
 
     def write(self, state: State) -> None:
-        state = state | {"identity": torch.tensor(list(self.identity), dtype=torch.uint8)}
+        state = with_stored_names(state) | {
+            "identity": torch.tensor(list(self.identity), dtype=torch.uint8)
+        }
         write_tensors({name: value.cpu().contiguous() for name, value in state.items()}, self.path)

@@ -15,10 +15,10 @@ lazy from transformers import AutoModel
 lazy from transformers.image_utils import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
 lazy from transformers.utils import logging
 
-from palynology.core.budget import Report, quiet, track
 from palynology.core.errors import PollenError, reason_of
 from palynology.core.image_stack import Images, digest_of
 from palynology.core.picture import Floats
+from palynology.core.progress import OnProgress, no_progress, track
 from palynology.io.files import replacing
 from palynology.nn.devices import best_device
 from palynology.nn.hub import DINO, INCEPTION, STANDARD, fetched, timm_source
@@ -28,7 +28,7 @@ _PIXELS_A_BATCH = 4 * 224**2  # On a CPU.
 Embedding = tuple[nn.Module, Callable[[Tensor], Tensor]]  # The call takes images in 0…1.
 
 
-class Features:
+class FeatureExtractor:
     def __init__(self, name: str, load: Callable[[str], Embedding], side: int = 224) -> None:
         try:
             network, self._embed = load(name)
@@ -40,12 +40,12 @@ class Features:
         self._network = channels_last(network).eval().to(self._device)
 
     @classmethod
-    def inception(cls, name: str = INCEPTION) -> Features:
+    def inception(cls, name: str = INCEPTION) -> FeatureExtractor:
         """A timm network by name, or :data:`STANDARD`."""
         return cls(name, _standard if name == STANDARD else _timm)
 
     @classmethod
-    def dino(cls, name: str = DINO, side: int = 224, quick: bool = False) -> Features:
+    def dino(cls, name: str = DINO, side: int = 224, quick: bool = False) -> FeatureExtractor:
         """The class token of a DINO model, by its name on the hub or its folder.
 
         ``quick`` is bfloat16 where the hardware has it, which a classifier does not notice.
@@ -56,7 +56,7 @@ class Features:
         )
 
     @torch.inference_mode()
-    def __call__(self, frames: Images, stage: str = "", report: Report = quiet) -> Floats:
+    def __call__(self, frames: Images, stage: str = "", report: OnProgress = no_progress) -> Floats:
         batch = _PIXELS_A_BATCH // self._side**2 if self._device.type == "cpu" else 64
         rows = [
             self._embed((to_tensor(frames[start : start + batch]).to(self._device) + 1) / 2)
@@ -66,7 +66,9 @@ class Features:
         ]
         return torch.cat(rows).numpy()
 
-    def cached(self, frames: Images, folder: Path, stage: str, report: Report = quiet) -> Floats:
+    def cached(
+        self, frames: Images, folder: Path, stage: str, report: OnProgress = no_progress
+    ) -> Floats:
         """The features of frames that are scored again and again, keyed by pixels and weights."""
         digest = digest_of(frames)
         for weight in self._network.parameters():

@@ -16,6 +16,7 @@ from palynology.core.errors import PollenError
 from palynology.core.parallel import in_parallel
 from palynology.core.picture import Floats, Pixels
 from palynology.io.files import replacing
+from palynology.migrations import with_current_names, with_stored_names
 
 
 def to_tensor(pixels: Pixels | Sequence[Pixels] | Tensor) -> Tensor:
@@ -34,7 +35,7 @@ def has_bfloat16(device: torch.device) -> bool:
     """Whether the hardware computes it natively; emulating it is slower than float32."""
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
-    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+    return device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
 def mixed_precision(device: torch.device) -> torch.autocast:
@@ -64,7 +65,7 @@ def save_weights(network: nn.Module, path: Path, dtype: torch.dtype = torch.floa
         name: value.to("cpu", dtype if value.is_floating_point() else value.dtype).contiguous()
         for name, value in network.state_dict().items()
     }
-    write_tensors(state, path)
+    write_tensors(with_stored_names(state), path)
 
 
 def read_tensors(path: Path) -> dict[str, Tensor]:
@@ -105,7 +106,7 @@ def read_record[T](kind: Callable[..., T], path: Path) -> T:
 def load_weights(network: nn.Module, path: Path) -> None:
     """Fill ``network`` from a file and ready it for inference."""
     try:
-        network.load_state_dict(read_tensors(path))
+        network.load_state_dict(with_current_names(read_tensors(path)))
     except RuntimeError:
         raise PollenError(f"{path}: these weights belong to another network") from None
     channels_last(network).eval().requires_grad_(False)

@@ -42,8 +42,8 @@ def segment(photograph: Pixels, reference: tuple[Patch, ...] = ()) -> tuple[Pixe
     things &= heaped | ~_ruled(things, light)
     # Shadows are the sheet's own colour, only darker; so are the gaps between pellets.
     levels = pixels.astype(np.float32)
-    ground = np.ones(3) if heaped else np.median(pixels[sheet], axis=0)
-    axis = ((ground + 1) / np.linalg.norm(ground + 1)).astype(np.float32)
+    background = np.ones(3) if heaped else np.median(pixels[sheet], axis=0)
+    axis = ((background + 1) / np.linalg.norm(background + 1)).astype(np.float32)
     chroma = np.linalg.norm(levels - (levels @ axis)[..., None] * axis, axis=2)
     least = max(_LEAST_CHROMA, 0.35 * float(chroma[things].std())) if things.any() else 0
     return pixels, ndimage.binary_opening(things & (chroma > least))

@@ -7,10 +7,10 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
-from palynology.core.budget import Report, quiet, track
-from palynology.core.image_stack import Stack, spaced
+from palynology.core.image_stack import ImageStack, spaced
 from palynology.core.masks import Mask, ramp
 from palynology.core.picture import Floats, Pixels, resized, to_pixels
+from palynology.core.progress import OnProgress, no_progress, track
 from palynology.io.labels import Field, box_sizes
 from palynology.slides.artifacts import clouds
 
@@ -20,12 +20,12 @@ _GRAIN_PX, _LONGEST = 100, 4096  # Photographs are kept no larger than either ne
 
 
 @dataclass(frozen=True, eq=False)
-class Ground:
+class Background:
     levels: Floats  # side × side × RGB
     lit: Mask  # CELLS × CELLS: true where a grain would be seen, and not in a black surround.
 
 
-def drawn_ground(colour: Floats, side: int, rng: Generator) -> Ground:
+def drawn_background(colour: Floats, side: int, rng: Generator) -> Background:
     """Unevenly lit, and sometimes seen through an eyepiece."""
     size = side // 2
     axis = np.linspace(-0.5, 0.5, size, dtype=np.float32)
@@ -39,24 +39,24 @@ def drawn_ground(colour: Floats, side: int, rng: Generator) -> Ground:
         edges = radii[..., None] + fringe * np.arange(-1, 2, dtype=np.float32)
         levels = 3 + (levels - 3) * ramp(edges, stop + soft, stop - soft)
     lit = cv2.resize(radii, (CELLS, CELLS)) < stop - 0.02
-    return Ground(np.asarray(cv2.resize(levels, (side, side)), np.float32), lit)
+    return Background(np.asarray(cv2.resize(levels, (side, side)), np.float32), lit)
 
 
 class Backgrounds:
     """Photographed fields without their boxed grains."""
 
-    def __init__(self, fields: Sequence[Field], report: Report = quiet) -> None:
+    def __init__(self, fields: Sequence[Field], report: OnProgress = no_progress) -> None:
         self.fields = [fields[row] for row in spaced(len(fields), _MOST_FIELDS)]
-        sizes = np.concatenate([box_sizes(field.marks) for field in fields])
+        sizes = np.concatenate([box_sizes(field.annotations) for field in fields])
         typical = float(np.median(sizes)) if len(sizes) else _GRAIN_PX
-        self._empty, self._grain_px = Stack(), []
+        self._empty, self._grain_px = ImageStack(), []
         for field in track(self.fields, "Clearing backgrounds", report):
             zoom = min(1, _GRAIN_PX / typical, _LONGEST / max(field.width, field.height))
-            boxes = np.reshape([mark.box for mark in field.marks], (-1, 4)) * zoom
+            boxes = np.reshape([annotation.box for annotation in field.annotations], (-1, 4)) * zoom
             self._empty.append(_wiped(resized(field.pixels(), zoom), boxes))
             self._grain_px.append(typical * zoom)
 
-    def ground(self, side: int, grain_px: float, rng: Generator) -> Ground:
+    def background(self, side: int, grain_px: float, rng: Generator) -> Background:
         """Some part of a field, at about the magnification that makes grains ``grain_px`` wide."""
         row = int(rng.integers(len(self.fields)))
         field = self._empty.one(row)
@@ -70,7 +70,7 @@ class Backgrounds:
                 break
         turns = int(rng.integers(4))
         levels = np.rot90(resized(part, side / span), turns)
-        return Ground(levels.astype(np.float32, order="C"), np.rot90(lit, turns))
+        return Background(levels.astype(np.float32, order="C"), np.rot90(lit, turns))
 
 
 def _wiped(pixels: Pixels, boxes: Floats) -> Pixels:

@@ -16,10 +16,10 @@ from scipy.ndimage import binary_erosion
 from palynology.core.masks import ramp
 from palynology.core.picture import Floats, Picture, Pixels, resized
 from palynology.core.scale import Scale
-from palynology.io.labels import Mark
+from palynology.io.labels import Annotation
 from palynology.morphometry.outline import Outline
 from palynology.slides.artifacts import debris, overlap
-from palynology.slides.backgrounds import CELLS, Backgrounds, drawn_ground
+from palynology.slides.backgrounds import CELLS, Backgrounds, drawn_background
 from palynology.slides.placement import arrange
 
 _PEDESTAL = 40  # Light multiplies bright grounds and adds to black ones; this blends the two.
@@ -66,24 +66,24 @@ def compose(
     rng: Generator,
     backgrounds: Backgrounds | None = None,
     grain_px: float | None = None,
-    litter: Callable[[int, float, Floats, float, Generator], Floats] = debris,
-) -> tuple[Picture, list[Mark]]:
+    draw_debris: Callable[[int, float, Floats, float, Generator], Floats] = debris,
+) -> tuple[Picture, list[Annotation]]:
     """A slide, and each grain's mark. ``grain_px`` is the typical width, as far as room allows."""
     spans = np.array([2 * grain.outline.reach * grain.per_pixel for grain in grains])
     wanted = grain_px or side * np.exp(rng.uniform(np.log(0.04), np.log(0.16)))
     zoom = max(wanted / np.median(spans), _SMALLEST_PX / spans.min())
     zoom = min(zoom, 0.45 * side / spans.max(), side * np.sqrt(0.4 / (spans**2).sum()))
     typical = float(np.median(spans) * zoom)
-    colour = grains[0].picture.ground
+    colour = grains[0].picture.background
     may_dye = backgrounds is None and float(colour.mean()) > 2 * _PEDESTAL
     look = _look(grains[0].picture, may_dye, rng)
     if backgrounds:
-        ground = backgrounds.ground(side, typical, rng)
+        background = backgrounds.background(side, typical, rng)
     else:
         lamp = colour + look.dyed * (rng.uniform(140, 235) - colour)
         cast = rng.normal(0, 0.025, 3) * (np.ptp(look.dye) > 0)
-        ground = drawn_ground(lamp * (rng.normal(1, 0.05) + cast), side, rng)
-    relief = litter(side, typical, look.dye, rng.exponential(0.3 if backgrounds else 1), rng)
+        background = drawn_background(lamp * (rng.normal(1, 0.05) + cast), side, rng)
+    relief = draw_debris(side, typical, look.dye, rng.exponential(0.3 if backgrounds else 1), rng)
     relief *= 1 if colour.mean() > _PEDESTAL else -1  # In a dark field, dirt shines.
 
     poses = [_pose(rng) * grain.per_pixel * zoom for grain in grains]
@@ -91,20 +91,20 @@ def compose(
     bodies = [(one.body.points[::4] - one.outline.centre) @ pose.T for one, pose in laid]
     # The slide's edge may cut a grain, but a surround must not, since its box would not follow.
     clear = binary_erosion(
-        ground.lit, iterations=1 + int(0.6 * typical * CELLS / side), border_value=1
+        background.lit, iterations=1 + int(0.6 * typical * CELLS / side), border_value=1
     )
     centres = arrange(bodies, side, clear, rng)
-    marks = [_lay(relief, *one, at, look, rng) for one, at in zip(laid, centres, strict=True)]
+    annotations = [_lay(relief, *one, at, look, rng) for one, at in zip(laid, centres, strict=True)]
     pedestal = _PEDESTAL if colour.mean() <= _PEDESTAL else 0  # A black surround stays black.
-    levels = (ground.levels + pedestal) * np.exp(relief, out=relief) - pedestal
+    levels = (background.levels + pedestal) * np.exp(relief, out=relief) - pedestal
     first = grains[0].picture
     scale = Scale(first.scale.unit, float(1 / zoom))
-    return Picture(_photograph(levels, rng), scale, "sampled", first.model_id), marks
+    return Picture(_photograph(levels, rng), scale, "sampled", first.model_id), annotations
 
 
 def _look(example: Picture, may_dye: bool, rng: Generator) -> _Look:
     """Without a dye of its own, a slide keeps the grains' stain, and its debris takes that up."""
-    absorbed = -_relief(example.pixels[::4, ::4], example.ground).mean((0, 1))
+    absorbed = -_relief(example.pixels[::4, ::4], example.background).mean((0, 1))
     dye, dyed = (np.abs(absorbed) + 1e-6) / (np.abs(absorbed).max() + 1e-6), 0.0
     if may_dye and np.ptp(dye) > 0 and rng.random() < _DYE_CHANCE:
         dye = _DYES[rng.choice(len(_DYES), p=_DYE_SHARES)] * rng.lognormal(0, 0.15, 3)
@@ -118,14 +118,14 @@ def _pose(rng: Generator) -> Floats:
     return np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]]) * (mirror, 1)
 
 
-def _relief(pixels: Pixels, ground: Floats) -> Floats:
-    pedestal = np.float32(_PEDESTAL if ground.mean() <= _PEDESTAL else 8)
-    return np.log((pixels + pedestal) / (ground + pedestal).astype(np.float32))
+def _relief(pixels: Pixels, background: Floats) -> Floats:
+    pedestal = np.float32(_PEDESTAL if background.mean() <= _PEDESTAL else 8)
+    return np.log((pixels + pedestal) / (background + pedestal).astype(np.float32))
 
 
 def _lay(
     relief: Floats, grain: Cutout, pose: Floats, centre: Floats, look: _Look, rng: Generator
-) -> Mark:
+) -> Annotation:
     zoom, frame = float(np.linalg.norm(pose[0])), grain.picture.pixels
     width = grain.outline.diameter * zoom
     size = int(2 * grain.outline.reach * zoom + 0.3 * width) + 8
@@ -142,7 +142,7 @@ def _lay(
     away = cv2.distanceTransform(outside, cv2.DIST_L2, 3)
     inside = cv2.GaussianBlur((outside == 0).astype(np.float32), (0, 0), 0.4 + width / 100)
 
-    own = _relief(np.asarray(patch, np.uint8), grain.picture.ground)
+    own = _relief(np.asarray(patch, np.uint8), grain.picture.background)
     own *= ramp(away, 1.5 + width / 10, width / 40)[..., None]
     if look.dyed:
         tint = 0.4 + 0.6 * look.dye / look.dye.mean()
@@ -159,7 +159,7 @@ def _lay(
     relief[there] = relief[there] * (1 - _OPACITY * layers[here][..., 3:]) + layers[here][..., :3]
     outline = points.clip(0, len(relief))
     (left, top), (right, bottom) = outline.min(0).tolist(), outline.max(0).tolist()
-    return Mark((left, top, right, bottom), grain.taxon, outline[::2])
+    return Annotation((left, top, right, bottom), grain.taxon, outline[::2])
 
 
 def _photograph(levels: Floats, rng: Generator) -> Pixels:

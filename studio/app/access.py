@@ -24,7 +24,7 @@ _HEADERS = {
 }
 
 
-class Gate:
+class AccessMiddleware:
     """Also gives each browser the cookie by which its grains and models are told from others'."""
 
     def __init__(self, app: ASGIApp, password: str | None) -> None:

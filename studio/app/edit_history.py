@@ -113,20 +113,20 @@ def _rounded(value: float) -> float:
 
 
 @dataclass
-class Bench:
+class EditHistory:
     """One browser tab's states, the present one last."""
 
-    history: list[State]
+    states: list[State]
 
     @property
     def state(self) -> State:
-        return self.history[-1]
+        return self.states[-1]
 
     def push(self, state: State) -> None:
-        self.history = [*self.history[-_LONGEST_HISTORY:], state]
+        self.states = [*self.states[-_LONGEST_HISTORY:], state]
 
     def undo(self) -> None:
-        self.history = self.history[:-1] or self.history
+        self.states = self.states[:-1] or self.states
 
     def reset(self) -> None:
         state = self.state

@@ -12,14 +12,22 @@ import gradio as gr
 from studio import PollenError
 from studio.app.access import COOKIE
 from studio.app.markup import STATIC
-from studio.app.state import House, Visit, Visitor
+from studio.app.state import AppState, Context, User
 
 Handler = Callable[..., Any]
 
 
-class Wiring:
-    def __init__(self, house: House) -> None:
-        self.house = house
+class _Event(gr.EventData):
+    """Keeps whatever the page sent with an event."""
+
+    def __init__(self, target: Any, payload: Any) -> None:
+        super().__init__(target, payload)
+        self.payload = payload
+
+
+class Events:
+    def __init__(self, app_state: AppState) -> None:
+        self.app_state = app_state
         self.panes: list[gr.HTML] = []
         self.shelf: gr.HTML  # Set before the views are built, as some of them change it.
 
@@ -44,21 +52,21 @@ class Wiring:
         """
 
         @contextmanager
-        def visiting(request: gr.Request, event: gr.EventData) -> Iterator[list[Any]]:
-            visitor = None
+        def in_context(request: gr.Request, event: _Event) -> Iterator[list[Any]]:
+            user = None
             try:
-                visitor = self.house.visitor(dict(request.cookies).get(COOKIE))
-                visit = Visit(visitor, visitor.tab(str(request.session_hash)))
-                yield [visit, event._data] if data else [visit]
+                user = self.app_state.user(dict(request.cookies).get(COOKIE))
+                context = Context(user, user.tab(str(request.session_hash)))
+                yield [context, event.payload] if data else [context]
             except (PollenError, OSError) as error:
-                raise _plain(visitor, error) from None
+                raise _plain(user, error) from None
 
-        def once(request: gr.Request, event: gr.EventData, *values: Any) -> Any:
-            with visiting(request, event) as first:
+        def once(request: gr.Request, event: _Event, *values: Any) -> Any:
+            with in_context(request, event) as first:
                 return handler(*first, *values)
 
-        def in_steps(request: gr.Request, event: gr.EventData, *values: Any) -> Iterator[Any]:
-            with visiting(request, event) as first:
+        def in_steps(request: gr.Request, event: _Event, *values: Any) -> Iterator[Any]:
+            with in_context(request, event) as first:
                 yield from handler(*first, *values)
 
         # `gr.on` joins Gradio's own events into one, but does not take a pane's.
@@ -77,9 +85,9 @@ class Wiring:
             )
 
 
-def _plain(visitor: Visitor | None, error: Exception) -> gr.Error:
+def _plain(user: User | None, error: Exception) -> gr.Error:
     cause = error.strerror if isinstance(error, OSError) else error
-    message = escape(visitor.plain(cause) if visitor else str(cause))
+    message = escape(user.plain(cause) if user else str(cause))
     return gr.Error(message, print_exception=False)
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from studio.app.downloads import Command
 
-_TURNS = {"teach": threading.Semaphore(1)}
+_TURNS = {"train": threading.Semaphore(1)}
 _OTHER_TURNS = threading.Semaphore(2)
 _PATIENCE_S = 20  # For a stopped worker to save its state.
 

@@ -11,7 +11,7 @@ def new_key() -> str:
     return secrets.token_hex(8)
 
 
-class Keeper[T]:
+class LruStore[T]:
     """Holds those used last."""
 
     def __init__(self, most: int) -> None:

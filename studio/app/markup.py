@@ -24,7 +24,7 @@ def source(picture: Picture | np.ndarray | Image.Image, exact: bool = False) -> 
 
 
 def ground(picture: Picture) -> str:
-    return "rgb({:.0f} {:.0f} {:.0f})".format(*picture.ground)
+    return "rgb({:.0f} {:.0f} {:.0f})".format(*picture.background)
 
 
 def number(value: float, digits: int = 3) -> str:

@@ -2,9 +2,9 @@
 
 import gradio as gr
 
-from studio.app.events import Wiring
+from studio.app.events import Events
 from studio.app.markup import render
-from studio.app.state import House, Visit
+from studio.app.state import AppState, Context
 from studio.app.views import (
     count,
     explore,
@@ -16,6 +16,7 @@ from studio.app.views import (
     morphospace,
     shelf,
     taxa,
+    train,
 )
 
 _VIEWS = {
@@ -31,24 +32,24 @@ _VIEWS = {
 }
 
 
-def build(house: House) -> gr.Blocks:
-    ui = Wiring(house)
+def build(app_state: AppState) -> gr.Blocks:
+    ui = Events(app_state)
     with gr.Blocks(title="Pollen Studio", analytics_enabled=False, fill_width=True) as page:
         ui.shelf = shelf.build(ui, page)
         with gr.Row(elem_id="studio"):
             with gr.Tabs(elem_id="views") as tabs:
                 with gr.Tab("Explore", id="explore") as first:
-                    bench = ui.pane("explore", "sliders", value=render("waiting.html"))
+                    explore_pane = ui.pane("explore", "sliders", value=render("waiting.html"))
                 for name, (title, view) in _VIEWS.items():
                     with gr.Tab(title, id=name) as tab:
                         view.build(ui, tab.select)
             ui.shelf.render()
 
-        def take_up(visit: Visit, key: str) -> tuple[str, gr.Tabs]:
-            visit.take_up(visit.visitor.grain(key))
-            return explore.show(visit), gr.Tabs(selected="explore")
+        def take_up(context: Context, key: str) -> tuple[str, gr.Tabs]:
+            context.take_up(context.user.grain(key))
+            return explore.show(context), gr.Tabs(selected="explore")
 
-        ui.on([page.load, first.select], explore.show, bench)
-        ui.on([pane.open for pane in ui.panes], take_up, [bench, tabs], data=True)
+        ui.on([page.load, first.select], explore.show, explore_pane)
+        ui.on([pane.open for pane in ui.panes], take_up, [explore_pane, tabs], data=True)
         ui.on([pane.keep for pane in ui.panes], shelf.keep, ui.shelf, data=True)
     return page

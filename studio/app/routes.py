@@ -13,7 +13,7 @@ from starlette.requests import ClientDisconnect
 
 from studio import PollenError
 from studio.app.access import COOKIE
-from studio.app.state import House, Visit, Visitor
+from studio.app.state import AppState, Context, User
 from studio.app.views import explore
 
 
@@ -29,13 +29,13 @@ class Move(BaseModel):
     value: FiniteFloat = 0
 
 
-def add(app: FastAPI, house: House) -> None:
-    def visitor_of(request: Request) -> Visitor:
-        return house.visitor(request.cookies.get(COOKIE))
+def add(app: FastAPI, app_state: AppState) -> None:
+    def visitor_of(request: Request) -> User:
+        return app_state.user(request.cookies.get(COOKIE))
 
-    def visit_of(request: Request, tab: str) -> Visit:
-        visitor = visitor_of(request)
-        return Visit(visitor, visitor.tabs[tab])
+    def visit_of(request: Request, tab: str) -> Context:
+        user = visitor_of(request)
+        return Context(user, user.tabs[tab])
 
     @app.exception_handler(PollenError)
     def refuse(request: Request, error: PollenError) -> Response:
@@ -54,13 +54,13 @@ def add(app: FastAPI, house: House) -> None:
 
     @app.get("/studio/downloads/{key}/{name}")
     def download(request: Request, key: str, name: str) -> Response:
-        visitor = visitor_of(request)
-        source = visitor.downloads[key].source(name)
+        user = visitor_of(request)
+        source = user.downloads[key].source(name)
         if source is None or (isinstance(source, Path) and not source.is_file()):
             raise PollenError("this file is gone; reload the page")
         if isinstance(source, Path):
             return FileResponse(source, filename=name)
-        source(path := visitor.new_folder() / name)
+        source(path := user.new_folder() / name)
         return FileResponse(
             path, filename=name, background=BackgroundTask(shutil.rmtree, path.parent)
         )

@@ -18,10 +18,10 @@ from platformdirs import user_data_path
 
 from studio import PollenError, Studio
 from studio.app import page, routes
-from studio.app.access import Gate
+from studio.app.access import AccessMiddleware
 from studio.app.edit_history import first_state
 from studio.app.markup import STATIC
-from studio.app.state import House
+from studio.app.state import AppState
 
 _PORTS = range(7860, 7960)
 _M_ARENA_MAX = -8
@@ -47,11 +47,11 @@ def serve(
     with (
         _listen(host, port) as listener,
         tempfile.TemporaryDirectory(prefix="pollen-studio-", ignore_cleanup_errors=True) as scratch,
-        House(lab, Path(scratch), workspace, pipeline) as house,
+        AppState(lab, Path(scratch), workspace, pipeline) as app_state,
     ):
         os.environ |= {"GRADIO_TEMP_DIR": scratch, "GRADIO_ANALYTICS_ENABLED": "False"}
         settings = uvicorn.Config(
-            Gate(_application(house), password),
+            AccessMiddleware(_application(app_state), password),
             log_level="critical",
             timeout_graceful_shutdown=1,
             timeout_keep_alive=60,
@@ -85,15 +85,15 @@ def _listen(host: str, port: int | None) -> socket.socket:
     raise PollenError(f"cannot listen on {host}, port {number}: {cause}; try --port or --host")
 
 
-def _application(house: House) -> FastAPI:
+def _application(app_state: AppState) -> FastAPI:
     app = FastAPI(openapi_url=None)
-    routes.add(app, house)
+    routes.add(app, app_state)
     theme = gr.themes.Default(
         primary_hue="amber", font=["system-ui", "sans-serif"], font_mono=["monospace"]
     )
     return gr.mount_gradio_app(
         app,
-        page.build(house),
+        page.build(app_state),
         "/",
         theme=theme,
         css_paths=STATIC / "studio.css",

@@ -13,10 +13,10 @@ from typing import Any, Self
 
 from studio import PollenError, Studio
 from studio.app.downloads import Download
-from studio.app.edit_history import Bench, State, first_state, values_of
+from studio.app.edit_history import EditHistory, State, first_state, values_of
 from studio.app.grains import Grain, Shelf
 from studio.app.jobs import Job
-from studio.app.lru_store import Keeper, new_key
+from studio.app.lru_store import LruStore, new_key
 from studio.app.uploads import Uploads
 from studio.app.workspace import Entry
 
@@ -31,29 +31,31 @@ def load(folder: Path) -> Studio:
 @dataclass
 class Tab:
     key: str
-    bench: Bench
+    history: EditHistory
     memory: dict[str, Any] = field(default_factory=dict)  # What each view keeps between events.
 
 
-class Visitor:
+class User:
     """A browser. It reaches nothing but by keys of its own."""
 
-    def __init__(self, house: House, name: str) -> None:
-        self.house, self.lab, self.seen_at = house, house.lab, time.monotonic()
-        self.scratch, self.workspace = house.scratch / name, house.workspace / name
+    def __init__(self, app_state: AppState, name: str) -> None:
+        self.app_state, self.lab, self.seen_at = app_state, app_state.lab, time.monotonic()
+        self.scratch, self.workspace = app_state.scratch / name, app_state.workspace / name
         self.shelf, self.uploads = Shelf(), Uploads(self.scratch)
-        self.grains, self.downloads = Keeper[Grain](1500), Keeper[Download](150)
-        self.tabs = Keeper[Tab](12)
+        self.grains, self.downloads = LruStore[Grain](1500), LruStore[Download](150)
+        self.tabs = LruStore[Tab](12)
         self.turn = threading.Lock()  # To show or to delete a model.
         self.jobs: dict[str, Job] = {}
-        self.collection: tuple[Path, Counter[str]] | None = None  # Uploaded, and not yet taught.
+        self.collection: tuple[Path, Counter[str]] | None = None  # Uploaded, and not yet trained.
 
     def tab(self, key: str) -> Tab:
         """A new or reloaded tab goes on from where the last one was."""
         if key not in self.tabs:
             last = self.tabs.latest()
-            history = list(last.bench.history) if last else [first_state(self.lab)]
-            self.tabs.put(Tab(key, Bench(history), memory=dict(last.memory) if last else {}), key)
+            history = list(last.history.states) if last else [first_state(self.lab)]
+            self.tabs.put(
+                Tab(key, EditHistory(history), memory=dict(last.memory) if last else {}), key
+            )
         return self.tabs[key]
 
     def key_of(self, grain: Grain) -> str:
@@ -70,9 +72,12 @@ class Visitor:
 
     def plain(self, message: object) -> str:
         """A message without the server's paths."""
-        roots = (self.scratch, self.workspace, self.house.lab.model.folder.resolve().parent)
+        roots = (self.scratch, self.workspace, self.app_state.lab.model.folder.resolve().parent)
         text = str(message)
-        for root in (*roots, *([self.house.pipeline.parent] if self.house.pipeline else ())):
+        for root in (
+            *roots,
+            *([self.app_state.pipeline.parent] if self.app_state.pipeline else ()),
+        ):
             if root.parent != root:
                 text = re.sub(rf"{re.escape(str(root))}[/\\]?([0-9a-f]{{16}}[/\\]?)*", "", text)
         return text.removeprefix(".").removeprefix(": ")
@@ -106,50 +111,50 @@ class Visitor:
             raise PollenError(f"{entry.name} draws some grains on your shelf; take them off first")
         with self.turn:
             if self.lab.model.folder == entry.model:
-                self.lab = self.house.lab
+                self.lab = self.app_state.lab
             entry.delete()
 
 
-class House:
+class AppState:
     """All visitors. While open, it clears away what they leave behind."""
 
     def __init__(self, lab: Studio, scratch: Path, workspace: Path, pipeline: Path | None) -> None:
         self.lab, self.scratch, self.workspace = lab, scratch, workspace.resolve()
         self.pipeline = pipeline and pipeline.resolve()
-        self._visitors: dict[str, Visitor] = {}
+        self._users: dict[str, User] = {}
         self._closed = threading.Event()
 
-    def visitor(self, cookie: str | None) -> Visitor:
+    def user(self, cookie: str | None) -> User:
         if not cookie:
             raise PollenError("the studio needs its cookie to tell your grains from others'")
         name = hashlib.sha256(cookie.encode()).hexdigest()[:16]
-        visitor = self._visitors.get(name) or self._visitors.setdefault(name, Visitor(self, name))
-        visitor.seen_at = time.monotonic()
-        return visitor
+        user = self._users.get(name) or self._users.setdefault(name, User(self, name))
+        user.seen_at = time.monotonic()
+        return user
 
     def sweep(self) -> None:
         """Of those who are long away, only the shelf stays."""
-        for name, visitor in list(self._visitors.items()):
-            visitor.uploads.sweep()
-            busy = any(job.running for job in list(visitor.jobs.values()))
-            if not busy and time.monotonic() - visitor.seen_at > _AWAY_S:
-                self._visitors[name] = returning = Visitor(self, name)
-                returning.shelf, returning.lab = visitor.shelf, visitor.lab
-                if not visitor.shelf:
-                    del self._visitors[name]
-                shutil.rmtree(visitor.scratch, ignore_errors=True)
+        for name, user in list(self._users.items()):
+            user.uploads.sweep()
+            busy = any(job.running for job in list(user.jobs.values()))
+            if not busy and time.monotonic() - user.seen_at > _AWAY_S:
+                self._users[name] = returning = User(self, name)
+                returning.shelf, returning.lab = user.shelf, user.lab
+                if not user.shelf:
+                    del self._users[name]
+                shutil.rmtree(user.scratch, ignore_errors=True)
 
     def __enter__(self) -> Self:
-        def keep_house() -> None:
+        def sweep_regularly() -> None:
             while not self._closed.wait(60):
                 self.sweep()
 
-        threading.Thread(target=keep_house, daemon=True).start()
+        threading.Thread(target=sweep_regularly, daemon=True).start()
         return self
 
     def __exit__(self, *_: object) -> None:
         self._closed.set()
-        jobs = [job for visitor in self._visitors.values() for job in visitor.jobs.values()]
+        jobs = [job for user in self._users.values() for job in user.jobs.values()]
         for job in jobs:
             job.stop()
         for job in jobs:
@@ -157,22 +162,22 @@ class House:
 
 
 @dataclass(frozen=True)
-class Visit:
+class Context:
     """Who an event comes from."""
 
-    visitor: Visitor
+    user: User
     tab: Tab
 
     @property
     def lab(self) -> Studio:
-        return self.visitor.lab
+        return self.user.lab
 
     @property
     def state(self) -> State:
         """Another tab may have switched the model."""
-        if self.tab.bench.state.lab.model.card.id != self.lab.model.card.id:
-            self.tab.bench.history = [first_state(self.lab)]
-        return self.tab.bench.state
+        if self.tab.history.state.lab.model.card.id != self.lab.model.card.id:
+            self.tab.history.states = [first_state(self.lab)]
+        return self.tab.history.state
 
     @property
     def memory(self) -> dict[str, Any]:
@@ -184,11 +189,11 @@ class Visit:
     def offer(self, download: Download) -> str:
         """The address of its files. It replaces this tab's earlier download of that kind."""
         key = f"{self.tab.key}-{next(iter(download.files))}"
-        return f"/studio/downloads/{self.visitor.downloads.put(download, key)}"
+        return f"/studio/downloads/{self.user.downloads.put(download, key)}"
 
     def take_up(self, grain: Grain) -> None:
-        self.tab.bench.push(State(self.lab, grain, grain, locks=self.state.locks))
+        self.tab.history.push(State(self.lab, grain, grain, locks=self.state.locks))
 
     def at_hand(self) -> list[Grain]:
         """The grain in hand, and those on the shelf."""
-        return list(({self.state.grain.key: self.state.grain} | self.visitor.shelf).values())
+        return list(({self.state.grain.key: self.state.grain} | self.user.shelf).values())

@@ -37,7 +37,7 @@ def count(model: str, pipeline: str | None, **watch: Any) -> object:
         shutil.rmtree("photographs", ignore_errors=True)
 
 
-def teach(minutes: float, um_per_px: float | None, **watch: Any) -> object:
+def train(minutes: float, um_per_px: float | None, **watch: Any) -> object:
     """The photographs are deleted once their grains are framed."""
     if not Path("frames/framing.json").exists():
         os.chdir("photographs")
@@ -83,4 +83,4 @@ if __name__ == "__main__":
         os.nice(15)
     name, *order = json.loads(sys.argv[1])
     with suppress(KeyboardInterrupt):
-        main({task.__name__: task for task in (export, count, teach, score)}[name], *order)
+        main({task.__name__: task for task in (export, count, train, score)}[name], *order)

@@ -1,4 +1,4 @@
-"""A visitor's own models: those taught here, finished or not, and those brought along."""
+"""A visitor's own models: those trained here, finished or not, and those brought along."""
 
 import json
 import shutil

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from palynology.core import limits
-from palynology.core.errors import PollenError, attempt, sifted
+from palynology.core.errors import PollenError, attempt, successes
 from palynology.io.files import SUFFIXES, files_under, find_images
 lazy from palynology.io.archives import check_size, is_archive, opened
 lazy from palynology.io.images import header_of
@@ -54,4 +54,4 @@ def _some_readable(paths: Iterable[Path]) -> None:
                 return path
         return header_of(path)
 
-    next(sifted((attempt(look, path) for path in paths), list[PollenError]().append), None)
+    next(successes((attempt(look, path) for path in paths), list[PollenError]().append), None)

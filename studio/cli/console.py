@@ -1,63 +1,22 @@
 """What commands share: their common options, progress bars, and how they print."""
 
+import inspect
 import json
 import sys
-from collections.abc import Mapping, Sequence
-from pathlib import Path
-from typing import Annotated, Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import typer
 
 from palynology.core.errors import PollenError
-from studio.cli import checks
 from studio.progress import Progress, say
-
-Images = Annotated[
-    list[Path], typer.Argument(help="Image files, folders or zips.", callback=checks.images)
-]
-Source = Annotated[
-    Path,
-    typer.Argument(
-        help="Folders of taxa, loose crops, fields with boxes, a dataset, or a zip.",
-        callback=checks.source,
-    ),
-]
-GrainName = Annotated[
-    str,
-    typer.Argument(
-        help="A latent .npz, an image, seed:42 or seed:42:TAXON.", callback=checks.grains
-    ),
-]
-ModelName = Annotated[str, typer.Option("--model", help="A model folder, or `bundled`.")]
-Folder = Annotated[Path, typer.Option("--output", "-o", help="The folder to write.")]
-File = Annotated[Path, typer.Option("--output", "-o", help="The file to write.")]
-Table = Annotated[
-    Path | None, typer.Option("--output", "-o", help="The CSV to write; without it, print.")
-]
-Overwrite = Annotated[
-    bool, typer.Option("--overwrite", help="Replace earlier results of the same name.")
-]
-Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
-PixelSize = Annotated[
-    float | None, typer.Option("--um-per-px", help="The images' pixel size in µm.")
-]
-Pipeline = Annotated[
-    Path | None,
-    typer.Option(help="A folder that `retrain` wrote. Without it, the bundled detector."),
-]
-Seed = Annotated[int, typer.Option(min=0, max=2**31 - 1, help="Seeds the randomness.")]
-Dino = Annotated[str, typer.Option(help="A DINOv2 or DINOv3 model's name on the hub, or folder.")]
-
-
-def source_option(help: str) -> Any:
-    return typer.Option(help=help, callback=checks.source)
 
 
 def complain(message: object, label: str = "error") -> None:
     say(f"{label}: {' '.join(str(message).splitlines())}", sys.stderr)
 
 
-class Watch(Progress):
+class CommandProgress(Progress):
     """If a file was skipped, the command finishes its work and then exits with status 1."""
 
     def __init__(self) -> None:
@@ -67,6 +26,12 @@ class Watch(Progress):
     def skip(self, error: PollenError) -> None:
         self._skipped = True
         complain(error)
+
+    def call[R](self, work: Callable[..., R], options: Mapping[str, Any], **others: Any) -> R:
+        """Call a workflow with those of a command's ``options`` that are named like its own."""
+        values = {**options, "report": self.report, "skip": self.skip, **others}
+        names = values.keys() & inspect.signature(work).parameters.keys()
+        return work(**{name: values[name] for name in names})
 
     def __exit__(self, *failure: object) -> None:
         super().__exit__(*failure)

@@ -10,18 +10,8 @@ import studio
 from palynology.core import limits
 from palynology.core.errors import PollenError
 from palynology.io.outputs import FIGURES, STILLS, check_suffix, new_files
-from studio.cli import checks
-from studio.cli.console import (
-    File,
-    GrainName,
-    Json,
-    ModelName,
-    Overwrite,
-    PixelSize,
-    Watch,
-    show,
-    source_option,
-)
+from studio.cli import checks, options
+from studio.cli.console import CommandProgress, show
 lazy from studio.model.user_vectors import check_saving
 
 Target = Annotated[str | None, typer.Option(help="+25%, -1sd, or an absolute value such as 35um.")]
@@ -29,8 +19,8 @@ Trait = Annotated[str, typer.Option(help="size, spike, round, or one of the mode
 
 
 def edit(
-    grain: GrainName,
-    output: File,
+    grain: options.GrainName,
+    output: options.File,
     size: Target = None,
     spike: Target = None,
     round: Target = None,
@@ -38,15 +28,15 @@ def edit(
     add: Annotated[
         list[str] | None, typer.Option(help="First add a vector as it is: hydration=+50%.")
     ] = None,
-    um_per_px: PixelSize = None,
-    model: ModelName = "bundled",
-    overwrite: Overwrite = False,
-    as_json: Json = False,
+    um_per_px: options.PixelSize = None,
+    model: options.ModelName = "bundled",
+    overwrite: options.Overwrite = False,
+    as_json: options.Json = False,
 ) -> None:
     """Make a grain larger, spinier or rounder. Writes a PNG and, beside it, its latent."""
     check_suffix(output, [".png"])
     with (
-        Watch(),
+        CommandProgress(),
         new_files([output, output.with_suffix(".npz")], overwrite, [grain]) as (picture, latent),
     ):
         lab = studio.Studio.load(model)
@@ -75,23 +65,25 @@ def _move(lab: studio.Studio, text: str) -> studio.Latent:
 
 
 def grid(
-    grain: GrainName,
-    output: File,
+    grain: options.GrainName,
+    output: options.File,
     x: Trait = "size",
     y: Trait = "spike",
     hold: Annotated[
         bool, typer.Option(help="Measured edits, or with --no-hold the plain vectors.")
     ] = True,
-    um_per_px: PixelSize = None,
-    model: ModelName = "bundled",
-    overwrite: Overwrite = False,
-    as_json: Json = False,
+    um_per_px: options.PixelSize = None,
+    model: options.ModelName = "bundled",
+    overwrite: options.Overwrite = False,
+    as_json: options.Json = False,
 ) -> None:
     """Draw a 5 × 5 figure of a grain along two traits (.png, .svg, .pdf or .gif)."""
     check_suffix(output, FIGURES)
-    with Watch() as watch, new_files([output], overwrite, [grain]) as (draft,):
+    with CommandProgress() as progress, new_files([output], overwrite, [grain]) as (draft,):
         lab = studio.Studio.load(model)
-        panels = studio.save_grid(lab, lab.grain(grain, um_per_px), draft, x, y, hold, watch.report)
+        panels = studio.save_grid(
+            lab, lab.grain(grain, um_per_px), draft, x, y, hold, progress.report
+        )
     show([panel.facts for panel in panels], as_json, f"Wrote {output}")
 
 
@@ -102,7 +94,7 @@ def interpolate(
             help="Two or more of: a latent .npz, an image, seed:42.", callback=checks.grains
         ),
     ],
-    output: File,
+    output: options.File,
     steps: Annotated[
         int | None,
         typer.Option(
@@ -110,19 +102,19 @@ def interpolate(
             callback=checks.within(limits.PICTURES, "--steps"),
         ),
     ] = None,
-    um_per_px: PixelSize = None,
-    model: ModelName = "bundled",
-    overwrite: Overwrite = False,
-    as_json: Json = False,
+    um_per_px: options.PixelSize = None,
+    model: options.ModelName = "bundled",
+    overwrite: options.Overwrite = False,
+    as_json: options.Json = False,
 ) -> None:
     """Morph grains into each other, naming each step (.png, .gif, .svg or .pdf)."""
     check_suffix(output, FIGURES)
     if steps is None:
         steps = 24 if output.suffix.lower() == ".gif" else 9
-    with Watch() as watch, new_files([output], overwrite, grains) as (draft,):
+    with CommandProgress() as progress, new_files([output], overwrite, grains) as (draft,):
         lab = studio.Studio.load(model)
         path = lab.interpolate(*grains, steps=steps, um_per_px=um_per_px)
-        panels = studio.save_strip(lab, path, draft, watch.report)
+        panels = studio.save_strip(lab, path, draft, progress.report)
     show(
         [panel.facts for panel in panels],
         as_json,
@@ -145,20 +137,20 @@ def vector(
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="Save it in a copy of the model here.")
     ] = None,
-    model: ModelName = "bundled",
-    overwrite: Overwrite = False,
-    as_json: Json = False,
+    model: options.ModelName = "bundled",
+    overwrite: options.Overwrite = False,
+    as_json: options.Json = False,
 ) -> None:
     """Learn a vector of your own, and save it with the model."""
     if bool(first) != bool(second) or bool(first) == bool(table or column):
         raise PollenError("give --column, or --table, or both --from and --to")
-    with Watch() as watch:
+    with CommandProgress() as progress:
         lab = studio.Studio.load(model)
         check_saving(lab.model, name, output, overwrite)
         if first and second:
-            learned = lab.vector_between(first, second, watch.report, watch.skip)
+            learned = lab.vector_between(first, second, progress.report, progress.skip)
         elif table:
-            learned = studio.vector_from_table(lab, table, column, watch.report, watch.skip)
+            learned = studio.vector_from_table(lab, table, column, progress.report, progress.skip)
         else:
             learned = lab.vector_of(column or "")
         folder = lab.save_vector(name, learned, output, overwrite)
@@ -168,24 +160,24 @@ def vector(
 
 
 def morphospace(
-    output: File,
+    output: options.File,
     grains: Annotated[
         list[str] | None, typer.Argument(help="Grains or folders to mark.", callback=checks.grains)
     ] = None,
     real: Annotated[
-        Path | None, source_option("A collection to show instead of the training grains.")
+        Path | None, options.source_option("A collection to show instead of the training grains.")
     ] = None,
-    model: ModelName = "bundled",
-    overwrite: Overwrite = False,
-    as_json: Json = False,
+    model: options.ModelName = "bundled",
+    overwrite: options.Overwrite = False,
+    as_json: options.Json = False,
 ) -> None:
     """Chart the principal axes of w, the real grains on them, and how traits go together."""
     check_suffix(output, STILLS)
-    with Watch() as watch:
+    with CommandProgress() as progress:
         with new_files([output], overwrite, grains or ()) as (draft,):
             lab = studio.Studio.load(model)
-            space = lab.morphospace(real, watch.report, watch.skip)
-            marked = lab.batch(grains or (), watch.report, watch.skip)
+            space = lab.morphospace(real, progress.report, progress.skip)
+            marked = lab.batch(grains or (), progress.report, progress.skip)
             studio.save_morphospace(space, draft, marked)
         places = [space.place(latent).tolist() for latent in marked]
         show(space.summary() | {"marked": places}, as_json, f"Wrote {output}")

@@ -10,18 +10,8 @@ import typer
 import studio
 from palynology.core import limits
 from palynology.core.errors import PollenError
-from studio.cli import checks
-from studio.cli.console import (
-    Folder,
-    Images,
-    Json,
-    ModelName,
-    Overwrite,
-    Pipeline,
-    PixelSize,
-    Watch,
-    show,
-)
+from studio.cli import checks, options
+from studio.cli.console import CommandProgress, show
 lazy from studio.app.access import LOOPBACK
 lazy from studio.app.server import serve
 
@@ -29,7 +19,7 @@ _PASSWORD = "POLLEN_STUDIO_PASSWORD"
 
 
 def ui(
-    model: ModelName = "bundled",
+    model: options.ModelName = "bundled",
     port: Annotated[
         int | None, typer.Option(min=1, max=65535, help="By default the first free one from 7860.")
     ] = None,
@@ -39,9 +29,9 @@ def ui(
     host: Annotated[
         str, typer.Option(help=f"Any address but this machine's own needs {_PASSWORD}.")
     ] = "127.0.0.1",
-    pipeline: Pipeline = None,
+    pipeline: options.Pipeline = None,
     workspace: Annotated[
-        Path | None, typer.Option(help="Where the models that visitors teach or bring are kept.")
+        Path | None, typer.Option(help="Where the models that users train or bring are kept.")
     ] = None,
 ) -> None:
     """Open the browser studio, on 127.0.0.1."""
@@ -50,7 +40,7 @@ def ui(
         raise PollenError(f"listening on {host} needs a password: set {_PASSWORD} first")
     # Before PyTorch loads: threads that spin long while they wait take the browser's core.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
-    with Watch():
+    with CommandProgress():
         lab, start = studio.Studio.load(model), serve  # Naming it imports Gradio, which is slow.
     start(lab, host, port, password, pipeline, workspace, open_browser=not no_browser)
 
@@ -69,7 +59,7 @@ def parse_seeds(text: str) -> list[int]:
 
 
 def generate(
-    output: Folder,
+    output: options.Folder,
     files: Annotated[
         list[Path] | None,
         typer.Argument(
@@ -86,54 +76,36 @@ def generate(
     truncation: Annotated[
         float, typer.Option(help="Below 1, grains are more typical and less varied.")
     ] = 1,
-    model: ModelName = "bundled",
-    overwrite: Overwrite = False,
-    as_json: Json = False,
+    model: options.ModelName = "bundled",
+    overwrite: options.Overwrite = False,
+    as_json: options.Json = False,
 ) -> None:
     """Draw new grains from seeds, or redraw latent files."""
     if latents != bool(files):
         raise PollenError("write --latents and then one latent file or more")
     chosen = [] if seeds is None else parse_seeds(seeds)
-    with Watch() as watch:
+    with CommandProgress() as progress:
         lab = studio.Studio.load(model)
-        rows = studio.generate(
-            lab,
-            output,
-            chosen,
-            files or (),
-            taxon=taxon,
-            truncation=truncation,
-            overwrite=overwrite,
-            report=watch.report,
-        )
+        rows = progress.call(studio.generate, locals(), seeds=chosen, latents=files or ())
         show(rows, as_json, f"Wrote {len(rows)} grains to {output}")
 
 
 def project(
-    images: Images,
-    output: Folder,
-    um_per_px: PixelSize = None,
+    images: options.Images,
+    output: options.Folder,
+    um_per_px: options.PixelSize = None,
     figure: Annotated[
         Literal["png", "svg", "pdf"] | None,
         typer.Option(help="Also draw original, reconstruction and difference."),
     ] = None,
-    model: ModelName = "bundled",
-    overwrite: Overwrite = False,
-    as_json: Json = False,
+    model: options.ModelName = "bundled",
+    overwrite: options.Overwrite = False,
+    as_json: options.Json = False,
 ) -> None:
     """Find the latent that redraws each real grain."""
-    with Watch() as watch:
+    with CommandProgress() as progress:
         lab = studio.Studio.load(model)
-        rows = studio.project_files(
-            lab,
-            images,
-            output,
-            um_per_px=um_per_px,
-            figure=figure,
-            overwrite=overwrite,
-            report=watch.report,
-            skip=watch.skip,
-        )
+        rows = progress.call(studio.project_files, locals())
         show(
             rows
             if as_json

@@ -9,21 +9,9 @@ import typer
 import studio
 from palynology.core import limits
 from palynology.nn.hub import DINO, INCEPTION
-from studio.cli import checks
-from studio.cli.console import (
-    Dino,
-    Folder,
-    Json,
-    ModelName,
-    Overwrite,
-    PixelSize,
-    Seed,
-    Source,
-    Watch,
-    show,
-    source_option,
-)
-lazy from studio.model.card import Card, model_folder
+from studio.cli import checks, options
+from studio.cli.console import CommandProgress, show
+lazy from studio.model.card import ModelCard, model_folder
 
 Credit = Annotated[str, typer.Option(help="Whose images these are; stored in the model.")]
 Resolution = Annotated[
@@ -32,26 +20,17 @@ Resolution = Annotated[
 
 
 def prepare(
-    source: Source,
-    output: Folder,
+    source: options.Source,
+    output: options.Folder,
     like: Annotated[str | None, typer.Option(help="Frame as this model does.")] = None,
     resolution: Resolution = None,
-    um_per_px: PixelSize = None,
-    overwrite: Overwrite = False,
-    as_json: Json = False,
+    um_per_px: options.PixelSize = None,
+    overwrite: options.Overwrite = False,
+    as_json: options.Json = False,
 ) -> None:
     """Turn real grains into square frames, a table of traits and a contact sheet."""
-    with Watch() as watch:
-        done = studio.prepare(
-            source,
-            output,
-            resolution=resolution,
-            like=like,
-            um_per_px=um_per_px,
-            overwrite=overwrite,
-            report=watch.report,
-            skip=watch.skip,
-        )
+    with CommandProgress() as progress:
+        done = progress.call(studio.prepare, locals())
         empty = (
             f"; no grain found in {done.without_grain} more (see grains.csv)"
             if done.without_grain
@@ -61,8 +40,8 @@ def prepare(
 
 
 def train(
-    source: Source,
-    output: Folder,
+    source: options.Source,
+    output: options.Folder,
     minutes: Annotated[
         float | None, typer.Option(help="About how long to train; 30 by default.")
     ] = None,
@@ -85,50 +64,33 @@ def train(
     device: Annotated[
         str | None, typer.Option(help="cuda, cpu or mps; by default cuda, if a card works.")
     ] = None,
-    um_per_px: PixelSize = None,
-    seed: Seed = 0,
+    um_per_px: options.PixelSize = None,
+    seed: options.Seed = 0,
     credit: Credit = "",
-    overwrite: Overwrite = False,
-    as_json: Json = False,
+    overwrite: options.Overwrite = False,
+    as_json: options.Json = False,
 ) -> None:
     """Train a complete model: generator, encoder, taxon CNN and trait vectors.
 
     Sample sheets appear in OUTPUT/in-progress/samples. Repeat an interrupted command to resume it.
     """
-    with Watch() as watch:
-        card = studio.train(
-            source,
-            output,
-            minutes=minutes,
-            kimg=kimg,
-            start=start,
-            unlabelled=unlabelled,
-            resolution=resolution,
-            width=width,
-            batch=batch,
-            device=device,
-            um_per_px=um_per_px,
-            seed=seed,
-            credit=credit,
-            overwrite=overwrite,
-            report=watch.report,
-            skip=watch.skip,
-        )
+    with CommandProgress() as progress:
+        card = progress.call(studio.train, locals())
         if card:
             summary = f"Wrote model {card.id} to {output} after {card.kimg:.1f} kimg"
             show(asdict(card), as_json, summary)
 
 
-def info(model: ModelName = "bundled", as_json: Json = False) -> None:
+def info(model: options.ModelName = "bundled", as_json: options.Json = False) -> None:
     """Describe a model: its taxa, framing, real trait ranges and credit."""
-    show(asdict(Card.read(model_folder(model))), as_json)
+    show(asdict(ModelCard.read(model_folder(model))), as_json)
 
 
 def import_(
     snapshot: Annotated[Path, typer.Argument(help="A stylegan2-ada-pytorch network-*.pkl.")],
-    output: Folder,
+    output: options.Folder,
     real: Annotated[
-        Path | None, source_option("Labelled real grains, from which it gains a taxon CNN.")
+        Path | None, options.source_option("Labelled real grains, from which it gains a taxon CNN.")
     ] = None,
     taxa: Annotated[str, typer.Option(help="Names for classes 0, 1, 2…, between commas.")] = "",
     samples: Annotated[int, typer.Option(help="Samples that teach encoder and vectors.")] = 600,
@@ -137,35 +99,23 @@ def import_(
         float | None, typer.Option(help="The pixel size, in µm, of the images that it draws.")
     ] = None,
     credit: Credit = "",
-    overwrite: Overwrite = False,
-    as_json: Json = False,
+    overwrite: options.Overwrite = False,
+    as_json: options.Json = False,
 ) -> None:
     """Make a model from a stylegan2-ada-pytorch snapshot. Nothing in the file is run."""
-    with Watch() as watch:
-        card = studio.import_snapshot(
-            snapshot,
-            output,
-            real=real,
-            taxa=taxa.split(",") if taxa else (),
-            samples=samples,
-            minutes=minutes,
-            um_per_px=um_per_px,
-            credit=credit,
-            overwrite=overwrite,
-            report=watch.report,
-            skip=watch.skip,
-        )
+    with CommandProgress() as progress:
+        card = progress.call(studio.import_snapshot, locals(), taxa=taxa.split(",") if taxa else ())
         show(asdict(card), as_json, f"Wrote model {card.id} to {output}")
 
 
 def score(
-    real: Annotated[Path, source_option("The real grains to compare with.")],
+    real: Annotated[Path, options.source_option("The real grains to compare with.")],
     output: Annotated[
         Path | None,
         typer.Option("--output", "-o", help="A folder for scores.json and report.html."),
     ] = None,
     test: Annotated[
-        Path | None, source_option("Grains that the model never saw, to judge copying by.")
+        Path | None, options.source_option("Grains that the model never saw, to judge copying by.")
     ] = None,
     samples: Annotated[
         int | None,
@@ -177,25 +127,13 @@ def score(
     network: Annotated[
         str, typer.Option(help="For FID and KID: a timm network, or `standard`.")
     ] = INCEPTION,
-    dino: Dino = DINO,
-    um_per_px: PixelSize = None,
-    model: ModelName = "bundled",
-    overwrite: Overwrite = False,
-    as_json: Json = False,
+    dino: options.Dino = DINO,
+    um_per_px: options.PixelSize = None,
+    model: options.ModelName = "bundled",
+    overwrite: options.Overwrite = False,
+    as_json: options.Json = False,
 ) -> None:
     """Score a model: FID, KID, DINO distance, precision, recall, taxa and copying."""
-    with Watch() as watch:
-        scores = studio.score(
-            studio.Studio.load(model),
-            real,
-            output,
-            test=test,
-            samples=samples,
-            network=network,
-            dino=dino,
-            um_per_px=um_per_px,
-            overwrite=overwrite,
-            report=watch.report,
-            skip=watch.skip,
-        )
+    with CommandProgress() as progress:
+        scores = progress.call(studio.score, locals(), lab=studio.Studio.load(model))
         show(asdict(scores), as_json, str(scores))

@@ -6,8 +6,8 @@ from typing import Annotated, Literal
 import typer
 
 import studio
-from studio.cli import checks
-from studio.cli.console import Folder, Images, Json, Overwrite, Watch, show
+from studio.cli import checks, options
+from studio.cli.console import CommandProgress, show
 
 app = typer.Typer(
     help="Tell a bee-pollen sample's producer from its colours.", rich_markup_mode=None
@@ -20,7 +20,7 @@ def train(
         Path,
         typer.Argument(help="Photographs in PRODUCER/SAMPLE/ folders.", callback=checks.source),
     ],
-    output: Folder,
+    output: options.Folder,
     space: Annotated[
         Literal["uv", "luv", "hs", "hsv"], typer.Option(help="The colour space.")
     ] = "uv",
@@ -32,36 +32,24 @@ def train(
         Path | None,
         typer.Option(help="A CSV of a colour chart's patches: x0, y0, x1, y1, r, g, b."),
     ] = None,
-    overwrite: Overwrite = False,
-    as_json: Json = False,
+    overwrite: options.Overwrite = False,
+    as_json: options.Json = False,
 ) -> None:
     """Learn the producers, and cross-validate."""
-    with Watch() as watch:
-        summary = studio.train_pellets(
-            source,
-            output,
-            space=space,
-            method=method,
-            colours=colours,
-            reference=reference,
-            overwrite=overwrite,
-            report=watch.report,
-            skip=watch.skip,
-        )
+    with CommandProgress() as progress:
+        summary = progress.call(studio.train_pellets, locals())
         show(summary, as_json, f"Accuracy {summary['accuracy']:.1%}; see {output / 'report.html'}")
 
 
 @app.command()
 def predict(
-    images: Images,
+    images: options.Images,
     model: Annotated[Path, typer.Option(help="A folder that `pellets train` wrote.")],
-    output: Folder,
-    overwrite: Overwrite = False,
-    as_json: Json = False,
+    output: options.Folder,
+    overwrite: options.Overwrite = False,
+    as_json: options.Json = False,
 ) -> None:
     """Name the producer of each photograph."""
-    with Watch() as watch:
-        rows = studio.predict_pellets(
-            images, model, output, overwrite=overwrite, report=watch.report, skip=watch.skip
-        )
+    with CommandProgress() as progress:
+        rows = progress.call(studio.predict_pellets, locals())
         show(rows, as_json)

@@ -10,21 +10,8 @@ import studio
 from palynology.core import limits
 from palynology.core.errors import PollenError
 from palynology.nn.hub import DINO
-from studio.cli import checks
-from studio.cli.console import (
-    Dino,
-    Folder,
-    Images,
-    Json,
-    ModelName,
-    Overwrite,
-    Pipeline,
-    PixelSize,
-    Seed,
-    Watch,
-    show,
-    source_option,
-)
+from studio.cli import checks, options
+from studio.cli.console import CommandProgress, show
 
 Fields = Annotated[
     Path,
@@ -33,7 +20,7 @@ Fields = Annotated[
         callback=checks.source,
     ),
 ]
-Test = Annotated[Path | None, source_option("Real fields on which to report.")]
+Test = Annotated[Path | None, options.source_option("Real fields on which to report.")]
 Span = Annotated[str | None, typer.Option(help="Keep to a range: LOW:HIGH, LOW: or :HIGH.")]
 Detector = Annotated[
     str,
@@ -45,7 +32,7 @@ Detector = Annotated[
 
 
 def export(
-    output: Folder,
+    output: options.Folder,
     count: Annotated[
         int | None,
         typer.Option(
@@ -68,36 +55,20 @@ def export(
     grains: Annotated[int, typer.Option(help="Grains a slide.")] = 20,
     side: Annotated[int, typer.Option(help="A slide's side in px.")] = 640,
     backgrounds: Annotated[
-        Path | None, source_option("Training fields with boxes, to lay the grains on.")
+        Path | None, options.source_option("Training fields with boxes, to lay the grains on.")
     ] = None,
     measure: Annotated[
         bool, typer.Option("--measure", help="List each grain's traits, which is slower.")
     ] = False,
-    seed: Seed = 0,
-    model: ModelName = "bundled",
-    overwrite: Overwrite = False,
-    as_json: Json = False,
+    seed: options.Seed = 0,
+    model: options.ModelName = "bundled",
+    overwrite: options.Overwrite = False,
+    as_json: options.Json = False,
 ) -> None:
     """Write a synthetic training set."""
-    with Watch() as watch:
-        done = studio.export(
-            studio.Studio.load(model),
-            output,
-            count,
-            format,
-            seed=seed,
-            taxa=taxon or (),
-            top_up=top_up,
-            size=size,
-            spike=spike,
-            round=round,
-            grains=grains,
-            side=side,
-            backgrounds=backgrounds,
-            measure=measure,
-            overwrite=overwrite,
-            report=watch.report,
-            skip=watch.skip,
+    with CommandProgress() as progress:
+        done = progress.call(
+            studio.export, locals(), lab=studio.Studio.load(model), taxa=taxon or ()
         )
         if done:
             dropped = ", ".join(
@@ -110,46 +81,32 @@ def export(
 
 def retrain(
     source: Fields,
-    output: Folder,
+    output: options.Folder,
     val: Annotated[
-        Path | None, source_option("Real fields on which to choose the threshold.")
+        Path | None, options.source_option("Real fields on which to choose the threshold.")
     ] = None,
     test: Test = None,
-    synthetic: Annotated[Path | None, source_option("Exported slides to train on as well.")] = None,
+    synthetic: Annotated[
+        Path | None, options.source_option("Exported slides to train on as well.")
+    ] = None,
     minutes: Annotated[
         float | None, typer.Option(help="About how long to train; 10 unless told.")
     ] = None,
     steps: Annotated[int | None, typer.Option(help="Train for this many steps instead.")] = None,
     detector: Detector = "bundled",
-    dino: Dino = DINO,
+    dino: options.Dino = DINO,
     side: Annotated[
         int | None,
         typer.Option(help="The long side at which the detector sees a field; set by its grains."),
     ] = None,
     threshold: Annotated[float | None, typer.Option(help="Fix the confidence threshold.")] = None,
-    seed: Seed = 0,
-    overwrite: Overwrite = False,
-    as_json: Json = False,
+    seed: options.Seed = 0,
+    overwrite: options.Overwrite = False,
+    as_json: options.Json = False,
 ) -> None:
     """Train a grain detector and a taxon classifier."""
-    with Watch() as watch:
-        summary = studio.retrain(
-            source,
-            output,
-            val=val,
-            test=test,
-            synthetic=synthetic,
-            minutes=minutes,
-            steps=steps,
-            detector=detector,
-            dino=dino,
-            side=side,
-            threshold=threshold,
-            seed=seed,
-            overwrite=overwrite,
-            report=watch.report,
-            skip=watch.skip,
-        )
+    with CommandProgress() as progress:
+        summary = progress.call(studio.retrain, locals())
         lines = [
             f"{name}: mAP@.5 {scores['map50']:.3f}, F1 {scores['f1']:.3f}, taxon accuracy "
             f"{scores['taxon_accuracy'] or 0:.1%}, on {scores['fields']} fields"
@@ -165,7 +122,7 @@ def retrain(
 
 def prove(
     source: Fields,
-    output: Folder,
+    output: options.Folder,
     test: Test = None,
     generator: Annotated[
         Path | None, typer.Option(help="A model already trained on the training fields alone.")
@@ -176,46 +133,31 @@ def prove(
     seeds: Annotated[int, typer.Option(help="Runs of each arm.")] = 3,
     threshold: Annotated[float, typer.Option(help="The confidence threshold.")] = 0.5,
     detector: Detector = "yolo12t",
-    dino: Dino = DINO,
-    overwrite: Overwrite = False,
-    as_json: Json = False,
+    dino: options.Dino = DINO,
+    overwrite: options.Overwrite = False,
+    as_json: options.Json = False,
 ) -> None:
     """Find out whether synthetic slides help on your own fields."""
-    with Watch() as watch:
-        result = studio.prove(
-            source,
-            output,
-            test=test,
-            generator=generator,
-            minutes=minutes,
-            slides=slides,
-            steps=steps,
-            seeds=seeds,
-            threshold=threshold,
-            detector=detector,
-            dino=dino,
-            overwrite=overwrite,
-            report=watch.report,
-            skip=watch.skip,
-        )
+    with CommandProgress() as progress:
+        result = progress.call(studio.prove, locals())
         show(result, as_json, f"{result['verdict']}\nSee {output / 'report.html'}")
 
 
 def detect(
-    images: Images,
-    output: Folder,
-    pipeline: Pipeline = None,
-    model: ModelName = "bundled",
+    images: options.Images,
+    output: options.Folder,
+    pipeline: options.Pipeline = None,
+    model: options.ModelName = "bundled",
     threshold: Annotated[float | None, typer.Option(help="Another confidence threshold.")] = None,
-    um_per_px: PixelSize = None,
+    um_per_px: options.PixelSize = None,
     honey: Annotated[bool, typer.Option("--honey", help="Add Louveaux frequency classes.")] = False,
     sweeps: Annotated[int | None, typer.Option(help="Hirst trap: lengthwise sweeps read…")] = None,
     field_mm: Annotated[float | None, typer.Option(help="…and the width of each.")] = None,
     read_mm2: Annotated[float | None, typer.Option(help="Hirst trap: or the area read.")] = None,
     hours: Annotated[float, typer.Option(help="Hirst trap: the time that the tape covers.")] = 24,
     flow: Annotated[float, typer.Option(help="Hirst trap: litres of air a minute.")] = 10,
-    overwrite: Overwrite = False,
-    as_json: Json = False,
+    overwrite: options.Overwrite = False,
+    as_json: options.Json = False,
 ) -> None:
     """Find, name and count the grains in photographs of slides."""
     if read_mm2 is not None and (sweeps, field_mm) == (None, None):
@@ -226,17 +168,8 @@ def detect(
         trap = None
     else:
         raise PollenError("for a trap, give either --sweeps and --field-mm, or --read-mm2")
-    with Watch() as watch:
-        counts = studio.detect(
-            images,
-            pipeline or studio.Studio.load(model),
-            output,
-            threshold=threshold,
-            um_per_px=um_per_px,
-            honey=honey,
-            trap=trap,
-            overwrite=overwrite,
-            report=watch.report,
-            skip=watch.skip,
+    with CommandProgress() as progress:
+        counts = progress.call(
+            studio.detect, locals(), pipeline=pipeline or studio.Studio.load(model)
         )
         show(counts, as_json, None if counts else "No grain found")

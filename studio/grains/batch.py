@@ -11,7 +11,7 @@ from palynology.core.picture import Floats, Picture, contact_sheet
 from palynology.io.files import AnyPath
 from studio.grains.latent import Latent, combine, pictures, write_latents
 from studio.model.folder import Model
-from studio.progress import showing
+from studio.progress import with_progress
 
 _MOST_SHOWN = 64
 
@@ -27,14 +27,14 @@ class Latents(list[Latent]):
         return np.stack([latent.w for latent in self._some()])
 
     @property
-    @showing
+    @with_progress
     def pictures(self) -> list[Picture]:
         return pictures(self) if self else []
 
     def mean(self) -> Latent:
         return combine(self._some(), [1 / len(self)] * len(self))
 
-    @showing
+    @with_progress
     def save(self, path: AnyPath) -> None:
         """Write one ``.npz``, which `Studio.batch` reads."""
         write_latents(path, self._some())

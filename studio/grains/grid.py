@@ -1,21 +1,21 @@
 """The 25 grains of the latent-space paper's grid."""
 
-from palynology.core.budget import Report, quiet, track
 from palynology.core.errors import PollenError
+from palynology.core.progress import OnProgress, no_progress, track
 from palynology.nn.tensors import on_each_core
 from studio.api import Studio
 from studio.grains.edits import add_plain, edit, towards_edges
 from studio.grains.inputs import Grain
 from studio.grains.latent import Latent
-from studio.progress import showing
+from studio.progress import with_progress
 from vectors.traits import TRAITS
 
 AMOUNTS = (-1, -0.5, 0, 0.5, 1)
 
 
-@showing
+@with_progress
 def grid(
-    lab: Studio, grain: Grain, x: str, y: str, hold: bool = True, report: Report = quiet
+    lab: Studio, grain: Grain, x: str, y: str, hold: bool = True, report: OnProgress = no_progress
 ) -> list[Latent]:
     """Row by row, from the top."""
     if x == y:

@@ -72,7 +72,7 @@ def _contents(grain: Grain, sources: Sources) -> Sequence[Grain]:
     ]
 
 
-def adopted(model: Model, grains: Sequence[Named], steps: int = STEPS) -> list[Outcome]:
+def as_latents(model: Model, grains: Sequence[Named], steps: int = STEPS) -> list[Outcome]:
     """Those that are not latents of this model already are projected."""
     outcomes: dict[int, Outcome] = {
         index: known

@@ -17,6 +17,6 @@ def between(start: Latent, end: Latent, steps: int) -> list[Latent]:
     @torch.no_grad()
     def look(places: Floats) -> Floats:
         ws = (start.w + places[:, None, None] * (end.w - start.w)).astype(np.float32)
-        return signature(to_tensor(model.draw(ws)).to(model.device), model.trunk).cpu().numpy()
+        return signature(to_tensor(model.draw(ws)).to(model.device), model.backbone).cpu().numpy()
 
     return [combine([start, end], [1 - place, place]) for place in even_places(look, steps)[1:-1]]

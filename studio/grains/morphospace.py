@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from palynology.core.budget import Report, quiet
-from palynology.core.errors import PollenError, Skip, stop
+from palynology.core.errors import OnError, PollenError, raise_error
 from palynology.core.picture import Floats
+from palynology.core.progress import OnProgress, no_progress
 from palynology.io.files import AnyPath
 from studio.grains.latent import Latent
 from studio.model.atlas import place_real
@@ -89,7 +89,10 @@ class Morphospace:
 
 
 def morphospace(
-    model: Model, source: AnyPath | None, report: Report = quiet, skip: Skip = stop
+    model: Model,
+    source: AnyPath | None,
+    report: OnProgress = no_progress,
+    skip: OnError = raise_error,
 ) -> Morphospace:
     if source is None:
         real, taxa = model.real_grains, model.card.cnn_taxa

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from palynology.core.picture import Floats, Picture, to_pixels
 from palynology.core.window import Window
 from palynology.morphometry.flags import is_cut
-from palynology.morphometry.grain_search import Search
+from palynology.morphometry.grain_search import GrainSearch
 from palynology.morphometry.outline import Outline
 from palynology.morphometry.ruler import find_outline
 from training.data.framing_law import isolate
@@ -27,7 +27,7 @@ def pick(picture: Picture, at: tuple[float, float] | None = None) -> Picked | No
         if whole is None or whole.diameter < _ALONE * min(picture.pixels.shape[:2]):
             return None
         return _picked(picture, picture, whole) if whole.body.solidity > 0.8 else None
-    seen = Search(picture.pixels).at(*at)
+    seen = GrainSearch(picture.pixels).at(*at)
     if seen is None:
         return None
     (x, y), half = seen.outline.centre.round(), round(1.3 * seen.outline.reach) + 2

@@ -78,5 +78,5 @@ def _judge(model: Model, w: Floats, frame: Picture, original: ruler.Traits) -> P
     zoom = frame.scale.factor / model.card.framing.scale.per_pixel(across)
     latent = Latent(w, model, "reconstructed", frame.scale.unit, math.log(zoom))
     rebuilt = ruler.traits_of(outline, latent.scale) if outline else None
-    left = mismatch(frame.pixels, pixels, model.trunk)
+    left = mismatch(frame.pixels, pixels, model.backbone)
     return Projection(latent, frame, psnr(frame.pixels, pixels), left, original, rebuilt)

@@ -5,10 +5,10 @@ from dataclasses import asdict
 import numpy as np
 import torch
 
-from palynology.core.budget import Report, track
 from palynology.core.image_stack import spaced
+from palynology.core.progress import OnProgress, track
+from palynology.io.files import weights_path
 from palynology.nn.tensors import save_arrays, to_tensor
-from studio.model.card import weights_path
 from studio.model.folder import Model
 from training.data.dataset import Frames
 from vectors.sample_table import Table
@@ -16,7 +16,7 @@ from vectors.sample_table import Table
 _MOST_REAL, _BATCH = 2000, 8
 
 
-def save_atlas(model: Model, samples: Table, frames: Frames | None, report: Report) -> None:
+def save_atlas(model: Model, samples: Table, frames: Frames | None, report: OnProgress) -> None:
     real = place_real(model, frames, report) if frames else {}
     sections = {"samples": samples, "axes": asdict(model.axes), "real": real}
     arrays = {
@@ -27,7 +27,7 @@ def save_atlas(model: Model, samples: Table, frames: Frames | None, report: Repo
     save_arrays(arrays, weights_path(model.folder, "atlas"))
 
 
-def place_real(model: Model, frames: Frames, report: Report) -> Table:
+def place_real(model: Model, frames: Frames, report: OnProgress) -> Table:
     """Each grain's traits and label, and the place of the encoder's latent for it."""
     rows, labels, places = spaced(len(frames.labels), _MOST_REAL), np.array(frames.labels), []
     for start in track(range(0, len(rows), _BATCH), "Placing the real grains", report):

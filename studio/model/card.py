@@ -3,14 +3,15 @@
 import hashlib
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from msgspec import Meta
 from safetensors import SafetensorError, safe_open
 
 from palynology.core.errors import PollenError
 from palynology.io.documents import read_document, write_document
-from palynology.io.files import AnyPath, entries_of
+from palynology.io.files import AnyPath, entries_of, weights_path
+from palynology.migrations import upgrade_model_card
 from training.data.framing_law import Framing
 from training.networks.architecture import Architecture
 from vectors.traits import TRAITS, Spread
@@ -30,7 +31,7 @@ _FORMAT = 3
 
 
 @dataclass(frozen=True)
-class Card:
+class ModelCard:
     """What ``model.json`` says."""
 
     id: str
@@ -53,11 +54,11 @@ class Card:
         write_document(folder / "model.json", {"format": _FORMAT, **asdict(self)})
 
     @classmethod
-    def read(cls, folder: Path) -> Card:
+    def read(cls, folder: Path) -> ModelCard:
         """It also checks that no file was cut short, before hours are spent on the others."""
         if not folder.exists():
             raise PollenError(f"{folder}: no such model folder")
-        card = read_document(folder / "model.json", _FORMAT, cls, _upgraded)
+        card = read_document(folder / "model.json", _FORMAT, cls, upgrade_model_card)
         parts = {path for path in entries_of(folder) if path.suffix == ".safetensors"}
         for path in sorted(parts | {weights_path(folder, "generator")}):
             try:
@@ -69,16 +70,8 @@ class Card:
         return card
 
 
-def _upgraded(stored: dict[str, Any]) -> dict[str, Any]:
-    return stored | {"cnn_taxa": list(stored["taxa"])} if stored["format"] == 1 else stored
-
-
 def model_folder(location: AnyPath) -> Path:
     return BUNDLED if str(location) == "bundled" else Path(location)
-
-
-def weights_path(folder: Path, part: str) -> Path:
-    return folder / f"{part}.safetensors"
 
 
 def generator_id(folder: Path) -> str:

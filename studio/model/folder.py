@@ -12,13 +12,13 @@ from palynology.core import limits
 from palynology.core.errors import PollenError
 from palynology.core.picture import Floats, Pixels
 from palynology.core.taxa import find_taxon
-from palynology.io.files import AnyPath
-from palynology.nn.backbone import Trunk
+from palynology.io.files import AnyPath, weights_path
+from palynology.nn.backbone import Backbone
 from palynology.nn.devices import best_device
 from palynology.nn.tensors import fold_norms, load_weights, read_arrays, read_record
 from projector.projection import Projector
-from studio.model.card import BUNDLED, Card, model_folder, weights_path
-from training.metrics.memorisation import Prints
+from studio.model.card import BUNDLED, ModelCard, model_folder
+from training.metrics.memorisation import Fingerprints
 from training.networks.encoder import Encoder
 from training.networks.generator import Generator
 from training.networks.inference import draw
@@ -33,7 +33,7 @@ _STAND_IN_SAMPLES = 300
 class Model:
     def __init__(self, location: AnyPath = "bundled") -> None:
         self.folder = model_folder(location)
-        self.card = Card.read(self.folder)
+        self.card = ModelCard.read(self.folder)
         self.taxa, self.device = list(self.card.taxa), best_device()
 
     @property
@@ -53,8 +53,8 @@ class Model:
         return self.load(Encoder(self.card.architecture), "encoder")
 
     @cached_property
-    def trunk(self) -> Trunk:
-        return fold_norms(self.load(Trunk(), "trunk"))
+    def backbone(self) -> Backbone:
+        return fold_norms(self.load(Backbone(), "trunk"))
 
     def nameable_taxa(self) -> list[str]:
         """Those of its classifiers, or an error if it has none."""
@@ -100,11 +100,11 @@ class Model:
         return self._atlas("real")
 
     @cached_property
-    def prints(self) -> Prints | None:
+    def fingerprints(self) -> Fingerprints | None:
         """Of the training frames, if the model was made from frames and kept these."""
         stored = self.optional("prints")
         return (
-            Prints(**{name: one.astype(np.float32) for name, one in stored.items()})
+            Fingerprints(**{name: one.astype(np.float32) for name, one in stored.items()})
             if stored
             else None
         )
@@ -120,7 +120,7 @@ class Model:
     @cached_property
     def projector(self) -> Projector:
         w_sd = float(np.linalg.norm(self.directions.spread, axis=0).mean())
-        return Projector(self.generator, self.encoder, self.trunk, w_sd)
+        return Projector(self.generator, self.encoder, self.backbone, w_sd)
 
     def labels(self, seeds: Sequence[int], taxon: str | None = None) -> list[int]:
         """The class of each seed: ``taxon``'s, or one drawn by the training frequencies."""
@@ -149,3 +149,8 @@ class Model:
 
     def draw(self, ws: Floats) -> Pixels:
         return draw(self.generator, ws)
+
+
+def bundled_backbone() -> Backbone:
+    """Load the pretrained ResNet stages that new networks start from."""
+    return Model().load(Backbone(), "trunk")

@@ -7,12 +7,12 @@ from itertools import zip_longest
 import numpy as np
 import torch
 
-from palynology.core.budget import Report, track
 from palynology.core.image_stack import spaced
 from palynology.core.picture import Floats, Pixels
+from palynology.core.progress import OnProgress, track
+from palynology.io.files import weights_path
 from palynology.nn.tensors import on_each_core, save_arrays, to_tensor
 from studio.grains.latent import Latent
-from studio.model.card import weights_path
 from studio.model.folder import Model
 from training.data.dataset import Frames
 
@@ -54,7 +54,7 @@ class References:
         return [self.grains[row] for row in np.argsort(-cosines)[:count]]
 
 
-def save_references(model: Model, frames: Frames, most_steps: float, report: Report) -> None:
+def save_references(model: Model, frames: Frames, most_steps: float, report: OnProgress) -> None:
     """Project some frames of each taxon, in about ``most_steps`` steps of refinement in all."""
     labels, each = np.array(frames.labels), max(_EACH, _FEWEST // max(1, len(frames.taxa)))
     groups = [np.flatnonzero(labels == label) for label in np.unique(labels)]
@@ -90,6 +90,6 @@ def save_references(model: Model, frames: Frames, most_steps: float, report: Rep
 @torch.no_grad()
 def _look(model: Model, frame: Pixels) -> Floats:
     """Pooled features: those that tell taxa apart, if the model has a CNN."""
-    trunk = model.cnn.trunk if model.card.cnn_taxa else model.trunk
-    stages = trunk(to_tensor([frame]).to(model.device))[1:]
+    backbone = model.cnn.backbone if model.card.cnn_taxa else model.backbone
+    stages = backbone(to_tensor([frame]).to(model.device))[1:]
     return torch.cat([stage.mean((0, 2, 3)) for stage in stages]).cpu().numpy()

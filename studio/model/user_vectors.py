@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 
 from palynology.core.errors import PollenError
-from palynology.io.files import AnyPath
+from palynology.io.files import AnyPath, weights_path
 from palynology.io.outputs import new_files, new_folder
 from palynology.morphometry.ruler import NUMERIC
 from palynology.nn.tensors import read_arrays, save_arrays
 from studio.grains.latent import Latent, combine
-from studio.model.card import BUNDLED, weights_path
+from studio.model.card import BUNDLED
 from studio.model.folder import Model
 from vectors.directions import column_vector, extreme_weights
 from vectors.traits import COLUMNS, TRAITS

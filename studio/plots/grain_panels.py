@@ -10,8 +10,8 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from PIL import Image
 
-from palynology.core.budget import Report, quiet, track
 from palynology.core.errors import PollenError
+from palynology.core.progress import OnProgress, no_progress, track
 from palynology.io.files import AnyPath, replacing
 from palynology.io.outputs import FIGURES, STILLS, check_suffix
 from palynology.io.own_figures import FIGURE
@@ -20,12 +20,12 @@ from studio.grains.grid import AMOUNTS, grid
 from studio.grains.inputs import Grain
 from studio.grains.latent import Latent
 from studio.grains.results import Panel, Projection
-from studio.progress import showing
+from studio.progress import with_progress
 
 _LONGEST_ROW = 9
 
 
-@showing
+@with_progress
 def save_grid(
     lab: Studio,
     grain: Grain,
@@ -33,14 +33,14 @@ def save_grid(
     x: str = "size",
     y: str = "spike",
     hold: bool = True,
-    report: Report = quiet,
+    report: OnProgress = no_progress,
 ) -> list[Panel]:
     """The grain from −100% to +100% along two traits or vectors. Returns the panels row by row."""
     check_suffix(path, FIGURES)
     return save_cells(lab, grid(lab, grain, x, y, hold, report), path, x, y)
 
 
-@showing
+@with_progress
 def save_cells(lab: Studio, cells: Sequence[Latent], path: AnyPath, x: str, y: str) -> list[Panel]:
     """The figure of a grid that is made already."""
     check_suffix(path, FIGURES)
@@ -60,9 +60,9 @@ def save_cells(lab: Studio, cells: Sequence[Latent], path: AnyPath, x: str, y: s
     return shown
 
 
-@showing
+@with_progress
 def save_strip(
-    lab: Studio, latents: Sequence[Latent], path: AnyPath, report: Report = quiet
+    lab: Studio, latents: Sequence[Latent], path: AnyPath, report: OnProgress = no_progress
 ) -> list[Panel]:
     """Latents side by side or, as a ``.gif``, one after another and back."""
     check_suffix(path, FIGURES)
@@ -94,15 +94,15 @@ def save_fit(lab: Studio, fit: Projection, path: AnyPath) -> None:
 
 def save_figure(figure: Figure, path: AnyPath, title: str) -> None:
     with replacing(path) as draft:
-        mark = {"Software": FIGURE} if draft.suffix.lower() == ".png" else {}
-        figure.savefig(draft, metadata=mark | {"Title": title})
+        annotation = {"Software": FIGURE} if draft.suffix.lower() == ".png" else {}
+        figure.savefig(draft, metadata=annotation | {"Title": title})
 
 
 def _is_gif(path: AnyPath) -> bool:
     return Path(path).suffix.lower() == ".gif"
 
 
-def _animate(shown: Sequence[Panel], path: AnyPath, report: Report = quiet) -> None:
+def _animate(shown: Sequence[Panel], path: AnyPath, report: OnProgress = no_progress) -> None:
     frames, widest = [], _widest(shown)
     figure, (axes,) = _figure(shown[:1], 1, widest, inches=2.6)
     canvas = FigureCanvasAgg(figure)
@@ -168,7 +168,7 @@ def _show(axes: Axes, panel: Panel, widest: float) -> None:
         ylim=(-0.5, 0.5),
         xticks=[],
         yticks=[],
-        facecolor=panel.picture.ground / 255,
+        facecolor=panel.picture.background / 255,
     )
     # The frame's edge fades into the plain ground around it.
     edge = np.minimum(np.arange(len(pixels)), np.arange(len(pixels))[::-1]).clip(max=5) * 51
@@ -181,6 +181,6 @@ def _show(axes: Axes, panel: Panel, widest: float) -> None:
     axes.spines[:].set_visible(False)
     if panel.traits and panel.traits.unit == "um":
         length = float(f"{widest / 5:.1g}")
-        ink = "black" if panel.picture.ground.mean() > 110 else "white"
+        ink = "black" if panel.picture.background.mean() > 110 else "white"
         axes.plot([-0.46, -0.46 + length / widest], [-0.46] * 2, color=ink, solid_capstyle="butt")
         axes.text(-0.46, -0.44, f"{length:g} µm", color=ink, fontsize=6)

@@ -13,12 +13,12 @@ from studio.grains.batch import Latents
 from studio.grains.latent import Latent
 from studio.grains.morphospace import Cloud, Morphospace
 from studio.plots.grain_panels import save_figure
-from studio.progress import showing
+from studio.progress import with_progress
 
 _NODES = np.linspace(-2.4, 2.4, 7)  # Where the mosaic's grains live, in SDs.
 
 
-@showing
+@with_progress
 def save_morphospace(space: Morphospace, path: AnyPath, marked: Sequence[Latent] = ()) -> None:
     """Real and generated grains on the first two axes, what is drawn there, and correlations."""
     check_suffix(path, STILLS)

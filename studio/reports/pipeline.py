@@ -11,9 +11,9 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from palynology.classification.linear_probe import GROWTH
-from palynology.core.budget import Report
+from palynology.core.progress import OnProgress
 from palynology.core.taxa import taxon_key
-from palynology.detection.ablations import ablate, mosaics, try_on
+from palynology.detection.ablations import ablate, mosaics, predict_field
 from palynology.detection.detector import NMS_IOU
 from palynology.detection.metrics import (
     BACKGROUND,
@@ -38,7 +38,7 @@ def write_report(
     summary: Mapping[str, Any],
     held: Mapping[str, Sequence[Field]],
     results: Mapping[str, Pairs],
-    report: Report,
+    report: OnProgress,
 ) -> dict[str, Any]:
     """Returns the figures that the page adds to the summary."""
     settings, threshold = pipeline.settings, pipeline.settings.threshold
@@ -55,8 +55,8 @@ def write_report(
     fields, pairs = held[name], results[name]
     ablations, cells = ablate(pipeline, fields, pairs, report), confusion(pairs, threshold)
     mixed, pictures = [], []
-    for pixels, marks in mosaics(fields):
-        mixed.append((found := try_on(pipeline, pixels, marks), marks))
+    for pixels, annotations in mosaics(fields):
+        mixed.append((found := predict_field(pipeline, pixels, annotations), annotations))
         picture = overlay(pixels, [one for one in found if one.confidence >= threshold])
         picture.thumbnail((1100, 1100))
         pictures.append(embedded(picture, "JPEG"))

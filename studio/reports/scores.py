@@ -10,7 +10,7 @@ from palynology.core.errors import PollenError
 from palynology.core.picture import Pixels, contact_sheet
 from palynology.io.files import AnyPath
 from studio.reports.pages import embedded, write_page
-from training.metrics.comparison import Figure
+from training.metrics.comparison import Metric
 
 _TITLES = {
     "fid": "FID",
@@ -66,7 +66,7 @@ class Scores:
     js_log_base: int
     js_network: str | None
     named_as_asked: float | None
-    figures: list[Figure]
+    figures: list[Metric]
     memorisation: Memorisation
     per_taxon: list[TaxonScore]
 
@@ -75,7 +75,7 @@ class Scores:
         cls,
         model: str,
         standard: bool,
-        figures: list[Figure],
+        figures: list[Metric],
         memorisation: Memorisation,
         per_taxon: list[TaxonScore],
     ) -> Scores:

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from palynology.core.budget import Report, track
 from palynology.core.image_stack import spaced
 from palynology.core.picture import Picture
+from palynology.core.progress import OnProgress, track
 from palynology.core.taxa import taxon_key
-from palynology.detection.training_data import Likeness, Material
+from palynology.detection.training_data import SlideAdapter, TrainingData
 from palynology.io.collection import Specimen, by_image
 from palynology.io.images import each_picture
 from palynology.io.labels import Field
@@ -26,11 +26,15 @@ def pasted(
     real: Sequence[Field],
     synthetic: Sequence[Field],
     framing: Framing,
-    likeness: Likeness,
-    report: Report,
-) -> Material:
+    likeness: SlideAdapter,
+    report: OnProgress,
+) -> TrainingData:
     """A slide for each synthetic one, with as many grains of each taxon."""
-    specimens = [Specimen(one.path, mark.taxon, mark.box) for one in real for mark in one.marks]
+    specimens = [
+        Specimen(one.path, annotation.taxon, annotation.box)
+        for one in real
+        for annotation in one.annotations
+    ]
     specimens = [specimens[row] for row in spaced(len(specimens), _MOST_GRAINS)]
     cutouts = defaultdict(list)
     images = by_image(specimens)
@@ -44,11 +48,13 @@ def pasted(
     for part in each_picture(cut_out, list(images), "Cutting out real grains", report):
         for cutout in part:
             cutouts[taxon_key(cutout.taxon)].append(cutout)
-    material = Material(mark for field in synthetic for mark in field.marks)
+    dataset = TrainingData(annotation for field in synthetic for annotation in field.annotations)
     backgrounds, rng = Backgrounds(real), np.random.default_rng(0)
     for field in track(synthetic, "Pasting real grains", report):
-        pools = filter(None, (cutouts[taxon_key(mark.taxon)] for mark in field.marks))
+        pools = filter(
+            None, (cutouts[taxon_key(annotation.taxon)] for annotation in field.annotations)
+        )
         if grains := [pool[rng.integers(len(pool))] for pool in pools]:
-            picture, marks = compose(grains, field.width, rng, backgrounds)
-            likeness.add(material, picture.pixels, marks)
-    return material
+            picture, annotations = compose(grains, field.width, rng, backgrounds)
+            likeness.add(dataset, picture.pixels, annotations)
+    return dataset

@@ -9,17 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from palynology.core.budget import Report, quiet
-from palynology.core.errors import PollenError, Skip, note, some_of, stop
+from palynology.core.errors import OnError, PollenError, note, raise_error, short_list
 from palynology.core.parallel import in_parallel
 from palynology.core.picture import CORNERS, Picture
+from palynology.core.progress import OnProgress, no_progress
 from palynology.core.taxa import folder_names
-from palynology.detection.duplicates import Seen, signature_of
+from palynology.detection.duplicates import Provenance, signature_of
 from palynology.detection.splits import fields_in
 from palynology.io.archives import Sources
 from palynology.io.documents import write_document
 from palynology.io.files import AnyPath
-from palynology.io.labels import Field, Mark, coco, yolo
+from palynology.io.labels import Annotation, Field, coco, yolo
 from palynology.io.outputs import new_folder
 from palynology.io.tables.csv_file import write_table
 from palynology.morphometry.ruler import traits_of
@@ -27,10 +27,10 @@ from palynology.slides.backgrounds import Backgrounds
 from palynology.slides.composition import Cutout, compose
 from studio.api import Studio
 from studio.model.folder import Model
-from studio.progress import showing
-from studio.synthetic.export_spec import CROPS_A_BLOCK, Order, Span, Taxa, order_of
-from studio.synthetic.sampler import COPY, REASONS, Drawn, Supply
-from training.distributed import joined
+from studio.progress import with_progress
+from studio.synthetic.export_spec import CROPS_A_BLOCK, ExportSpec, Span, Taxa, export_spec
+from studio.synthetic.sampler import COPY, REASONS, Sample, Sampler
+from training.distributed import process_group
 
 _FORMAT = 1
 _ORIGIN = ("file", "kind", "model", "seed", "taxon")
@@ -49,7 +49,7 @@ class Exported:
     replaced: dict[str, int]  # For each taxon that kept failing, how many others stand in for it.
 
 
-@showing
+@with_progress
 def export(
     lab: Studio,
     output: AnyPath,
@@ -67,8 +67,8 @@ def export(
     backgrounds: AnyPath | None = None,
     measure: bool = False,
     overwrite: bool = False,
-    report: Report = quiet,
-    skip: Skip = stop,
+    report: OnProgress = no_progress,
+    skip: OnError = raise_error,
 ) -> Exported | None:
     """Write ``count`` crops, or slides of ``side`` px with ``grains`` grains each.
 
@@ -76,30 +76,32 @@ def export(
     the work, and all but the first return ``None``.
     """
     model, spans = lab.model, {"size": size, "spike": spike, "round": round}
-    order = order_of(model, format, count, seed, taxa, top_up, spans, grains, side, measure)
-    if backgrounds is not None and order.crops:
+    spec = export_spec(model, format, count, seed, taxa, top_up, spans, grains, side, measure)
+    if backgrounds is not None and spec.crops:
         raise PollenError("backgrounds are for slides; crops have a plain ground")
-    with joined() as workers, Sources(skip) as sources:
-        report, draft = report if workers.leads else quiet, Path()
+    with process_group() as workers, Sources(skip) as sources:
+        report, draft = report if workers.is_main else no_progress, Path()
         grounds = _backgrounds(backgrounds, sources, report)
-        maker = _Maker(model, order, grounds, free=not (taxa or top_up))
-        if workers.leads:
+        writer = _BlockWriter(model, spec, grounds, free=not (taxa or top_up))
+        if workers.is_main:
             draft = sources.enter_context(
                 new_folder(
-                    output, overwrite, maker.inputs, resumes=maker.identity, outdates=_OUTDATED
+                    output, overwrite, writer.inputs, resumes=writer.identity, outdates=_OUTDATED
                 )
             )
-        folder = workers.leaders(draft.resolve())
-        share = range(workers.rank, order.blocks, workers.count)
+        folder = workers.broadcast(draft.resolve())
+        share = range(workers.rank, spec.blocks, workers.count)
         left = (block for block in share if not _record(folder, block).exists())
-        for block in in_parallel(lambda block: maker.make(folder, block), left):
-            report("Exporting", block / order.blocks)
-        workers.meet()
+        for block in in_parallel(lambda block: writer.make(folder, block), left):
+            report("Exporting", block / spec.blocks)
+        workers.barrier()
         report("Exporting", 1)
-        return maker.finish(folder) if workers.leads else None
+        return writer.finish(folder) if workers.is_main else None
 
 
-def _backgrounds(source: AnyPath | None, sources: Sources, report: Report) -> Backgrounds | None:
+def _backgrounds(
+    source: AnyPath | None, sources: Sources, report: OnProgress
+) -> Backgrounds | None:
     if source is None:
         return None
     if not (
@@ -113,45 +115,45 @@ def _record(folder: Path, block: int) -> Path:
     return folder / _BLOCKS / f"{block}.json"
 
 
-class _Maker:
+class _BlockWriter:
     def __init__(
-        self, model: Model, order: Order, backgrounds: Backgrounds | None, free: bool
+        self, model: Model, spec: ExportSpec, backgrounds: Backgrounds | None, free: bool
     ) -> None:
-        self._model, self._order, self._backgrounds = model, order, backgrounds
-        self._measured = order.measure or bool(order.ranges)
-        self._supply = Supply(
-            model, self._measured or not order.crops, order.ranges, order.classes if free else ()
+        self._model, self._spec, self._backgrounds = model, spec, backgrounds
+        self._measured = spec.measure or bool(spec.ranges)
+        self._sampler = Sampler(
+            model, self._measured or not spec.crops, spec.ranges, spec.classes if free else ()
         )
-        self._sequence, self._names = order.sequence(), model.taxa or ["grain"]
-        self._folders = folder_names(self._names[label] for label in order.classes)
+        self._sequence, self._names = spec.sequence(), model.taxa or ["grain"]
+        self._folders = folder_names(self._names[label] for label in spec.classes)
         shown = tuple(map(signature_of, backgrounds.fields)) if backgrounds else ()
         self.inputs = [field.path for field in backgrounds.fields] if backgrounds else []
-        self._seen = Seen.read(model.folder) + Seen(shown)
-        self.identity = ascii((model.card.id, order, free, [one.digest for one in shown]))
+        self._seen = Provenance.read(model.folder) + Provenance(shown)
+        self.identity = ascii((model.card.id, spec, free, [one.digest for one in shown]))
 
     def make(self, folder: Path, block: int) -> int:
         """Its images first, and then the record that says that they are whole."""
-        order, rng = self._order, np.random.default_rng([self._order.seed, block])
-        labels = order.labels(block, self._sequence, rng)
-        grains, dropped = self._supply.draw(labels, rng)
+        spec, rng = self._spec, np.random.default_rng([self._spec.seed, block])
+        labels = spec.labels(block, self._sequence, rng)
+        grains, dropped = self._sampler.draw(labels, rng)
         rows, pictures = [self._row(grain) for grain in grains], dict[str, Picture]()
-        if order.crops:
-            numbers = range(block * CROPS_A_BLOCK, order.count)
+        if spec.crops:
+            numbers = range(block * CROPS_A_BLOCK, spec.count)
             rows = rows[: len(numbers)]
             for number, row, grain in zip(numbers, rows, grains, strict=False):
                 row["file"] = f"images/{self._folders[row['taxon']]}/{number:06}.png"
                 pictures[row["file"]] = grain.picture
         else:
-            split = "val" if order.format == "yolo" and block % 10 == 9 else "train"
+            split = "val" if spec.format == "yolo" and block % 10 == 9 else "train"
             file = f"images/{split}/{block:06}.png"
             cutouts = [Cutout(one.picture, one.outline, "") for one in grains if one.outline]
-            pictures[file], marks = compose(cutouts, order.side, rng, self._backgrounds)
-            for row, mark, one in zip(rows, marks, cutouts, strict=True):
+            pictures[file], annotations = compose(cutouts, spec.side, rng, self._backgrounds)
+            for row, annotation, one in zip(rows, annotations, cutouts, strict=True):
                 row.setdefault("unit", one.picture.scale.unit)
                 row.setdefault("diameter", one.per_pixel * one.body.diameter)
-                row |= {"file": file, **dict(zip(CORNERS, mark.box, strict=True))}
-                if order.format == "coco" and mark.outline is not None:
-                    row["outline"] = mark.outline.round(1).tolist()
+                row |= {"file": file, **dict(zip(CORNERS, annotation.box, strict=True))}
+                if spec.format == "coco" and annotation.outline is not None:
+                    row["outline"] = annotation.outline.round(1).tolist()
         for file, picture in pictures.items():
             (folder / file).parent.mkdir(parents=True, exist_ok=True)
             picture.save(folder / file)
@@ -162,7 +164,7 @@ class _Maker:
         write_document(_record(folder, block), record, indent=None)
         return block
 
-    def _row(self, grain: Drawn) -> Json:
+    def _row(self, grain: Sample) -> Json:
         picture, taxon = grain.picture, self._names[grain.label]
         row = {"kind": picture.kind, "model": picture.model_id, "seed": grain.seed, "taxon": taxon}
         traits = (
@@ -174,12 +176,10 @@ class _Maker:
         return row | targets | {name: traits[name] for name in _TRAITS if traits}
 
     def finish(self, folder: Path) -> Exported:
-        order, taxa, dropped, replaced = self._order, *(Counter[str]() for _ in range(3))
+        spec, taxa, dropped, replaced = self._spec, *(Counter[str]() for _ in range(3))
 
         def records() -> Iterator[Json]:
-            return (
-                json.loads(_record(folder, block).read_bytes()) for block in range(order.blocks)
-            )
+            return (json.loads(_record(folder, block).read_bytes()) for block in range(spec.blocks))
 
         def rows() -> Iterator[Json]:
             for record in records():
@@ -188,17 +188,17 @@ class _Maker:
                 taxa.update(row["taxon"] for row in record["rows"])
                 yield from record["rows"]
 
-        traits = _TRAITS if self._measured else ("unit", "diameter") * (not order.crops)
-        columns = _ORIGIN + traits + CORNERS * (not order.crops)
-        targets = tuple(f"{name}_target" for name in order.ranges)
+        traits = _TRAITS if self._measured else ("unit", "diameter") * (not spec.crops)
+        columns = _ORIGIN + traits + CORNERS * (not spec.crops)
+        targets = tuple(f"{name}_target" for name in spec.ranges)
         write_table(folder / "manifest.csv", columns + targets, rows())
-        if not order.crops:
+        if not spec.crops:
             fields = (self._field(folder, record["rows"]) for record in records())
-            (yolo if order.format == "yolo" else coco).write(folder, fields, list(self._folders))
+            (yolo if spec.format == "yolo" else coco).write(folder, fields, list(self._folders))
         reasons: dict[str, int | None] = {reason: dropped[reason] for reason in REASONS}
-        reasons |= {} if self._model.prints else {COPY: None}
+        reasons |= {} if self._model.fingerprints else {COPY: None}
         counts = {name: taxa[name] for name in sorted({*taxa, *replaced})}
-        done = Exported(order.count, taxa.total(), counts, reasons, dict(sorted(replaced.items())))
+        done = Exported(spec.count, taxa.total(), counts, reasons, dict(sorted(replaced.items())))
         if replaced:
             short = [
                 f"{name} has {taxa[name]} of {taxa[name] + n}"
@@ -208,20 +208,20 @@ class _Maker:
             ]
             note(
                 f"the model seldom draws some taxa well enough, so others stand in for them "
-                f"({some_of(short)}); train it for longer, or name the taxa to insist on them"
+                f"({short_list(short)}); train it for longer, or name the taxa to insist on them"
             )
-        about = {"format": _FORMAT, "model": self._model.card.id, "seed": order.seed}
+        about = {"format": _FORMAT, "model": self._model.card.id, "seed": spec.seed}
         write_document(folder / "export.json", about | asdict(done))
         self._seen.save(folder)
         return done
 
     def _field(self, folder: Path, rows: list[Json]) -> Field:
-        marks = tuple(
-            Mark(
+        annotations = tuple(
+            Annotation(
                 (row["x0"], row["y0"], row["x1"], row["y1"]),
                 row["taxon"],
                 np.array(row["outline"]) if "outline" in row else None,
             )
             for row in rows
         )
-        return Field(folder / rows[0]["file"], self._order.side, self._order.side, marks)
+        return Field(folder / rows[0]["file"], self._spec.side, self._spec.side, annotations)

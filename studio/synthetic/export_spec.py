@@ -23,7 +23,7 @@ _RUN = 4  # Grains of one taxon that come together on a slide, where counts are 
 
 
 @dataclass(frozen=True)
-class Order:
+class ExportSpec:
     """It is made in blocks, each a slide or a few crops with a random stream of its own."""
 
     format: str
@@ -64,7 +64,7 @@ class Order:
         return list(rng.choice(mix, size, p=rng.dirichlet([2] * len(mix))).tolist())
 
 
-def order_of(
+def export_spec(
     model: Model,
     format: str,
     count: int | None,
@@ -75,7 +75,7 @@ def order_of(
     grains: int,
     side: int,
     measure: bool,
-) -> Order:
+) -> ExportSpec:
     if format not in FORMATS:
         raise PollenError(f"format {format!r}: choose {', '.join(FORMATS)}")
     if not (
@@ -94,7 +94,9 @@ def order_of(
     edges = np.rint(np.cumsum([0, *counts]) / max(1, sum(counts)) * total).astype(int)
     quotas = np.diff(edges).tolist() if any(counts) else None
     ranges = {name: _range(model, name, span) for name, span in spans.items() if span is not None}
-    return Order(format, -(-total // each), seed, classes, quotas, ranges, grains, side, measure)
+    return ExportSpec(
+        format, -(-total // each), seed, classes, quotas, ranges, grains, side, measure
+    )
 
 
 def _wanted(model: Model, taxa: Taxa, top_up: bool) -> dict[int, int | None]:

@@ -26,7 +26,7 @@ _FAINT = 12  # In levels. A frame with less contrast than this is blank.
 
 
 @dataclass(frozen=True, eq=False)
-class Drawn:
+class Sample:
     picture: Picture
     outline: Outline | None  # Only where the supply outlines.
     seed: int
@@ -34,7 +34,7 @@ class Drawn:
     targets: dict[str, float] = field(default_factory=dict)  # Of the edit, if there was one.
 
 
-class Supply:
+class Sampler:
     """``substitutes`` are the classes that may stand in for one that keeps failing."""
 
     def __init__(
@@ -42,14 +42,14 @@ class Supply:
     ) -> None:
         card = model.card
         self._model, self._ranges, self._substitutes = model, ranges, substitutes
-        self._generator, self._prints = model.generator, model.prints
+        self._generator, self._prints = model.generator, model.fingerprints
         judged = card.draws_frames and len(model.taxa) > 1 and model.taxa == card.cnn_taxa
         self._cnn = fold_norms(model.cnn) if judged else None
         self._outlines = outlines or bool(ranges) or not judged
 
-    def draw(self, labels: Sequence[int], rng: Generator) -> tuple[list[Drawn], Counter[str]]:
+    def draw(self, labels: Sequence[int], rng: Generator) -> tuple[list[Sample], Counter[str]]:
         """A grain for each label, and how many were dropped on the way, by reason."""
-        wanted, found, dropped = dict(enumerate(labels)), dict[int, Drawn](), Counter[str]()
+        wanted, found, dropped = dict(enumerate(labels)), dict[int, Sample](), Counter[str]()
         for attempt in range(_ATTEMPTS):
             if attempt >= _PATIENCE and self._substitutes:
                 drawable = [grain.label for grain in found.values()] or self._substitutes
@@ -73,13 +73,13 @@ class Supply:
             f"(mostly {dropped.most_common(1)[0][0].replace('_', ' ')}); {advice}"
         )
 
-    def _samples(self, seeds: list[int], labels: list[int]) -> list[Drawn]:
+    def _samples(self, seeds: list[int], labels: list[int]) -> list[Sample]:
         model = self._model
         ws = torch.from_numpy(model.sample(seeds, labels)).to(model.device)
         with torch.inference_mode(), mixed_precision(model.device):
             frames = [one for part in ws.split(32) for one in from_tensor(self._generator(part))]
         return [
-            Drawn(
+            Sample(
                 Picture(pixels, model.card.framing.scale, "sampled", model.card.id),
                 outline,
                 seed,
@@ -96,7 +96,7 @@ class Supply:
         with mixed_precision(torch.device("cpu")):
             return outline_frames(frames) if self._outlines else [None] * len(frames)
 
-    def _misses(self, grain: Drawn) -> Ranges:
+    def _misses(self, grain: Sample) -> Ranges:
         if not self._ranges or grain.outline is None:
             return {}
         values = values_of(traits_of(grain.outline, grain.picture.scale))
@@ -106,7 +106,7 @@ class Supply:
             if not span[0] <= values[name] <= span[1]
         }
 
-    def _edited(self, grain: Drawn, rng: Generator) -> Drawn:
+    def _edited(self, grain: Sample, rng: Generator) -> Sample:
         """Towards some place in each range that it misses, clear of the ends."""
         model, targets = self._model, {}
         for name, ends in self._misses(grain).items():
@@ -117,9 +117,9 @@ class Supply:
         if not targets or latent.outline is None:
             return grain
         latent = edits.edit(latent, targets, hold=True).latent
-        return Drawn(latent.picture, latent.outline, grain.seed, grain.label, targets)
+        return Sample(latent.picture, latent.outline, grain.seed, grain.label, targets)
 
-    def _faults(self, grains: list[Drawn]) -> list[str | None]:
+    def _faults(self, grains: list[Sample]) -> list[str | None]:
         frames = np.stack([grain.picture.pixels for grain in grains])
         copied = self._prints.copied(frames) if self._prints else np.zeros(len(grains), bool)
         with mixed_precision(self._model.device):

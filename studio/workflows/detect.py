@@ -5,9 +5,9 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from palynology.core.budget import Report, quiet
-from palynology.core.errors import Skip, note, some_of, stop
+from palynology.core.errors import OnError, note, raise_error, short_list
 from palynology.core.picture import CORNERS, Picture, save_as_figure
+from palynology.core.progress import OnProgress, no_progress
 from palynology.core.taxa import UNKNOWN
 from palynology.detection.counts import GRAINS_FOR_CLASSES, LEAST_READ, Trap, tally
 from palynology.detection.detector import BUNDLED_THRESHOLD, Detector, check_threshold
@@ -22,7 +22,7 @@ from palynology.io.tables.csv_file import write_table
 from palynology.morphometry.ruler import find_outline
 from studio.api import Studio
 from studio.plots.detections import overlay
-from studio.progress import showing
+from studio.progress import with_progress
 
 _MOST_AT_ONCE = 4  # Photographs, which are large.
 _DETECTIONS = ("file", *CORNERS, "confidence", "taxon", "taxon_confidence", "repeats")
@@ -30,7 +30,7 @@ _SHARES = ("taxon", "count", "share", "share_low", "share_high")
 _IN_AIR = ("per_m3", "per_m3_low", "per_m3_high")
 
 
-@showing
+@with_progress
 def detect(
     images: Paths,
     pipeline: AnyPath | Studio,
@@ -41,9 +41,9 @@ def detect(
     honey: bool = False,
     trap: Trap | None = None,
     overwrite: bool = False,
-    report: Report = quiet,
-    skip: Skip = stop,
-) -> dict[str, int]:
+    report: OnProgress = no_progress,
+    skip: OnError = raise_error,
+) -> Counter[str]:
     """Write tables and overlays, and return the count of each taxon.
 
     Given a `Studio` in place of a pipeline, the bundled detector finds the grains and its CNN names
@@ -84,7 +84,7 @@ def detect(
             f"{row['file']} repeats {row['repeats']}" for row in rows if row["repeats"]
         ):
             note(
-                f"one field was photographed twice, and its grains count once: {some_of([*twice])}"
+                f"one field was photographed twice, and its grains count once: {short_list([*twice])}"
             )
         write_table(folder / "detections.csv", _DETECTIONS, rows)
         write_table(folder / "counts.csv", ("file", *_SHARES), counts)
@@ -98,7 +98,7 @@ def detect(
         note(f"frequency classes need {GRAINS_FOR_CLASSES} grains, not {totals.total()}")
     if trap and trap.share_read < LEAST_READ:
         note(f"{trap.share_read:.1%} of the tape was read; the standard asks for {LEAST_READ:.0%}")
-    return dict(totals.most_common())
+    return Counter(dict(totals.most_common()))
 
 
 def _finder(

@@ -8,25 +8,25 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from palynology.core.budget import Budget, Report, check_minutes, quiet
-from palynology.core.errors import PollenError, Skip, stop
+from palynology.core.budget import Budget, check_minutes
+from palynology.core.errors import OnError, PollenError, raise_error
+from palynology.core.progress import OnProgress, no_progress
 from palynology.core.scale import Scale
 from palynology.core.taxa import taxon_key
-from palynology.detection.duplicates import Seen
-from palynology.io.files import AnyPath
+from palynology.detection.duplicates import Provenance
+from palynology.io.files import AnyPath, weights_path
 from palynology.io.outputs import new_folder
-from palynology.nn.backbone import Trunk
 from palynology.nn.devices import best_device
 from palynology.nn.tensors import channels_last, fold_norms, save_arrays, save_weights
 from studio.model.atlas import save_atlas
-from studio.model.card import OUTDATED, Card, generator_id, weights_path
-from studio.model.classifier import About
-from studio.model.folder import Model
+from studio.model.card import OUTDATED, ModelCard, generator_id
+from studio.model.folder import Model, bundled_backbone
 from studio.model.references import save_references
-from studio.progress import showing
+from studio.progress import with_progress
 from studio.workflows.prepare import frames_of
-from studio.workflows.train import save_parts, save_prints
-from studio.workflows.train_classifier import Lesson, fit
+from studio.workflows.train import save_fingerprints, save_parts
+from training.classifiers.config import ClassifierConfig
+from training.classifiers.fit import ClassifierData, fit
 from training.data import dataset
 from training.data.framing_law import Framing
 from training.networks.encoder import learn_encoder
@@ -36,7 +36,7 @@ from vectors.sample_table import survey
 from vectors.traits import spreads_of
 
 
-@showing
+@with_progress
 def import_snapshot(
     snapshot: AnyPath,
     output: AnyPath,
@@ -48,9 +48,9 @@ def import_snapshot(
     um_per_px: float | None = None,
     credit: str = "",
     overwrite: bool = False,
-    report: Report = quiet,
-    skip: Skip = stop,
-) -> Card:
+    report: OnProgress = no_progress,
+    skip: OnError = raise_error,
+) -> ModelCard:
     """Take a snapshot's generator as it is, and learn an encoder and vectors from its samples.
 
     ``taxa`` names its classes, in order. Labelled ``real`` grains train a CNN for ``minutes``.
@@ -80,27 +80,29 @@ def import_snapshot(
             shape.resolution, scale.unit, size.low, size.high, size.high / scale.factor, 1
         )
 
-        trunk, known, frames = Model().load(Trunk(), "trunk"), Counter[str](), None
+        backbone, known, frames = bundled_backbone(), Counter[str](), None
         if real is not None:
             frames = frames_of(Path(real), framing, None, report, skip)
             if not frames.taxa:
                 raise PollenError(f"{real}: has no taxon labels, so it cannot teach a CNN")
             known = Counter(frames.taxa)
-            about, device = About("cnn", list(known), framing), best_device()
-            fit(folder, about, Lesson.of(frames), Budget(seconds), report, device=device)
-        encoder = learn_encoder(generator, fold_norms(trunk), samples, report)
-        save_parts(folder, {"encoder": encoder, "trunk": trunk})
+            about = ClassifierConfig("cnn", list(known), framing)
+            fit(
+                folder, about, ClassifierData.of(frames), Budget(seconds), report, backbone=backbone
+            )
+        encoder = learn_encoder(generator, fold_norms(backbone), samples, report)
+        save_parts(folder, {"encoder": encoder, "trunk": backbone})
         counts = {name: known[name] if set(names) == set(known) else 1 for name in names}
-        card = Card(
+        card = ModelCard(
             generator_id(folder), shape, framing, counts, traits, 0, credit, list(known), bool(law)
         )
         card.save(folder)
         model = Model(folder)
         save_atlas(model, table, frames, report)
         # Its maker may have shown it other images too.
-        Seen(frames.seen.signatures if frames else (), complete=False).save(folder)
+        Provenance(frames.seen.signatures if frames else (), complete=False).save(folder)
         if frames:
-            save_prints(model, frames)
+            save_fingerprints(model, frames)
             save_references(model, frames, samples / 2, report)
     return card
 

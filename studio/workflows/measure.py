@@ -5,9 +5,9 @@ from contextlib import nullcontext
 from dataclasses import asdict, fields
 from pathlib import Path
 
-from palynology.core.budget import Report, quiet
-from palynology.core.errors import Skip, note, stop
+from palynology.core.errors import OnError, note, raise_error
 from palynology.core.picture import Picture
+from palynology.core.progress import OnProgress, no_progress
 from palynology.io.archives import Sources
 from palynology.io.files import AnyPath, Paths, unique_stems
 from palynology.io.images import each_picture, images_in, mixed_scales
@@ -16,14 +16,15 @@ from palynology.io.tables.csv_file import Row, write_table
 from palynology.morphometry.flags import SEVERAL, note_flags
 from palynology.morphometry.outline import Outline
 from palynology.morphometry.ruler import Traits, find_outline, holds_several, traits_of
-from studio.progress import showing
+from studio.progress import with_progress
+from studio.workflows.results import Identification, Measurement
 lazy from palynology.morphometry import contour_descriptors as contour
 lazy from studio.api import Studio
 lazy from studio.model.classifier import Classifier
 lazy from studio.plots.contour_signal import save_signal
 
 
-@showing
+@with_progress
 def measure_files(
     images: Paths,
     output: AnyPath | None = None,
@@ -32,9 +33,9 @@ def measure_files(
     descriptors: bool = False,
     plots: AnyPath | None = None,
     overwrite: bool = False,
-    report: Report = quiet,
-    skip: Skip = stop,
-) -> list[Row]:
+    report: OnProgress = no_progress,
+    skip: OnError = raise_error,
+) -> list[Measurement]:
     """``descriptors`` adds those of the contour signal, drawn in the folder ``plots``."""
     columns = [*(field.name for field in fields(Traits)), "found", "kind"]
     if descriptors:
@@ -60,10 +61,10 @@ def measure_files(
             table = _tabulated(rows, columns, output, overwrite, paths)
     if mixture := mixed_scales({row["file"]: row["unit"] == "um" for row in table}):
         note(f"{mixture}; see the `unit` column")
-    return table
+    return list(map(Measurement, table))
 
 
-@showing
+@with_progress
 def identify_files(
     lab: Studio | Classifier,
     images: Paths,
@@ -72,9 +73,9 @@ def identify_files(
     method: str = "cnn",
     um_per_px: float | None = None,
     overwrite: bool = False,
-    report: Report = quiet,
-    skip: Skip = stop,
-) -> list[Row]:
+    report: OnProgress = no_progress,
+    skip: OnError = raise_error,
+) -> list[Identification]:
     """By one of a studio's methods, or by a classifier of its own."""
     with Sources(skip) as sources:
         paths = images_in(sources.open_all(images))
@@ -86,9 +87,8 @@ def identify_files(
             return row | {"flag": _flag(picture, outline)}
 
         rows = each_picture(read, paths, "Identifying", report, sources.skip, um_per_px)
-        return _tabulated(
-            rows, ["taxon", "confidence", "likeliest", "flag"], output, overwrite, paths
-        )
+        columns = ["taxon", "confidence", "likeliest", "flag"]
+        return list(map(Identification, _tabulated(rows, columns, output, overwrite, paths)))
 
 
 def _tabulated(

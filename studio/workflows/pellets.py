@@ -4,15 +4,15 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
 from msgspec import Meta
 from PIL import Image
 
-from palynology.core.budget import Report, quiet
-from palynology.core.errors import PollenError, Skip, stop
+from palynology.core.errors import OnError, PollenError, raise_error
 from palynology.core.picture import CORNERS, Floats, Picture, Pixels, save_as_figure
+from palynology.core.progress import OnProgress, no_progress
 from palynology.io.archives import Sources
 from palynology.io.collection import list_specimens
 from palynology.io.documents import read_document, write_document
@@ -23,15 +23,16 @@ from palynology.io.tables.csv_file import Row, write_table
 from palynology.io.tables.spreadsheet import read_numbers
 from palynology.pellets import producers
 from palynology.pellets.segmentation import Patch, segment
-from studio.progress import showing
+from studio.progress import with_progress
 from studio.reports.pages import write_page
+from studio.workflows.results import PelletSummary, ProducerPrediction
 
 _FORMAT = 1
 _KEPT_PIXELS, _FEWEST_PIXELS = 5000, 200
 
 
 @dataclass(frozen=True)
-class Stored:
+class PelletModel:
     """What ``pellets.json`` says."""
 
     space: str
@@ -57,7 +58,7 @@ class Stored:
             raise ValueError("its parts do not go together")
 
 
-@showing
+@with_progress
 def train_pellets(
     source: AnyPath,
     output: AnyPath,
@@ -67,9 +68,9 @@ def train_pellets(
     colours: int = 32,
     reference: AnyPath | None = None,
     overwrite: bool = False,
-    report: Report = quiet,
-    skip: Skip = stop,
-) -> dict[str, Any]:
+    report: OnProgress = no_progress,
+    skip: OnError = raise_error,
+) -> PelletSummary:
     """From ``source/<producer>/<sample>/`` photographs. One without such a folder is a sample."""
     if space not in producers.SPACES or method not in producers.METHODS or not 2 <= colours <= 128:
         choices = ", ".join(producers.SPACES), ", ".join(producers.METHODS)
@@ -95,16 +96,16 @@ def train_pellets(
             )
         names, labels = np.unique(taxa, return_inverse=True)
         places = [producers.coordinates(pixels, space) for pixels in found.values()]
-        trial = producers.cross_validate(places, labels, np.array(samples), method, colours)
+        validation = producers.cross_validate(places, labels, np.array(samples), method, colours)
         palette = producers.palette_of(places, colours)
         shares = [producers.shares_of(one, palette).tolist() for one in places]
-        stored = Stored(
+        stored = PelletModel(
             space, method, patches, names.tolist(), palette.tolist(), shares, labels.tolist()
         )
         write_document(folder / "pellets.json", {"format": _FORMAT, "model": asdict(stored)})
         confusion = np.zeros((len(names),) * 2, int)
-        np.add.at(confusion, (labels, trial.guesses), 1)
-        summary = {name: value for name, value in vars(trial).items() if name != "guesses"}
+        np.add.at(confusion, (labels, validation.guesses), 1)
+        summary = {name: value for name, value in vars(validation).items() if name != "guesses"}
         summary |= {
             "photographs": len(found),
             "samples": counts.total(),
@@ -120,21 +121,21 @@ def train_pellets(
             for sample, parts in pooled.items()
         ]
         write_page(folder / "report.html", "pellets.html", summary=summary, bars=bars)
-    return summary
+    return PelletSummary(summary)
 
 
-@showing
+@with_progress
 def predict_pellets(
     images: Paths,
     model: AnyPath,
     output: AnyPath,
     *,
     overwrite: bool = False,
-    report: Report = quiet,
-    skip: Skip = stop,
-) -> list[Row]:
+    report: OnProgress = no_progress,
+    skip: OnError = raise_error,
+) -> list[ProducerPrediction]:
     """The likeliest of the model's producers for each photograph; none if it shows no pellets."""
-    stored = read_document(Path(model, "pellets.json"), _FORMAT, Stored, "model")
+    stored = read_document(Path(model, "pellets.json"), _FORMAT, PelletModel, "model")
     classifier = producers.fitted(stored.method, np.array(stored.shares), np.array(stored.labels))
     palette, rows, bars = np.array(stored.palette, np.float32), list[Row](), []
     with Sources(skip) as sources:
@@ -149,11 +150,11 @@ def predict_pellets(
             rows.append({"file": file, "producer": producer, "found": bool(len(pixels))})
         write_table(folder / "producers.csv", ("file", "producer", "found"), rows)
         write_page(folder / "report.html", "pellets.html", summary=None, bars=bars)
-    return rows
+    return list(map(ProducerPrediction, rows))
 
 
 def _pellets(
-    paths: list[Path], reference: list[list[float]], folder: Path, report: Report, skip: Skip
+    paths: list[Path], reference: list[list[float]], folder: Path, report: OnProgress, skip: OnError
 ) -> Iterator[tuple[Path, Pixels]]:
     """Some of each photograph's pellet pixels, in random order. ``masks`` shows which count."""
     patches = tuple(Patch((x0, y0, x1, y1), (r, g, b)) for x0, y0, x1, y1, r, g, b in reference)

@@ -5,14 +5,14 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from palynology.core import limits
-from palynology.core.budget import Report, quiet
-from palynology.core.errors import PollenError, Skip, stop
+from palynology.core.errors import OnError, PollenError, raise_error
+from palynology.core.progress import OnProgress, no_progress
 from palynology.io.archives import Sources, extract, unwrapped
 from palynology.io.collection import Specimen
 from palynology.io.files import AnyPath
 from palynology.io.outputs import new_folder
-from studio.model.card import Card, model_folder
-from studio.progress import showing
+from studio.model.card import ModelCard, model_folder
+from studio.progress import with_progress
 from training.data import dataset
 from training.data.dataset import Frames
 from training.data.framing_law import Framing
@@ -26,7 +26,7 @@ class Prepared:
     without_grain: int
 
 
-@showing
+@with_progress
 def prepare(
     source: AnyPath,
     output: AnyPath,
@@ -35,11 +35,11 @@ def prepare(
     like: AnyPath | None = None,
     um_per_px: float | None = None,
     overwrite: bool = False,
-    report: Report = quiet,
-    skip: Skip = stop,
+    report: OnProgress = no_progress,
+    skip: OnError = raise_error,
 ) -> Prepared:
     """Frame every grain, by a law fitted to this collection or by that of the model ``like``."""
-    framing = None if like is None else Card.read(model_folder(like)).framing
+    framing = None if like is None else ModelCard.read(model_folder(like)).framing
     if framing and resolution not in (None, framing.resolution):
         raise PollenError(f"{like}: has {framing.resolution} px frames, not {resolution} px")
     with new_folder(output, overwrite, [source]) as folder:
@@ -54,8 +54,10 @@ def taxon_folders(folder: AnyPath) -> Path:
     return unwrapped(Path(folder))
 
 
-@showing
-def list_collection(source: AnyPath, skip: Skip = stop, confined: bool = False) -> list[str]:
+@with_progress
+def list_collection(
+    source: AnyPath, skip: OnError = raise_error, confined: bool = False
+) -> list[str]:
     """The taxon of each grain that a source lists, blank without labels. No pixels are read.
 
     Labels that somebody else wrote should be ``confined`` to the images in the source.
@@ -88,7 +90,11 @@ def unpack(archive: AnyPath, folder: AnyPath, most_gb: float = limits.ARCHIVE.mo
 
 
 def frames_of(
-    source: Path, like: Framing | int | None, um_per_px: float | None, report: Report, skip: Skip
+    source: Path,
+    like: Framing | int | None,
+    um_per_px: float | None,
+    report: OnProgress,
+    skip: OnError,
 ) -> Frames:
     """A source's frames: as they are if it is prepared as asked, otherwise prepared now."""
     if dataset.is_prepared(source) and um_per_px is None:

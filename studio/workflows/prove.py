@@ -4,19 +4,25 @@ import shutil
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
-from palynology.core.budget import Report, check_minutes, quiet
-from palynology.core.errors import PollenError, Skip, stop
-from palynology.detection.ablations import trial
+from palynology.core.budget import check_minutes
+from palynology.core.errors import OnError, PollenError, raise_error
+from palynology.core.progress import OnProgress, no_progress
+from palynology.detection.ablations import predict_fields
 from palynology.detection.detector import BUNDLED_LAYOUT, check_threshold
-from palynology.detection.duplicates import Seen, signature_of
-from palynology.detection.experiment import SCORES, run_arms
+from palynology.detection.duplicates import Provenance, signature_of
+from palynology.detection.experiment import SCORES, run_experiment
 from palynology.detection.metrics import Evaluation, evaluate
 from palynology.detection.pipeline import Pipeline, embedder
 from palynology.detection.splits import fields_in, refuse_seen, split_fields
-from palynology.detection.train_pipeline import THRESHOLD, Start, gather, taxa_of, train_pipeline
-from palynology.detection.training_data import Likeness, view_for
+from palynology.detection.train_pipeline import (
+    THRESHOLD,
+    InitialWeights,
+    gather,
+    taxa_of,
+    train_pipeline,
+)
+from palynology.detection.training_data import SlideAdapter, view_for
 from palynology.io.archives import Sources
 from palynology.io.documents import write_document
 from palynology.io.files import AnyPath
@@ -25,17 +31,18 @@ from palynology.io.outputs import is_finished, new_folder
 from palynology.nn.hub import DINO
 from studio.api import Studio
 from studio.model.folder import Model
-from studio.progress import showing
+from studio.progress import with_progress
 from studio.reports.proof import verdict_of, write_report
 from studio.synthetic.copy_paste import pasted
 from studio.synthetic.export import export
-from studio.workflows.retrain import detector_budget, judge
+from studio.workflows.results import Verdict
+from studio.workflows.retrain import detector_budget, finish_pipeline
 from studio.workflows.train import train
 
 _SIDE = 768
 
 
-@showing
+@with_progress
 def prove(
     source: AnyPath,
     output: AnyPath,
@@ -50,9 +57,9 @@ def prove(
     detector: str = BUNDLED_LAYOUT,
     dino: str = DINO,
     overwrite: bool = False,
-    report: Report = quiet,
-    skip: Skip = stop,
-) -> dict[str, Any]:
+    report: OnProgress = no_progress,
+    skip: OnError = raise_error,
+) -> Verdict:
     """Fine-tune a generator for ``minutes``, export slides, train every arm, and give a verdict.
 
     Calling it again after an interruption goes on where it stopped.
@@ -62,17 +69,20 @@ def prove(
     budget = detector_budget(None, steps)
     if not (2 <= seeds <= 20 and slides >= 1):
         raise PollenError("a proof needs 2 to 20 seeds, and one slide or more")
-    start, features = Start.named(detector), embedder(str(dino))
+    start, features = InitialWeights.named(detector), embedder(str(dino))
     with Sources(skip) as sources:
         splits = split_fields(source, test=test, spare=("test",), sources=sources, report=report)
-        if not (splits.train and any(field.marks for field in splits.test)) or splits.synthetic:
+        if (
+            not (splits.train and any(field.annotations for field in splits.test))
+            or splits.synthetic
+        ):
             raise PollenError(
                 f"{source}: a proof needs real fields alone, and others to test on; give --test"
             )
         parent, taxa = Model(generator or "bundled"), taxa_of(splits.train)
-        refuse_seen(splits.test, Seen.read(parent.folder))
+        refuse_seen(splits.test, Provenance.read(parent.folder))
         fields = [
-            (signature_of(one).digest, [(m.box, m.taxon) for m in one.marks])
+            (signature_of(one).digest, [(m.box, m.taxon) for m in one.annotations])
             for one in splits.train + splits.test
         ]
         settings = {
@@ -104,8 +114,8 @@ def prove(
             )
         synthetic = fields_in(made)
         view = view_for(splits.train)
-        real, likeness = gather(splits.train, view, report), Likeness(splits.train, view)
-        materials = {
+        real, likeness = gather(splits.train, view, report), SlideAdapter(splits.train, view)
+        datasets = {
             "real": [real],
             "copy_paste": [
                 real,
@@ -115,18 +125,18 @@ def prove(
         }
 
         def score(home: Path) -> Evaluation:
-            return evaluate(trial(Pipeline(home, features), splits.test, ""), threshold)
+            return evaluate(predict_fields(Pipeline(home, features), splits.test, ""), threshold)
 
         fit = partial(
             train_pipeline, taxa=taxa, start=start, view=view, features=features, budget=budget
         )
-        runs = run_arms(work, materials, seeds, fit, score, report)
+        runs = run_experiment(work, datasets, seeds, fit, score, report)
         # The first seed's is kept, since choosing the best would be tuning on the test.
         kept = shutil.copytree(work / "synthetic-0", folder / "pipeline", dirs_exist_ok=True)
         (kept / SCORES).unlink()
         used = replace(splits, val=[], synthetic=synthetic)
-        judge(kept, Pipeline(kept, features), used, steps, threshold, sources, report)
+        finish_pipeline(kept, Pipeline(kept, features), used, steps, threshold, sources, report)
         result = verdict_of(runs) | settings | {"training_fields": len(splits.train), "runs": runs}
         write_document(folder / "verdict.json", result)
         write_report(folder / "report.html", result, [field.path for field in synthetic[:3]])
-    return result
+    return Verdict(result)

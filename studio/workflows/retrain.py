@@ -2,34 +2,41 @@
 
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any
 
-from palynology.core.budget import Budget, Report, check_minutes, quiet
-from palynology.core.errors import PollenError, Skip, note, stop
+from palynology.core.budget import Budget, check_minutes
+from palynology.core.errors import OnError, PollenError, note, raise_error
 from palynology.core.image_stack import spaced
+from palynology.core.progress import OnProgress, no_progress
 from palynology.core.taxa import taxon_key
-from palynology.detection.ablations import trial
+from palynology.detection.ablations import predict_fields
 from palynology.detection.detector import FAINTEST, check_threshold
 from palynology.detection.metrics import best_threshold, evaluate
 from palynology.detection.pipeline import Pipeline, embedder
 from palynology.detection.splits import Splits, split_fields
 from palynology.detection.train_detector import BATCH
-from palynology.detection.train_pipeline import THRESHOLD, Start, gather, taxa_of, train_pipeline
-from palynology.detection.training_data import Likeness, view_for
+from palynology.detection.train_pipeline import (
+    THRESHOLD,
+    InitialWeights,
+    gather,
+    taxa_of,
+    train_pipeline,
+)
+from palynology.detection.training_data import SlideAdapter, view_for
 from palynology.io.archives import Sources
 from palynology.io.documents import write_document
 from palynology.io.files import AnyPath
 from palynology.io.outputs import new_folder
 from palynology.io.tables.csv_file import write_table
 from palynology.nn.hub import DINO, keep_in
-from studio.progress import showing
+from studio.progress import with_progress
 from studio.reports.pipeline import write_report
+from studio.workflows.results import PipelineSummary
 
 DEFAULT_MINUTES = 10
 _TUNING_FIELDS = 10
 
 
-@showing
+@with_progress
 def retrain(
     source: AnyPath,
     output: AnyPath,
@@ -45,26 +52,26 @@ def retrain(
     threshold: float | None = None,
     seed: int = 0,
     overwrite: bool = False,
-    report: Report = quiet,
-    skip: Skip = stop,
-) -> dict[str, Any]:
+    report: OnProgress = no_progress,
+    skip: OnError = raise_error,
+) -> PipelineSummary:
     """Train a detector and a classifier on fields with boxes, and return their report."""
     budget = detector_budget(minutes, steps)
     if side is not None and not 128 <= side <= 16384:
         raise PollenError(f"side {side}: use 128 to 16384 px")
     check_threshold(threshold)
     with Sources(skip) as sources, new_folder(output, overwrite) as folder:
-        start, features = Start.named(detector), embedder(str(dino))
+        start, features = InitialWeights.named(detector), embedder(str(dino))
         splits = split_fields(source, val, test, synthetic, seed, sources=sources, report=report)
         view = view_for(splits.train, side)
-        materials = [gather(splits.train, view, report)] if splits.train else []
+        datasets = [gather(splits.train, view, report)] if splits.train else []
         if splits.synthetic:
-            materials.append(gather(splits.synthetic, Likeness(splits.train, view), report))
+            datasets.append(gather(splits.synthetic, SlideAdapter(splits.train, view), report))
         taxa = _taxa(splits)
-        steps = train_pipeline(folder, materials, taxa, start, view, features, budget, seed, report)
+        steps = train_pipeline(folder, datasets, taxa, start, view, features, budget, seed, report)
         pipeline = Pipeline(folder, features)
         pipeline.settings = replace(pipeline.settings, dino=keep_in(folder, str(dino)))
-        return judge(folder, pipeline, splits, steps, threshold, sources, report)
+        return finish_pipeline(folder, pipeline, splits, steps, threshold, sources, report)
 
 
 def _taxa(splits: Splits) -> list[str]:
@@ -81,25 +88,28 @@ def detector_budget(minutes: float | None, steps: int | None) -> Budget:
     return Budget(images=steps * BATCH)
 
 
-def judge(
+def finish_pipeline(
     folder: Path,
     pipeline: Pipeline,
     splits: Splits,
     steps: int,
     threshold: float | None,
     sources: Sources,
-    report: Report,
-) -> dict[str, Any]:
+    report: OnProgress,
+) -> PipelineSummary:
     """Settle the threshold, unless it is given, and write the reports into a pipeline's folder."""
     held = {name: fields for name, fields in (("val", splits.val), ("test", splits.test)) if fields}
     results = {
-        name: trial(pipeline, fields, f"Scoring {name}", report) for name, fields in held.items()
+        name: predict_fields(pipeline, fields, f"Scoring {name}", report)
+        for name, fields in held.items()
     }
     origin: str | None = "fixed"
     if threshold is None:
         own = splits.train or splits.synthetic
         some = [own[row] for row in spaced(len(own), _TUNING_FIELDS)]
-        tuned = best_threshold(results.get("val") or trial(pipeline, some, "Scoring train", report))
+        tuned = best_threshold(
+            results.get("val") or predict_fields(pipeline, some, "Scoring train", report)
+        )
         origin = None if tuned is None else "val" if splits.val else "train"
         # A detector is surer of the fields that it has learned than it will be of others.
         threshold = max(FAINTEST, min(tuned or THRESHOLD, 1 if splits.val else THRESHOLD))
@@ -117,11 +127,11 @@ def judge(
         **{name: asdict(evaluate(pairs, threshold)) for name, pairs in results.items()},
     }
     listed = [
-        {"file": sources.shown(field.path), "split": name, "grains": len(field.marks)}
+        {"file": sources.shown(field.path), "split": name, "grains": len(field.annotations)}
         for name, fields in {"train": splits.train, **held}.items()
         for field in fields
     ]
     write_table(folder / "split.csv", ("file", "split", "grains"), listed)
     details = write_report(folder / "report.html", pipeline, summary, held, results, report)
     write_document(folder / "report.json", summary | details)
-    return summary
+    return PipelineSummary(summary)

@@ -11,28 +11,28 @@ from platformdirs import user_cache_path
 
 from palynology.classification.contour_cnn import rows_of
 from palynology.core import limits
-from palynology.core.budget import Report, quiet, track
-from palynology.core.errors import PollenError, Skip, stop
-from palynology.core.image_stack import Stack
+from palynology.core.errors import OnError, PollenError, raise_error
+from palynology.core.image_stack import ImageStack
 from palynology.core.picture import Picture, Pixels, contact_sheet, save_as_figure
+from palynology.core.progress import OnProgress, no_progress, track
 from palynology.core.taxa import one_spelling
 from palynology.io.documents import write_document
 from palynology.io.files import AnyPath
 from palynology.io.outputs import new_folder
 from palynology.morphometry.contour_descriptors import shape_count
 from palynology.morphometry.ruler import find_outline
-from palynology.nn.feature_extractor import Features
+from palynology.nn.feature_extractor import FeatureExtractor
 from palynology.nn.hub import DINO, INCEPTION, STANDARD, fetched, timm_source
 from studio.api import Studio
 from studio.model.folder import Model
-from studio.progress import showing
+from studio.progress import with_progress
 from studio.reports.scores import Memorisation, Scores, TaxonScore, write_report
 from studio.workflows.prepare import frames_of
-from training.metrics.comparison import Group, agreement, figures, namings
+from training.metrics.comparison import FeatureSet, agreement, metrics, namings
 from training.metrics.memorisation import Nearest, nearest
 
 
-@showing
+@with_progress
 def score(
     lab: Studio,
     real: AnyPath,
@@ -44,8 +44,8 @@ def score(
     dino: str = DINO,
     um_per_px: float | None = None,
     overwrite: bool = False,
-    report: Report = quiet,
-    skip: Skip = stop,
+    report: OnProgress = no_progress,
+    skip: OnError = raise_error,
 ) -> Scores:
     """Compare untruncated samples, seeds 0, 1, 2…, with real grains framed by the model's law.
 
@@ -58,23 +58,24 @@ def score(
     fetched(*[timm_source(network)] * (network != STANDARD), dino)
     model, law, sources = lab.model, lab.model.card.framing, [real, test or real]
     with nullcontext() if output is None else new_folder(output, overwrite, sources) as folder:
-        eyes = Features.inception(network), Features.dino(dino)
+        extractors = FeatureExtractor.inception(network), FeatureExtractor.dino(dino)
         unseen = None if test is None else frames_of(Path(test), law, um_per_px, report, skip)
         frames = frames_of(Path(real), law, um_per_px, report, skip)
         if len(frames.pixels) < 2:
             raise PollenError(f"{real}: scoring needs two grains or more")
         count = samples or min(2000, 500 * math.ceil(len(frames.pixels) / 500))
-        drawn = Stack(_samples(model, count, report))
+        drawn = ImageStack(_samples(model, count, report))
         spelling = one_spelling([*model.card.cnn_taxa, *model.taxa, *frames.taxa])
 
-        def group(what: str, images: Stack, taxa: list[str], labels: list[int]) -> Group:
+        def group(what: str, images: ImageStack, taxa: list[str], labels: list[int]) -> FeatureSet:
             cache, known = feature_cache(), model.card.cnn_taxa
             inception, tokens = (
-                eye.cached(images, cache, f"{what} through {eye.name}", report) for eye in eyes
+                extractor.cached(images, cache, f"{what} through {extractor.name}", report)
+                for extractor in extractors
             )
             names = np.array([spelling[taxon] for taxon in taxa])[labels] if taxa else None
             named = np.array(known)[model.cnn.probabilities(images).argmax(1)] if known else None
-            return Group(
+            return FeatureSet(
                 inception, tokens, names, named, rows_of(images, report)[:, : shape_count()]
             )
 
@@ -93,7 +94,7 @@ def score(
         scores = Scores.of(
             model.card.id,
             network == STANDARD,
-            figures(truth, fakes, networks),
+            metrics(truth, fakes, networks),
             _memorisation(closest, yardstick, bool(unseen)),
             _by_taxon(truth, fakes),
         )
@@ -111,7 +112,7 @@ def feature_cache() -> Path:
     return user_cache_path("pollen-studio") / "features"
 
 
-def _samples(model: Model, count: int, report: Report) -> Iterator[Pixels]:
+def _samples(model: Model, count: int, report: OnProgress) -> Iterator[Pixels]:
     """Like the real grains, the pictures of an imported generator are framed first."""
     law = model.card.framing
     for start in track(range(0, count, 64), "Sampling", report):
@@ -132,7 +133,7 @@ def _memorisation(samples: Nearest, real: Nearest, held_out: bool) -> Memorisati
     )
 
 
-def _by_taxon(real: Group, samples: Group) -> list[TaxonScore]:
+def _by_taxon(real: FeatureSet, samples: FeatureSet) -> list[TaxonScore]:
     rows = []
     for judge, (real_names, names) in namings(real, samples).items():
         for taxon in sorted({*real_names, *names}):

@@ -10,33 +10,35 @@ import numpy as np
 import torch
 from torch import nn
 
-from palynology.core.budget import Budget, Report, check_minutes, quiet
-from palynology.core.errors import PollenError, Skip, stop
+from palynology.core.budget import Budget, check_minutes
+from palynology.core.errors import OnError, PollenError, raise_error
 from palynology.core.image_stack import digest_of, spaced
-from palynology.detection.duplicates import Seen
-from palynology.io.files import AnyPath
+from palynology.core.progress import OnProgress, no_progress
+from palynology.detection.duplicates import Provenance
+from palynology.io.files import AnyPath, weights_path
 from palynology.io.outputs import new_folder
-from palynology.nn.backbone import Trunk
+from palynology.migrations import checkpoint_description
+from palynology.nn.backbone import Backbone
 from palynology.nn.checkpoints import Checkpoint
 from palynology.nn.devices import using
 from palynology.nn.tensors import save_arrays, save_weights, to_tensor
 from studio.model.atlas import save_atlas
-from studio.model.card import OUTDATED, Card, generator_id, model_folder, weights_path
-from studio.model.classifier import About
+from studio.model.card import OUTDATED, ModelCard, generator_id, model_folder
 from studio.model.folder import Model
 from studio.model.references import save_references
-from studio.progress import showing
+from studio.progress import with_progress
 from studio.workflows.prepare import frames_of
-from studio.workflows.train_classifier import Lesson, fit
 from training import loop
+from training.classifiers.config import ClassifierConfig
+from training.classifiers.fit import ClassifierData, fit
 from training.data.dataset import Frames
-from training.distributed import joined
-from training.metrics.memorisation import Prints
+from training.distributed import process_group
+from training.metrics.memorisation import Fingerprints
 from training.networks.architecture import Architecture
 from training.networks.transfer import with_classes, with_colours
-from training.trainer import Networks, Recipe, Trainer
+from training.trainer import Networks, Trainer, TrainingConfig
 from vectors.directions import learn_directions
-from vectors.guides import Taught, learn_guides
+from vectors.guides import GuidedGenerator, learn_guides
 from vectors.sample_table import survey
 from vectors.traits import spreads_of
 
@@ -45,7 +47,7 @@ _FEWEST_GRAINS = 8
 _GUIDES = 0.15  # Of the minutes.
 
 
-@showing
+@with_progress
 def train(
     source: AnyPath,
     output: AnyPath,
@@ -63,25 +65,31 @@ def train(
     credit: str = "",
     checkpoint_s: float | None = None,
     overwrite: bool = False,
-    report: Report = quiet,
-    skip: Skip = stop,
-) -> Card | None:
+    report: OnProgress = no_progress,
+    skip: OnError = raise_error,
+) -> ModelCard | None:
     """Train generator, encoder, taxon CNN and vectors, afresh or from the model ``start``.
 
     Calling it again after an interruption goes on from the last checkpoint. Under ``torchrun``,
     the first worker writes the model and the others return ``None``.
     """
-    budget, card = _budget(minutes, kimg), None if start is None else Card.read(model_folder(start))
+    budget, card = (
+        _budget(minutes, kimg),
+        None if start is None else ModelCard.read(model_folder(start)),
+    )
     _check_options(start, card, resolution, width, batch)
     like = card.framing.resolution if card else resolution
     with (
         using(device) as chip,
-        joined() as workers,
+        process_group() as workers,
         new_folder(output, overwrite, [source], resumes="", outdates=OUTDATED)
-        if workers.leads
+        if workers.is_main
         else nullcontext(Path(output)) as folder,
     ):
-        report, parent = report if workers.leads else quiet, None if start is None else Model(start)
+        report, parent = (
+            report if workers.is_main else no_progress,
+            None if start is None else Model(start),
+        )
         frames = frames_of(Path(source), like, um_per_px, report, skip)
         if len(frames.labels) < _FEWEST_GRAINS:
             raise PollenError(
@@ -90,41 +98,43 @@ def train(
         shown = replace(frames, taxa={}, labels=[0] * len(frames.labels)) if unlabelled else frames
         torch.manual_seed(seed)
         networks = _inherit(parent, shown) if parent else Networks(architecture_for(shown, width))
-        recipe, base = Recipe.on(chip, batch), parent or Model()
-        recipe = replace(recipe, rate=recipe.rate / 2) if parent else recipe
-        trunk = base.load(Trunk(), "trunk").cpu()
-        trainer = Trainer(networks, trunk, recipe, chip, workers)
+        config, base = TrainingConfig.on(chip, batch), parent or Model()
+        config = replace(config, rate=config.rate / 2) if parent else config
+        backbone = base.load(Backbone(), "trunk").cpu()
+        trainer = Trainer(networks, backbone, config, chip, workers)
         digest = digest_of(frames.pixels)
-        digest.update(
-            repr((networks.average.shape, frames.labels, parent and base.card.id)).encode()
-        )
+        run = networks.average.shape, frames.labels, parent and base.card.id
+        digest.update(checkpoint_description(run).encode())
         checkpoint = Checkpoint(folder / "checkpoint.safetensors", digest.digest(), checkpoint_s)
-        inherited = _taught(parent)
-        lessons = _lessons(budget, afresh=inherited is None)
-        part = (0.78 if frames.taxa else 0.93) - (_GUIDES if lessons else 0)
+        inherited = _guides_of(parent)
+        guide_budget = _guide_budget(budget, afresh=inherited is None)
+        part = (0.78 if frames.taxa else 0.93) - (_GUIDES if guide_budget else 0)
         share = replace(budget, seconds=part * budget.seconds)
         seen = loop.run(trainer, shown.pixels, shown.labels, share, checkpoint, report, seed)
-        if not workers.leads:
+        if not workers.is_main:
             return None
 
-        parts = {"generator": networks.average, "encoder": networks.encoder, "trunk": trunk}
-        save_parts(folder, parts | {"critic": networks.critic})
+        parts = {"generator": networks.average, "encoder": networks.encoder, "trunk": backbone}
+        save_parts(folder, parts | {"critic": networks.discriminator})
         if frames.taxa:
-            about, lesson = About("cnn", list(frames.taxa), frames.framing), Lesson.of(frames)
+            about, examples = (
+                ClassifierConfig("cnn", list(frames.taxa), frames.framing),
+                ClassifierData.of(frames),
+            )
             fit(
                 folder,
                 about,
-                lesson,
+                examples,
                 Budget(0.13 * budget.seconds, budget.images),
                 report,
                 seed=seed,
-                trunk=base.cnn.trunk if parent and base.card.cnn_taxa else trunk,
+                backbone=base.cnn.backbone if parent and base.card.cnn_taxa else backbone,
                 device=chip,
                 checkpoint=replace(checkpoint, path=folder / "checkpoint.cnn.safetensors"),
             )
             brief = Budget(0.02 * budget.seconds, 10 * budget.images)
-            fit(folder, replace(about, method="contour"), lesson, brief, report, seed=seed)
-        card = Card(
+            fit(folder, replace(about, method="contour"), examples, brief, report, seed=seed)
+        card = ModelCard(
             generator_id(folder),
             networks.average.shape,
             frames.framing,
@@ -136,8 +146,8 @@ def train(
         )
         samples = int(min(3000, max(48, min(budget.seconds, budget.images / 10))))
         card.save(folder)
-        (frames.seen + Seen.read(base.folder) if parent else frames.seen).save(folder)
-        return finish(folder, frames, samples, lessons, report, inherited)
+        (frames.seen + Provenance.read(base.folder) if parent else frames.seen).save(folder)
+        return finish(folder, frames, samples, guide_budget, report, inherited)
 
 
 def save_parts(folder: Path, parts: Mapping[str, nn.Module]) -> None:
@@ -149,11 +159,11 @@ def finish(
     folder: Path,
     frames: Frames,
     samples: int,
-    lessons: Budget | None,
-    report: Report,
-    inherited: Taught | None = None,
+    guide_budget: Budget | None,
+    report: OnProgress,
+    inherited: GuidedGenerator | None = None,
     steps: float | None = None,
-) -> Card:
+) -> ModelCard:
     """Add vectors, atlas, references and, given ``lessons``, guides, to the generator as stored.
 
     ``steps`` of projection are shared among the references.
@@ -162,36 +172,37 @@ def finish(
     card, generator = model.card, model.generator
     table = survey(generator, card.framing.scale, samples, report)
     directions = learn_directions(generator, table)
-    taught = lessons and learn_guides(
-        generator, model.trunk, directions.spread, lessons, report, inherited
+    guided = guide_budget and learn_guides(
+        generator, model.backbone, directions.spread, guide_budget, report, inherited
     )
-    if taught:
-        save_parts(folder, {"generator": taught[0]})
-        card = replace(card, id=generator_id(folder), architecture=taught[0].shape)
+    if guided:
+        save_parts(folder, {"generator": guided[0]})
+        card = replace(card, id=generator_id(folder), architecture=guided[0].shape)
         card.save(folder)
-        directions = replace(directions, guides=taught[1])
+        directions = replace(directions, guides=guided[1])
     save_arrays(asdict(directions), weights_path(folder, "vectors"))
     model = Model(folder)
-    save_prints(model, frames)
+    save_fingerprints(model, frames)
     save_atlas(model, table, frames, report)
     save_references(model, frames, samples / 2 if steps is None else steps, report)
     return card
 
 
-def save_prints(model: Model, frames: Frames) -> None:
-    prints = {
-        f"{model.card.id}.{name}": one for name, one in asdict(Prints.of(frames.pixels)).items()
+def save_fingerprints(model: Model, frames: Frames) -> None:
+    fingerprints = {
+        f"{model.card.id}.{name}": one
+        for name, one in asdict(Fingerprints.of(frames.pixels)).items()
     }
-    save_arrays(prints, weights_path(model.folder, "prints"), np.float16)
+    save_arrays(fingerprints, weights_path(model.folder, "prints"), np.float16)
 
 
-def _taught(parent: Model | None) -> Taught | None:
+def _guides_of(parent: Model | None) -> GuidedGenerator | None:
     if parent is None or parent.directions.guides is None:
         return None
     return parent.generator, parent.directions.guides
 
 
-def _lessons(budget: Budget, afresh: bool) -> Budget | None:
+def _guide_budget(budget: Budget, afresh: bool) -> Budget | None:
     """The guides' share of a run. In a short one, new ones would learn too little."""
     share = Budget(min(1200, _GUIDES * budget.seconds), min(24_000, 0.3 * budget.images))
     if budget.seconds == math.inf:
@@ -209,7 +220,7 @@ def _budget(minutes: float | None, kimg: float | None) -> Budget:
 
 def _check_options(
     start: AnyPath | None,
-    parent: Card | None,
+    parent: ModelCard | None,
     resolution: int | None,
     width: int | None,
     batch: int | None,
@@ -241,9 +252,9 @@ def _inherit(parent: Model, frames: Frames) -> Networks:
     """The parent's networks in new colours. Each taxon starts as the parent's most like it."""
     old = Networks(replace(parent.card.architecture, plain_ground=True, spine_layer=False))
     old.generator.load_state_dict(parent.generator.state_dict(), strict=False)
-    for part in ("encoder", "critic"):
-        if part != "critic" or weights_path(parent.folder, part).exists():  # None if imported.
-            parent.load(getattr(old, part), part).cpu()
+    parent.load(old.encoder, "encoder").cpu()
+    if weights_path(parent.folder, "critic").exists():  # An imported model has no discriminator.
+        parent.load(old.discriminator, "critic").cpu()
     labels, likes = np.array(frames.labels), []
     for label in range(max(1, len(frames.taxa))):
         examples = np.flatnonzero(labels == label)

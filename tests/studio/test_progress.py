@@ -2,7 +2,7 @@ import threading
 
 import pytest
 
-from palynology.core.budget import quiet
+from palynology.core.progress import no_progress
 from studio import progress
 
 
@@ -23,18 +23,18 @@ def screen(capsys, monkeypatch):
 
 
 def test_a_log_gets_lines(screen):
-    with progress.Progress(logs=True) as watch:
-        watch.report("Counting", 0.5)
+    with progress.Progress(logs=True) as shown:
+        shown.report("Counting", 0.5)
         assert screen("\n").startswith("Counting: 50%\n")
 
 
 def test_a_call_shows_a_bar_in_a_terminal_unless_it_has_a_report(screen, monkeypatch):
-    @progress.showing
-    def work(report=quiet):
+    @progress.with_progress
+    def work(report=no_progress):
         assert "Working" in screen("Working")
         report("Counting", 0.5)
         return screen("50%")
 
     monkeypatch.setattr("sys.stderr.isatty", lambda: True)
     assert "Counting:  50%|" in work()
-    assert progress.showing(lambda report=quiet: report)(print) is print
+    assert progress.with_progress(lambda report=no_progress: report)(print) is print

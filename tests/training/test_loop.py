@@ -64,7 +64,7 @@ def test_the_best_snapshot_outlives_a_collapse_and_a_resume(tmp_path, monkeypatc
     train(tmp_path, 16)
     last, kept = train(tmp_path, 20)
     assert kept == 12
-    for part in ("average", "encoder", "critic"):
+    for part in ("average", "encoder", "discriminator"):
         same(getattr(last.networks, part).state_dict(), getattr(third, part).state_dict())
 
 

@@ -63,10 +63,10 @@ def test_an_unlabelled_generator_starts_with_the_variety_of_its_ancestors():
 @torch.no_grad()
 def test_inherited_samples_start_on_the_new_ground(before, after):
     torch.manual_seed(0)
-    ground = torch.tensor([-0.9, -0.2, 0.4][:after]).expand(3)
-    frames, labels = ground.view(3, 1, 1).repeat(4, 1, 64, 64), torch.tensor([0, 1, 0, 1])
+    background = torch.tensor([-0.9, -0.2, 0.4][:after]).expand(3)
+    frames, labels = background.view(3, 1, 1).repeat(4, 1, 64, 64), torch.tensor([0, 1, 0, 1])
     frames[..., 20:44, 20:44] += 0.5
     new = with_colours(tiny(colours=before), frames, labels, grey=after == 1).average
     drawn = new(new.per_layer(new.mapping(new.z_from_seeds([0, 1, 2, 3]), labels)))
     assert new.shape.colours == after
-    torch.testing.assert_close(drawn[:, :, [3, -4]].mean((0, 2, 3)), ground, atol=0.02, rtol=0)
+    torch.testing.assert_close(drawn[:, :, [3, -4]].mean((0, 2, 3)), background, atol=0.02, rtol=0)

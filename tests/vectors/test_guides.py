@@ -9,9 +9,9 @@ from palynology.nn.tensors import from_tensor, to_tensor
 from tests.shapes import ellipse, paint, placed, spiny
 from training.networks.inference import draw
 from vectors.guides import learn_guides
-from vectors.warps import Lessons, radii_of
+from vectors.warps import Warps, radii_of
 
-LESSONS = Lessons(128, torch.device("cpu"))
+LESSONS = Warps(128, torch.device("cpu"))
 
 
 def frame(shape):
@@ -47,7 +47,11 @@ def test_inherited_guides_work_after_a_few_lessons(lab):
     model, ws = lab.model, lab.sample(1, "cissus_spinosa").w[None]
     taught = model.generator, model.directions.guides
     generator, guides = learn_guides(
-        model.generator, model.trunk, model.directions.spread, Budget(images=24), inherited=taught
+        model.generator,
+        model.backbone,
+        model.directions.spread,
+        Budget(images=24),
+        inherited=taught,
     )
     before, spiny, larger = (
         measure(Picture(draw(generator, ws + step)[0])) for step in (0, guides[0], 0.1 * guides[2])
@@ -58,7 +62,7 @@ def test_inherited_guides_work_after_a_few_lessons(lab):
 def test_learning_guides_leaves_the_samples_as_they_were(lab):
     model, ws = lab.model, lab.samples(range(2)).w
     generator, guides = learn_guides(
-        model.generator, model.trunk, model.directions.spread, Budget(images=44)
+        model.generator, model.backbone, model.directions.spread, Budget(images=44)
     )
     np.testing.assert_array_equal(draw(generator, ws), model.draw(ws))
     assert guides.shape == (11, *ws.shape[1:]) and np.abs(guides).sum((1, 2)).all()

@@ -5,13 +5,13 @@ from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
 
-from palynology.core.budget import Report, quiet, track
-from palynology.core.errors import PollenError, Skip, attempt, sifted, stop
-from palynology.core.image_stack import Stack
+from palynology.core.errors import OnError, PollenError, attempt, raise_error, successes
+from palynology.core.image_stack import ImageStack
 from palynology.core.parallel import in_parallel
 from palynology.core.picture import Pixels
+from palynology.core.progress import OnProgress, no_progress, track
 from palynology.core.taxa import one_spelling
-from palynology.detection.duplicates import Seen
+from palynology.detection.duplicates import Provenance
 from palynology.io.collection import Specimen
 from palynology.io.documents import read_document, write_document
 from palynology.io.images import read_image
@@ -26,11 +26,11 @@ _FORMAT = 1
 @dataclass(frozen=True, eq=False)
 class Frames:
     framing: Framing
-    pixels: Stack
+    pixels: ImageStack
     taxa: dict[str, int]  # How many frames each taxon has; empty without labels.
     labels: list[int]  # Indices into `taxa`; zeros without labels.
     traits: dict[str, list[float]]  # The table's numeric columns, measured on the originals.
-    seen: Seen = Seen()  # noqa: RUF009 (it is frozen)
+    seen: Provenance = Provenance()  # noqa: RUF009 (it is frozen)
 
     @property
     def grey(self) -> bool:
@@ -38,7 +38,7 @@ class Frames:
 
 
 @dataclass(frozen=True)
-class Law:
+class FramingFile:
     """What ``framing.json`` says."""
 
     fitted: bool  # To these grains. A borrowed law may not tell their sizes.
@@ -50,14 +50,16 @@ def is_prepared(folder: Path) -> bool:
 
 
 def save_framing(folder: Path, framing: Framing, fitted: bool) -> None:
-    write_document(folder / "framing.json", {"format": _FORMAT, **asdict(Law(fitted, framing))})
+    write_document(
+        folder / "framing.json", {"format": _FORMAT, **asdict(FramingFile(fitted, framing))}
+    )
 
 
-def read_law(folder: Path) -> Law:
-    return read_document(folder / "framing.json", _FORMAT, Law)
+def read_law(folder: Path) -> FramingFile:
+    return read_document(folder / "framing.json", _FORMAT, FramingFile)
 
 
-def framed_specimens(folder: Path, skip: Skip = stop) -> dict[Specimen, dict[str, float]]:
+def framed_specimens(folder: Path, skip: OnError = raise_error) -> dict[Specimen, dict[str, float]]:
     """Each frame with its traits. Frames that the user has deleted, as bad ones, are left out."""
     sheet = read_sheet(folder / "grains.csv")
     if lacking := [name for name in ("taxon", *_TRAITS) if name not in sheet.names]:
@@ -72,12 +74,14 @@ def framed_specimens(folder: Path, skip: Skip = stop) -> dict[Specimen, dict[str
 
     if not rows:
         raise PollenError(f"{folder}: no frames in this folder")
-    return dict(sifted((attempt(entry, row) for row in rows), skip))
+    return dict(successes((attempt(entry, row) for row in rows), skip))
 
 
-def load_frames(folder: Path, report: Report = quiet, skip: Skip = stop) -> Frames:
+def load_frames(
+    folder: Path, report: OnProgress = no_progress, skip: OnError = raise_error
+) -> Frames:
     framing, listed = read_law(folder).framing, framed_specimens(folder, skip)
-    side, pixels, specimens = framing.resolution, Stack(), []
+    side, pixels, specimens = framing.resolution, ImageStack(), []
 
     def read(specimen: Specimen) -> tuple[Specimen, Pixels]:
         frame = read_image(specimen.path).pixels
@@ -86,7 +90,7 @@ def load_frames(folder: Path, report: Report = quiet, skip: Skip = stop) -> Fram
         return specimen, frame
 
     frames = in_parallel(partial(attempt, read), track(list(listed), "Reading frames", report))
-    for specimen, frame in sifted(frames, skip):
+    for specimen, frame in successes(frames, skip):
         specimens.append(specimen)
         pixels.append(frame)
     counts = dict(sorted(Counter(specimen.taxon for specimen in specimens).items()))
@@ -94,4 +98,4 @@ def load_frames(folder: Path, report: Report = quiet, skip: Skip = stop) -> Fram
     traits = {name: [listed[one][name] for one in specimens] for name in listed[specimens[0]]}
     labels = [order[specimen.taxon] for specimen in specimens]
     taxa = {} if set(counts) == {""} else counts
-    return Frames(framing, pixels, taxa, labels, traits, Seen.read(folder))
+    return Frames(framing, pixels, taxa, labels, traits, Provenance.read(folder))

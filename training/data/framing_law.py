@@ -96,17 +96,17 @@ def isolate(picture: Picture, outline: Outline, window: Window) -> np.ndarray:
     halo = 2 + 0.07 * outline.diameter / window.step
     candidates = ((away > halo) & (depth > 1), (away > 0) & (depth > 0), depth > 0)
     around = levels[next((pixels for pixels in candidates if pixels.sum() > 20), candidates[-1])]
-    ground = _ground(around, levels[away == 0].mean(axis=0))
+    background = _background(around, levels[away == 0].mean(axis=0))
     rim = min(1.5 / window.step, 2) + 0.5  # Crops often keep a white line along an edge.
     axis = np.arange(window.size, dtype=np.float32) + 0.5 - window.size / 2
     to_edge = window.size / 2 - np.sqrt(axis**2 + axis[:, None] ** 2)
     keep = ramp(away, halo, 0.2 * halo) * ramp(depth, rim, rim + 0.7 * halo) * ramp(to_edge, 0, 2)
-    relief = levels - ground
+    relief = levels - background
     neighbours = candidates[0] & (_largest(relief) > 2 * _SAME_COLOUR)
     if neighbours.any():  # They reach into the halo too.
         keep *= ramp(distance_from(neighbours), halo, 1.5 * halo)
     keep = np.maximum(keep, ramp(away, 2, 0) * ramp(depth, -0.5, rim))
-    return ground + relief * keep[..., None]
+    return background + relief * keep[..., None]
 
 
 def _largest(differences: Floats) -> Floats:
@@ -114,7 +114,7 @@ def _largest(differences: Floats) -> Floats:
     return np.asarray(reduce(np.maximum, np.moveaxis(np.abs(differences), -1, 0)))
 
 
-def _ground(around: Floats, grain: Floats) -> Floats:
+def _background(around: Floats, grain: Floats) -> Floats:
     """The background's colour. In a clump, most of what is around has the grain's own colour."""
     unlike = np.abs(around - grain) @ np.ones(3, np.float32)
     rough = np.median(around[unlike >= np.median(unlike)], axis=0)

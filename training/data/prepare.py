@@ -6,12 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
-from palynology.core.budget import Report, quiet
-from palynology.core.errors import PollenError, Skip, attempt, stop
-from palynology.core.image_stack import Stack, spaced
+from palynology.core.errors import OnError, PollenError, attempt, raise_error
+from palynology.core.image_stack import ImageStack, spaced
 from palynology.core.picture import Picture, Pixels, contact_sheet, save_as_figure
+from palynology.core.progress import OnProgress, no_progress
 from palynology.core.taxa import folder_names
-from palynology.detection.duplicates import Seen, Signature
+from palynology.detection.duplicates import Provenance, Signature
 from palynology.io.archives import Sources
 from palynology.io.collection import Specimen, by_image
 from palynology.io.files import unique_stems
@@ -43,8 +43,8 @@ def write_dataset(
     target: Path,
     like: Framing | int = 128,
     um_per_px: float | None = None,
-    report: Report = quiet,
-    skip: Skip = stop,
+    report: OnProgress = no_progress,
+    skip: OnError = raise_error,
 ) -> Counter[bool]:
     """Frame every grain by a given law, or by a new one for a given resolution.
 
@@ -53,7 +53,7 @@ def write_dataset(
     if isinstance(like, int) and like not in RESOLUTIONS:
         raise PollenError(f"the resolution must be one of {RESOLUTIONS}, not {like}")
     with Sources(skip) as sources:
-        folder, outlines = sources.open(source), Stack()
+        folder, outlines = sources.open(source), ImageStack()
         lister = framed_specimens if is_prepared(folder) else specimens_in
         images = by_image(dict.fromkeys(lister(folder, sources.skip)))
         headers = _headers(images, um_per_px)
@@ -63,7 +63,9 @@ def write_dataset(
         if not found:
             raise PollenError(f"{source}: no grain found in any image")
         framing = _fit(list(found.values()), like) if isinstance(like, int) else like
-        seen = Seen.read(folder) if is_prepared(folder) else _photographs(by_image(found), made)
+        seen = (
+            Provenance.read(folder) if is_prepared(folder) else _photographs(by_image(found), made)
+        )
         files = _frame(found, outlines, framing, target, um_per_px, report)
         rows = (
             {
@@ -98,7 +100,7 @@ def _headers(images: Images, um_per_px: float | None) -> dict[Path, Header]:
 
 
 def _outline(
-    images: Images, outlines: Stack, um_per_px: float | None, report: Report, skip: Skip
+    images: Images, outlines: ImageStack, um_per_px: float | None, report: OnProgress, skip: OnError
 ) -> dict[Specimen, _Grain | None]:
     def grain(picture: Picture, specimen: Specimen) -> _Grain | None:
         if (outline := find_outline(picture.pixels, specimen.box)) is None:
@@ -120,11 +122,11 @@ def _fit(grains: list[_Grain], resolution: int) -> Framing:
 
 def _frame(
     found: dict[Specimen, _Grain],
-    outlines: Stack,
+    outlines: ImageStack,
     framing: Framing,
     target: Path,
     um_per_px: float | None,
-    report: Report,
+    report: OnProgress,
 ) -> dict[Specimen, str]:
     """Write the frames and their contact sheet, and return each one's file."""
     images, order = by_image(found), list(found)
@@ -147,14 +149,14 @@ def _frame(
     return files
 
 
-def _photographs(images: Images, made: set[Path]) -> Seen:
+def _photographs(images: Images, made: set[Path]) -> Provenance:
     """Those that the grains come from, also by way of a generator."""
     real = (
         Signature.of(path, [one.box for one in specimens if one.box])
         for path, specimens in images.items()
         if path not in made
     )
-    return Seen(tuple(real)) + Seen.behind(made & set(images))
+    return Provenance(tuple(real)) + Provenance.behind(made & set(images))
 
 
 def _file_names(images: Images) -> dict[Specimen, str]:

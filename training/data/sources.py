@@ -3,14 +3,14 @@
 import json
 from pathlib import Path
 
-from palynology.core.errors import PollenError, Skip, sifted, stop
+from palynology.core.errors import OnError, PollenError, raise_error, successes
 from palynology.io.collection import Specimen, list_specimens
 from palynology.io.files import find_images
 
 _INDEX = "dataset.json"
 
 
-def specimens_in(source: Path, skip: Skip = stop) -> list[Specimen]:
+def specimens_in(source: Path, skip: OnError = raise_error) -> list[Specimen]:
     """In NVIDIA's layout the folders mean nothing, and ``dataset.json`` numbers the classes."""
     index = source / _INDEX
     try:
@@ -29,4 +29,4 @@ def specimens_in(source: Path, skip: Skip = stop) -> list[Specimen]:
         else PollenError(f"{path}: has no class number in {_INDEX}")
         for path in paths
     )
-    return list(sifted(found, skip))
+    return list(successes(found, skip))

@@ -16,14 +16,14 @@ from training.metrics.distances import (
     frechet_distance,
     js_divergence,
     kernel_distance,
-    share_within,
+    manifold_coverage,
 )
 
 Names = NDArray[np.str_]
 
 
 @dataclass(frozen=True, eq=False)
-class Group:
+class FeatureSet:
     """What the networks see in some frames."""
 
     inception: Floats
@@ -35,13 +35,13 @@ class Group:
     def __len__(self) -> int:
         return len(self.dino)
 
-    def __getitem__(self, rows: slice | NDArray[np.integer]) -> Group:
+    def __getitem__(self, rows: slice | NDArray[np.integer]) -> FeatureSet:
         inception, dino, taxa, names, shapes = (
             None if (column := getattr(self, field.name)) is None else column[rows]
             for field in fields(self)
         )
         assert inception is not None and dino is not None
-        return Group(inception, dino, taxa, names, shapes)
+        return FeatureSet(inception, dino, taxa, names, shapes)
 
     @cached_property
     def probe(self) -> Any:
@@ -56,7 +56,7 @@ def linear_probe() -> Any:
 
 
 @dataclass(frozen=True)
-class Figure:
+class Metric:
     """A score with all the grains, and at the size of half the real ones.
 
     Most scores depend on the count, so only the last two compare with each other.
@@ -72,7 +72,7 @@ class Figure:
     real_vs_real: float | None
 
 
-def figures(real: Group, samples: Group, networks: dict[str, str]) -> list[Figure]:
+def metrics(real: FeatureSet, samples: FeatureSet, networks: dict[str, str]) -> list[Metric]:
     """``networks`` names each: ``inception``, ``dino``, ``cnn``, ``probe`` and ``contour``."""
     count = min(len(real) // 2, len(samples))
     first, second = (real[rows] for rows in _halves(real, count))
@@ -80,7 +80,7 @@ def figures(real: Group, samples: Group, networks: dict[str, str]) -> list[Figur
         _compare(first, other) if count > 1 else {} for other in (samples[:count], second)
     )
     return [
-        Figure(
+        Metric(
             key[0],
             networks[key[1]],
             len(samples),
@@ -94,7 +94,7 @@ def figures(real: Group, samples: Group, networks: dict[str, str]) -> list[Figur
     ]
 
 
-def namings(real: Group, other: Group) -> dict[str, tuple[Names, Names]]:
+def namings(real: FeatureSet, other: FeatureSet) -> dict[str, tuple[Names, Names]]:
     """For each classifier that there is, the names of the real grains and of the others."""
     found = {}
     if real.cnn_names is not None and other.cnn_names is not None:
@@ -111,13 +111,13 @@ def agreement(asked: Names | None, real_names: Names, names: Names) -> float | N
     return float(np.mean(names[known] == asked[known]))
 
 
-def _compare(real: Group, other: Group) -> dict[tuple[str, str], float]:
+def _compare(real: FeatureSet, other: FeatureSet) -> dict[tuple[str, str], float]:
     scores = {
         ("fid", "inception"): frechet_distance(real.inception, other.inception),
         ("kid", "inception"): kernel_distance(real.inception, other.inception),
         ("dino_distance", "dino"): frechet_distance(real.dino, other.dino),
-        ("precision", "dino"): share_within(real.dino, other.dino),
-        ("recall", "dino"): share_within(other.dino, real.dino),
+        ("precision", "dino"): manifold_coverage(real.dino, other.dino),
+        ("recall", "dino"): manifold_coverage(other.dino, real.dino),
     }
     if real.shapes is not None and other.shapes is not None:
         ours, theirs = (rows[np.isfinite(rows).all(1)] for rows in (real.shapes, other.shapes))
@@ -135,7 +135,7 @@ def _compare(real: Group, other: Group) -> dict[tuple[str, str], float]:
     return scores
 
 
-def _halves(real: Group, count: int) -> list[NDArray[np.integer]]:
+def _halves(real: FeatureSet, count: int) -> list[NDArray[np.integer]]:
     """Two disjoint sets of rows, each with the whole group's mix of taxa."""
     rows = np.random.default_rng(0).permutation(len(real))
     if real.taxa is not None:

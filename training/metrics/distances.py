@@ -49,7 +49,7 @@ def kernel_distance(real: Floats, fake: Floats) -> float:
     return float(np.mean([once() for _ in range(_KID_ROUNDS)]))
 
 
-def share_within(cloud: Floats, points: Floats) -> float:
+def manifold_coverage(cloud: Floats, points: Floats) -> float:
     """The share of points that lie nearer to a member of the cloud than its third neighbour does.
 
     With a real cloud this is precision, and with a generated one recall (Kynkäänniemi et al. 2019).

@@ -52,14 +52,14 @@ def nearest(frames: Images, real: Images, themselves: bool = False) -> Nearest:
 
 
 @dataclass(frozen=True, eq=False)
-class Prints:
+class Fingerprints:
     """A few numbers for each training frame, by which a copy is known without the frame."""
 
     values: Floats
     radius: Floats  # One number: a sample that comes this close is a copy.
 
     @classmethod
-    def of(cls, frames: Images) -> Prints:
+    def of(cls, frames: Images) -> Fingerprints:
         starts = range(0, len(frames), _BLOCK)
         values = torch.cat([_prints(frames, start, start + _BLOCK) for start in starts])
         apart = torch.cdist(values[spaced(len(values), 500)], values).topk(2, largest=False)

@@ -18,15 +18,15 @@ def plain_ground(images: Tensor) -> Tensor:
     axis = (torch.arange(side, device=images.device) + 0.5) / side - 0.5
     radius = (axis.square() + axis.square()[:, None]).sqrt()
     ring = ((radius > 0.52) & (torch.maximum(axis.abs(), axis.abs()[:, None]) < 0.46)).float()
-    ground = (images * (ring / ring.sum())).sum((2, 3), keepdim=True)
-    relief = images - ground
+    background = (images * (ring / ring.sum())).sum((2, 3), keepdim=True)
+    relief = images - background
     disc = ((0.5 - radius) * side / 2).clamp(0, 1)  # No frame has anything outside it.
     with torch.no_grad():
         strength = relief.abs().amax(1, keepdim=True) * disc
         strength = F.avg_pool2d(F.avg_pool2d(strength, max(1, side // _CELLS)), 3, 1, 1)
         grain = F.max_pool2d(((strength - _FAINT) / (_CLEAR - _FAINT)).clamp(0, 1), 3, 1, 1)
         keep = F.interpolate(torch.maximum(grain, _enclosed(grain)), side, mode="bilinear") * disc
-    return ground + relief * keep
+    return background + relief * keep
 
 
 def _enclosed(grain: Tensor) -> Tensor:

@@ -31,7 +31,7 @@ class _Halving(nn.Module):
         return (detail + torch.cat([skip, skip[:, : self.extra]], dim=1)) / GAIN
 
 
-class PixelCritic(nn.Module):
+class PixelDiscriminator(nn.Module):
     """One logit an image, conditioned on its class by projection (Miyato and Koyama 2018)."""
 
     def __init__(self, shape: Architecture) -> None:
@@ -81,7 +81,7 @@ class _Head(nn.Module):
         return (x.flatten(2).float() * direction[..., None]).sum(1)
 
 
-class Namer(nn.Module):
+class AuxiliaryClassifier(nn.Module):
     """A linear taxon classifier on pooled features.
 
     It learns from real grains only. Asking that samples satisfy it ties them to their taxon far
@@ -102,14 +102,14 @@ class Namer(nn.Module):
         return F.cross_entropy(self.linear(scaled), labels)
 
 
-class Critic(nn.Module):
+class Discriminator(nn.Module):
     def __init__(self, shape: Architecture) -> None:
         super().__init__()
-        self.pixels = PixelCritic(shape)
+        self.pixels = PixelDiscriminator(shape)
         self.heads = nn.ModuleList(
             _Head(width, 3 - stage, shape.classes) for stage, width in enumerate(WIDTHS)
         )
-        self.namer = Namer(shape.classes)
+        self.aux_classifier = AuxiliaryClassifier(shape.classes)
 
     def patches(self, features: list[Tensor], labels: Tensor) -> Tensor:
         """N × patches logits. Positive means real."""

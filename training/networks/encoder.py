@@ -4,8 +4,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from palynology.core.budget import Report, quiet, track
-from palynology.nn.backbone import WIDTHS, Trunk
+from palynology.core.progress import OnProgress, no_progress, track
+from palynology.nn.backbone import WIDTHS, Backbone
 from training.networks.architecture import Architecture
 from training.networks.generator import Generator
 from training.networks.layers import Conv, Dense, unit_rms
@@ -45,7 +45,7 @@ def _summary(images: Tensor, features: list[Tensor]) -> Tensor:
 
 
 def learn_encoder(
-    generator: Generator, trunk: Trunk, samples: int, report: Report = quiet
+    generator: Generator, backbone: Backbone, samples: int, report: OnProgress = no_progress
 ) -> Encoder:
     """An encoder for a finished generator, from samples whose latents are known."""
     torch.manual_seed(0)
@@ -55,7 +55,7 @@ def learn_encoder(
         w = generator.mapping(torch.randn(samples, shape.z_dim, device=device), labels)
         for part in track(w.split(4), "Sampling for the encoder", report):
             images = generator(generator.per_layer(part)).clamp(-1, 1)
-            summaries.append(_summary(images, trunk(images)))
+            summaries.append(_summary(images, backbone(images)))
     seen, encoder = torch.cat(summaries), Encoder(shape).to(device)
     adam, steps = torch.optim.Adam(encoder.parameters(), fused=True), samples // 2
     for step in track(range(steps), "Training the encoder", report):

@@ -20,14 +20,14 @@ def unit_rms(x: Tensor) -> Tensor:
 class Dense(nn.Module):
     """A linear layer that learns at ``pace`` times the optimiser's rate."""
 
-    def __init__(self, inputs: int, outputs: int, bias: float = 0, pace: float = 1) -> None:
+    def __init__(self, inputs: int, outputs: int, bias: float = 0, lr_scale: float = 1) -> None:
         super().__init__()
-        self.weight = nn.Parameter(torch.randn(outputs, inputs) / pace)
+        self.weight = nn.Parameter(torch.randn(outputs, inputs) / lr_scale)
         self.bias = nn.Parameter(torch.full((outputs,), float(bias)))
-        self.pace, self.gain = pace, pace / math.sqrt(inputs)
+        self.lr_scale, self.gain = lr_scale, lr_scale / math.sqrt(inputs)
 
     def forward(self, x: Tensor) -> Tensor:
-        return torch.addmm(self.bias, x, self.weight.T, beta=self.pace, alpha=self.gain)
+        return torch.addmm(self.bias, x, self.weight.T, beta=self.lr_scale, alpha=self.gain)
 
 
 class Conv(nn.Module):

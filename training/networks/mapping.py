@@ -45,7 +45,7 @@ class Mapping(nn.Module):
         inputs = shape.z_dim + (shape.w_dim if self.embed else 0)
         inner = [shape.mapping_width or shape.w_dim] * (shape.mapping_layers - 1)
         self.layers = nn.ModuleList(
-            Dense(*widths, pace=shape.mapping_pace)
+            Dense(*widths, lr_scale=shape.mapping_pace)
             for widths in pairwise([inputs, *inner, shape.w_dim])
         )
         self.register_buffer("w_avg", torch.zeros(shape.w_dim))

@@ -25,9 +25,9 @@ def with_classes(old: Networks, classes: int, ancestors: list[int]) -> Networks:
     state, rows = old.state_dict(), torch.tensor(ancestors)
     kept = rows if classes else rows.mode().values[None]
     for name, value in state.items():
-        if name.endswith("by_class") or name.startswith("critic.namer.linear."):
+        if name.endswith("by_class") or name.startswith("discriminator.aux_classifier.linear."):
             state[name] = value[kept]
-        elif name.startswith("critic.pixels.judge."):
+        elif name.startswith("discriminator.pixels.judge."):
             state[name] = torch.cat([value[:1], value[1:][kept]])
 
     if mapping.gaussians is None:
@@ -86,11 +86,11 @@ def with_colours(old: Networks, frames: Tensor, labels: Tensor, grey: bool) -> N
     """
     z = old.average.z_from_seeds(list(range(len(labels))))
     drawn = old.average(old.average.per_layer(old.average.mapping(z, labels)))
-    (was, grain_was, spread_was), (ground, grain, spread) = map(_palette, (drawn, frames))
+    (was, grain_was, spread_was), (background, grain, spread) = map(_palette, (drawn, frames))
     gain = (spread / spread_was).clamp(0.5, 2) * (1 if grain @ grain_was >= 0 else -1)
     towards = torch.outer(grain - gain * grain_was, grain_was) / (grain_was @ grain_was + 0.03)
     matrix = gain * torch.eye(3) + towards
-    shift = ground - matrix @ was
+    shift = background - matrix @ was
     if grey:
         matrix, shift = matrix.mean(0, keepdim=True), shift.mean(0, keepdim=True)
     if old.generator.shape.colours == 1:

@@ -6,10 +6,18 @@ from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
-from palynology.core.budget import Report, quiet
-from palynology.core.errors import PollenError, Skip, attempt, note, sifted, some_of, stop
+from palynology.core.errors import (
+    OnError,
+    PollenError,
+    attempt,
+    note,
+    raise_error,
+    short_list,
+    successes,
+)
 from palynology.core.parallel import in_parallel
 from palynology.core.picture import Picture
+from palynology.core.progress import OnProgress, no_progress
 from palynology.io.files import SCANS, Paths, find_images, listed, located
 from palynology.io.images.reader import header_of, read_image
 
@@ -54,17 +62,15 @@ def mixed_scales(calibrated: Mapping[Any, bool]) -> str | None:
     have, lack = ([path for path in calibrated if calibrated[path] == end] for end in (True, False))
     if not (have and lack):
         return None
-    return (
-        f"some images are calibrated in µm ({some_of(have)}) but others are not ({some_of(lack)})"
-    )
+    return f"some images are calibrated in µm ({short_list(have)}) but others are not ({short_list(lack)})"
 
 
 def each_picture[R](
     work: Callable[[Path, Picture], R],
     paths: Sequence[Path],
     stage: str,
-    report: Report = quiet,
-    skip: Skip = stop,
+    report: OnProgress = no_progress,
+    skip: OnError = raise_error,
     um_per_px: float | None = None,
     lanes: int | None = None,
 ) -> Iterator[R]:
@@ -84,4 +90,4 @@ def each_picture[R](
             yield outcome
             report(stage, done / len(paths))
 
-    return sifted(outcomes(), skip)
+    return successes(outcomes(), skip)

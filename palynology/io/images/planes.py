@@ -76,5 +76,5 @@ def look_of(values: Values) -> tuple[bool, bool]:
     if not (rows and columns):
         return False, False
     smooth = light[: 4 * rows, : 4 * columns].reshape(rows, 4, columns, 4).mean((1, 3))
-    ground = np.median(np.concatenate([smooth[[0, -1]].ravel(), smooth[:, [0, -1]].ravel()]))
-    return bool(smooth.var() > _NOISE * light.var()), bool(ground > _LIT * smooth.max())
+    background = np.median(np.concatenate([smooth[[0, -1]].ravel(), smooth[:, [0, -1]].ravel()]))
+    return bool(smooth.var() > _NOISE * light.var()), bool(background > _LIT * smooth.max())

@@ -18,7 +18,7 @@ from palynology.io.images.ome import own_images
 from palynology.io.images.planes import Planes, Values
 from palynology.io.images.tiff_scale import stated_pixel_um
 from palynology.io.images.tiff_series import LEAST_SIDE, Place, Series
-lazy from palynology.io.images.tiff_pages import Glimpse, Pages
+lazy from palynology.io.images.tiff_pages import Pages, Thumbnail
 
 _PLAIN = ("generic", "uniform", "shaped")  # Kinds of series that no microscope's record explains.
 _EXTRAS = ("thumbnail", "label", "macro", "overview")
@@ -134,9 +134,9 @@ def _pages(tiff: TiffFile, place: tuple[object, ...], whole: Planes) -> Pages:
     key = (state.st_dev, state.st_ino, state.st_size, state.st_mtime_ns, *place)
     if (pages := _known_pages.get(key)) is None:
         limits.MEGAPIXELS.check(whole.width * whole.height / 1e6, tiff.filehandle.path)
-        firsts = [Glimpse.of(whole.plane(0, channel)) for channel in range(whole.channels)]
+        firsts = [Thumbnail.of(whole.plane(0, channel)) for channel in range(whole.channels)]
         best = max(range(whole.channels), key=lambda n: (firsts[n].shows, firsts[n].lit))
-        glimpses = [Glimpse.of(whole.plane(depth, best)) for depth in range(whole.depth)]
+        glimpses = [Thumbnail.of(whole.plane(depth, best)) for depth in range(whole.depth)]
         pages = _known_pages[key] = Pages.of(glimpses, whole.samples == whole.channels == 1)
     return pages
 
@@ -168,8 +168,8 @@ def _without_thumbnails(images: list[Planes]) -> list[Planes]:
     ]
     if not small or len(small) + 1 < len(images) or largest.megapixels > limits.MEGAPIXELS.most:
         return images
-    glimpse = Glimpse.of(largest.plane(0, 0))
-    if not all(Glimpse.of(one.plane(0, 0)).is_of(glimpse) for one in small):
+    glimpse = Thumbnail.of(largest.plane(0, 0))
+    if not all(Thumbnail.of(one.plane(0, 0)).is_of(glimpse) for one in small):
         return images
     sizes = ", ".join(f"{one.width} × {one.height} px" for one in small)
     return [replace(largest, note=f"its pages of {sizes} are taken for thumbnails, and left out")]

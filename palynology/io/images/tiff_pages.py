@@ -18,19 +18,19 @@ _OVERSHOOT = 0.5  # The sharpness that blurring must leave, beside that of the o
 
 
 @dataclass(frozen=True, eq=False)
-class Glimpse:
+class Thumbnail:
     small: Floats
     shows: bool  # Anything but noise.
     lit: bool  # By transmitted light.
 
     @classmethod
-    def of(cls, values: Values) -> Glimpse:
+    def of(cls, values: Values) -> Thumbnail:
         values = values[:: len(values) // 512 + 1, :: values.shape[1] // 512 + 1]
         colours = np.nan_to_num(values[..., : 1 if values.shape[2] < 3 else 3].astype(np.float32))
         small = cv2.resize(colours, (_SIDE, _SIDE), interpolation=cv2.INTER_AREA)
         return cls(np.atleast_3d(small), *look_of(values))
 
-    def likeness(self, other: Glimpse) -> float:
+    def likeness(self, other: Thumbnail) -> float:
         """The correlation, once the sharper of the two is blurred to match."""
         if not (self.shows and other.shows):
             return 1
@@ -40,7 +40,7 @@ class Glimpse:
         fair = [(a, b) for a, b in blurred if _sharpness(a) >= _OVERSHOOT * _sharpness(b)]
         return max(_correlation(a, b) for a, b in fair or blurred)
 
-    def is_of(self, other: Glimpse) -> bool:
+    def is_of(self, other: Thumbnail) -> bool:
         return self.likeness(other) >= _ALIKE
 
 
@@ -53,7 +53,7 @@ class Pages:
     doubtful: bool = False  # Whether some pages in one run may yet show different grains.
 
     @classmethod
-    def of(cls, glimpses: Sequence[Glimpse], grey: bool) -> Pages:
+    def of(cls, glimpses: Sequence[Thumbnail], grey: bool) -> Pages:
         count = len(glimpses)
         if grey and count <= _MOST_CHANNELS and len({one.lit for one in glimpses}) > 1:
             return cls((range(count),), channels=True)

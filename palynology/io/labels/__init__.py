@@ -1,6 +1,6 @@
 """Whole fields with a box around each grain, in the forms that labelling tools save."""
 
-from palynology.io.labels.fields import Detection, Field, Mark, box_sizes
+from palynology.io.labels.fields import Annotation, Detection, Field, box_sizes
 from palynology.io.labels.reader import read_fields
 
-__all__ = ["Detection", "Field", "Mark", "box_sizes", "read_fields"]
+__all__ = ["Annotation", "Detection", "Field", "box_sizes", "read_fields"]

@@ -12,12 +12,12 @@ import numpy as np
 
 from palynology.core.errors import PollenError
 from palynology.io.labels import shapes
-from palynology.io.labels.fields import Field, Mark, Sketch, Sketches
-from palynology.io.labels.image_index import Album
+from palynology.io.labels.fields import Annotation, Field, ImageLabels, LabelReaders
+from palynology.io.labels.image_index import ImageIndex
 from palynology.morphometry.outline import signed_area
 
 
-def read(file: Path, coco: dict[str, Any], album: Album) -> Sketches:
+def read(file: Path, coco: dict[str, Any], image_index: ImageIndex) -> LabelReaders:
     names = _names(coco["categories"])
     images, notes = {str(image["id"]): image for image in coco["images"]}, defaultdict(list)
     if len(images) < len(coco["images"]) or len(names) < len(coco["categories"]):
@@ -25,12 +25,12 @@ def read(file: Path, coco: dict[str, Any], album: Album) -> Sketches:
     for note in coco["annotations"] or ():
         notes[str(note["image_id"])].append(note)
 
-    def sketch(key: str) -> Sketch:
+    def sketch(key: str) -> ImageLabels:
         if key not in images:
             raise PollenError(f"{file}: has boxes for the image {key}, which it does not list")
-        path = album.find(images[key]["file_name"], file.stem.removeprefix("instances_"))
+        path = image_index.find(images[key]["file_name"], file.stem.removeprefix("instances_"))
         width, height = (float(images[key].get(side) or 0) for side in ("width", "height"))
-        made = Sketch(path, file, (width, height) if width and height else None)
+        made = ImageLabels(path, file, (width, height) if width and height else None)
         try:
             for note in notes[key]:
                 _add(made, note, names[str(note["category_id"])])
@@ -56,7 +56,7 @@ def _names(categories: list[dict[str, Any]]) -> dict[str, str]:
     }
 
 
-def _add(sketch: Sketch, note: dict[str, Any], label: str) -> None:
+def _add(sketch: ImageLabels, note: dict[str, Any], label: str) -> None:
     attributes = dict(note.get("attributes") or {})  # CVAT's.
     if note.get("bbox"):
         box = shapes.rectangle(*map(float, note["bbox"]))
@@ -82,17 +82,24 @@ def write(folder: Path, fields: Iterable[Field], taxa: Sequence[str]) -> None:
             name = (field.path.relative_to(folder) if inside else field.path.absolute()).as_posix()
             size = {"width": field.width, "height": field.height}
             images.append({"id": image, "file_name": name, **size})
-            for mark, number in zip(field.marks, numbers, strict=False):
-                note = {"id": number, "image_id": image, "category_id": taxa.index(mark.taxon) + 1}
-                file.write("," * (number > 1) + json.dumps(note | _shape(mark)))
+            for annotation, number in zip(field.annotations, numbers, strict=False):
+                note = {
+                    "id": number,
+                    "image_id": image,
+                    "category_id": taxa.index(annotation.taxon) + 1,
+                }
+                file.write("," * (number > 1) + json.dumps(note | _shape(annotation)))
         categories = [{"id": number, "name": taxon} for number, taxon in enumerate(taxa, 1)]
         file.write(f'], "images": {json.dumps(images)}, "categories": {json.dumps(categories)}}}')
 
 
-def _shape(mark: Mark) -> dict[str, Any]:
-    x0, y0, x1, y1 = mark.box
+def _shape(annotation: Annotation) -> dict[str, Any]:
+    x0, y0, x1, y1 = annotation.box
     shape = {"iscrowd": 0, "bbox": [round(number, 2) for number in (x0, y0, x1 - x0, y1 - y0)]}
-    if mark.outline is None:
+    if annotation.outline is None:
         return shape | {"area": (x1 - x0) * (y1 - y0)}
-    points = mark.outline.round(1).ravel().tolist()
-    return shape | {"area": round(abs(signed_area(mark.outline)), 1), "segmentation": [points]}
+    points = annotation.outline.round(1).ravel().tolist()
+    return shape | {
+        "area": round(abs(signed_area(annotation.outline)), 1),
+        "segmentation": [points],
+    }

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from palynology.io.labels import shapes
-from palynology.io.labels.fields import Sketch, Sketches
-from palynology.io.labels.image_index import Album
+from palynology.io.labels.fields import ImageLabels, LabelReaders
+from palynology.io.labels.image_index import ImageIndex
 
 Json = dict[str, Any]
 _IMAGE, _BOXES = ("image", "imagefilename", "imageFilename"), ("annotations", "annotation")
@@ -23,16 +23,16 @@ def is_export(content: object) -> bool:
     )
 
 
-def read(file: Path, pages: list[Json], album: Album) -> Sketches:
-    return [partial(_sketch, file, page, album) for page in pages]
+def read(file: Path, pages: list[Json], image_index: ImageIndex) -> LabelReaders:
+    return [partial(_sketch, file, page, image_index) for page in pages]
 
 
 def _name(page: Json) -> str:
     return str(next(filter(None, map(page.get, _IMAGE)), ""))
 
 
-def _sketch(file: Path, page: Json, album: Album) -> Sketch:
-    made = Sketch(album.find(_name(page)), file)
+def _sketch(file: Path, page: Json, image_index: ImageIndex) -> ImageLabels:
+    made = ImageLabels(image_index.find(_name(page)), file)
     for box in next(filter(None, map(page.get, _BOXES)), []):
         numbers = (float(box["coordinates"][name]) for name in ("x", "y", "width", "height"))
         made.shapes.append((shapes.centred(*numbers), str(box.get("label") or "")))

@@ -11,24 +11,24 @@ import numpy as np
 from palynology.core.errors import PollenError
 from palynology.core.picture import Floats
 from palynology.io.labels import shapes
-from palynology.io.labels.fields import Parts, Sketch, split_named
-from palynology.io.labels.image_index import Album
+from palynology.io.labels.fields import ImageLabels, Parts, split_named
+from palynology.io.labels.image_index import ImageIndex
 
 
-def read(file: Path, album: Album) -> Parts:
+def read(file: Path, image_index: ImageIndex) -> Parts:
     root = ElementTree.parse(file).getroot()
     parts: Parts = defaultdict(list)
     if root.find("track") is not None:
         raise PollenError(f"{file}: holds tracks; export it as CVAT for images")
     for image in root.findall("image"):
         subset = image.get("subset", "")
-        parts[split_named(subset)].append(partial(_sketch, file, image, subset, album))
+        parts[split_named(subset)].append(partial(_sketch, file, image, subset, image_index))
     return dict(parts)
 
 
-def _sketch(file: Path, image: Element, subset: str, album: Album) -> Sketch:
+def _sketch(file: Path, image: Element, subset: str, image_index: ImageIndex) -> ImageLabels:
     size = float(image.attrib["width"]), float(image.attrib["height"])
-    made = Sketch(album.find(image.attrib["name"], subset), file, size)
+    made = ImageLabels(image_index.find(image.attrib["name"], subset), file, size)
     for shape in (one for one in image if one.tag != "tag"):
         if (points := _points(shape)) is None:
             made.no_area(shape.tag)

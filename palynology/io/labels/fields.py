@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from palynology.core.errors import PollenError, Skip, stop
+from palynology.core.errors import OnError, PollenError, raise_error
 from palynology.core.picture import Box, Floats, Pixels, resized
 from palynology.core.taxa import taxon_key
 from palynology.io.images import Header, header_of, read_image
@@ -21,7 +21,7 @@ _CLEARLY = 1.3  # How much better boxes must fit the stored image to be taken fo
 
 
 @dataclass(frozen=True, eq=False)
-class Mark:
+class Annotation:
     """One grain in a field."""
 
     box: Box
@@ -44,7 +44,7 @@ class Field:
     path: Path
     width: int
     height: int
-    marks: tuple[Mark, ...]
+    annotations: tuple[Annotation, ...]
     real: bool = True
     um_per_px: float | None = None
     ignored: tuple[Box, ...] = ()  # Places that may hold grains without boxes, such as a crowd.
@@ -55,15 +55,18 @@ class Field:
         if not self.ignored:
             return pixels
         blank = np.zeros(pixels.shape[:2], bool)
-        for boxes, value in ((self.ignored, True), ([mark.box for mark in self.marks], False)):
+        for boxes, value in (
+            (self.ignored, True),
+            ([annotation.box for annotation in self.annotations], False),
+        ):
             for x0, y0, x1, y1 in np.rint(boxes).astype(int).reshape(-1, 4):
                 blank[y0:y1, x0:x1] = value
-        ground = np.median(pixels[::8, ::8], axis=(0, 1)).astype(np.uint8)
-        return np.where(blank[..., None], ground, pixels)
+        background = np.median(pixels[::8, ::8], axis=(0, 1)).astype(np.uint8)
+        return np.where(blank[..., None], background, pixels)
 
 
 @dataclass
-class Sketch:
+class ImageLabels:
     """An image's labels as written: each grain's taxon, and some points that it spans."""
 
     path: Path
@@ -79,8 +82,8 @@ class Sketch:
         self.faults.append(f"a {kind} has no size, so draw a box or an outline for it")
 
 
-Sketches = list[Callable[[], Sketch]]  # Each can fail by itself.
-Parts = dict[str | None, Sketches]  # By split, if the labels name one.
+LabelReaders = list[Callable[[], ImageLabels]]  # Each can fail by itself.
+Parts = dict[str | None, LabelReaders]  # By split, if the labels name one.
 
 
 def split_named(name: str) -> str | None:
@@ -88,44 +91,50 @@ def split_named(name: str) -> str | None:
     return _SPLITS.get(name.lower().strip().rstrip("0123456789_- "))
 
 
-def box_sizes(marks: Sequence[Mark]) -> Floats:
+def box_sizes(annotations: Sequence[Annotation]) -> Floats:
     """The longer side of each box."""
-    return np.ptp(np.reshape([mark.box for mark in marks], (-1, 2, 2)), axis=1).max(1)
+    return np.ptp(
+        np.reshape([annotation.box for annotation in annotations], (-1, 2, 2)), axis=1
+    ).max(1)
 
 
-def field_of(sketch: Sketch, skip: Skip = stop) -> Field:
+def field_of(sketch: ImageLabels, skip: OnError = raise_error) -> Field:
     """Boxes are cut to the upright image. One that makes no sense goes to ``skip``."""
     path, header = sketch.path, header_of(sketch.path)
-    size, marks, faults = (header.width, header.height), dict[Box, Mark](), list(sketch.faults)
+    size, annotations, faults = (
+        (header.width, header.height),
+        dict[Box, Annotation](),
+        list(sketch.faults),
+    )
     boxes = _upright(sketch, header) * size
     for corners, (_, taxon) in zip(boxes, sketch.shapes, strict=False):
         cut, shown = corners.clip(0, size), tuple(corners.round(1).ravel().tolist())
         x0, y0, x1, y1 = cut.round(6).ravel().tolist()
-        mark, place = (
-            Mark((x0, y0, x1, y1), taxon.strip()),
+        annotation, place = (
+            Annotation((x0, y0, x1, y1), taxon.strip()),
             (round(x0), round(y0), round(x1), round(y1)),
         )
         if not min(x1 - x0, y1 - y0) >= _LEAST_PX:
             faults.append(f"the box {shown} is empty or lies outside the image")
         elif np.ptp(cut, axis=0).prod() < _LEAST_INSIDE * np.ptp(corners, axis=0).prod():
             faults.append(f"the box {shown} lies nearly all outside the image")
-        elif (first := marks.setdefault(place, mark)) is mark:
+        elif (first := annotations.setdefault(place, annotation)) is annotation:
             continue
         elif taxon_key(first.taxon) == taxon_key(taxon):
             sketch.notes.append("boxes that are there twice count once")
         else:
             faults.append(f"the box {shown} is both {first.taxon} and {taxon}; the first is used")
     errors = [PollenError(f"{sketch.labels}: in {path}, {fault}") for fault in faults]
-    if errors and not marks:  # As an empty field, it would teach that its grains are none.
+    if errors and not annotations:  # As an empty field, it would teach that its grains are none.
         raise errors[0]
     for error in errors:
         skip(error)
     ignored = boxes[len(sketch.shapes) :].clip(0, size).reshape(-1, 4).tolist()
     real, scale = header.kind == "real", header.scale.um_per_px
-    return Field(path, *size, tuple(marks.values()), real, scale, tuple(map(tuple, ignored)))
+    return Field(path, *size, tuple(annotations.values()), real, scale, tuple(map(tuple, ignored)))
 
 
-def _upright(sketch: Sketch, header: Header) -> Floats:
+def _upright(sketch: ImageLabels, header: Header) -> Floats:
     """N × 2 × 2 corners, as shares. Labelling tools differ in whether they heed an EXIF turn."""
     size, stated = header.file_size, sketch.stated
     stored = size[:: 1 - 2 * header.turn[0]]

@@ -28,8 +28,8 @@ from palynology.io.labels import (
     voc,
     yolo,
 )
-from palynology.io.labels.fields import Parts, Sketch, Sketches, split_named
-from palynology.io.labels.image_index import Album
+from palynology.io.labels.fields import ImageLabels, LabelReaders, Parts, split_named
+from palynology.io.labels.image_index import ImageIndex
 
 FORMS = (
     "YOLO, COCO, Pascal VOC, CVAT, Label Studio, labelme, QuPath's GeoJSON, ImageJ's regions, "
@@ -56,14 +56,14 @@ def parts_of(source: Path) -> Parts | None:
             if spec := yolo.spec_in(file):
                 return yolo.read(file, spec)
     apart = not source.is_dir() and folder.name.lower() == "annotations"
-    album = Album(folder.parent if apart else folder)
+    image_index = ImageIndex(folder.parent if apart else folder)
     files = sorted(files_under(source, _SUFFIXES)) if source.is_dir() else entries
-    wholes, pages, vocs, strange = _sorted(files, folder, album)
+    wholes, pages, vocs, strange = _sorted(files, folder, image_index)
     if wholes:
         return _joined(source, wholes)
     with reading(source):
         if vocs:
-            return voc.read(folder, vocs, album)
+            return voc.read(folder, vocs, image_index)
         if (sketches := pages or yolo.read_bare(source, entries)) is not None:
             return {None: sketches}
         if (sheet := table.table_in(source, entries)) and (parts := table.read(sheet)):
@@ -77,10 +77,10 @@ def parts_of(source: Path) -> Parts | None:
 
 
 def _sorted(
-    files: Sequence[Path], folder: Path, album: Album
-) -> tuple[dict[Path, Parts], Sketches, list[Path], list[Path]]:
+    files: Sequence[Path], folder: Path, image_index: ImageIndex
+) -> tuple[dict[Path, Parts], LabelReaders, list[Path], list[Path]]:
     """Files that label many images; those that label one; VOC's; and those in no known form."""
-    wholes, pages, vocs, strange = dict[Path, Parts](), Sketches(), list[Path](), list[Path]()
+    wholes, pages, vocs, strange = dict[Path, Parts](), LabelReaders(), list[Path](), list[Path]()
     regions, empty = defaultdict(list), list[Path]()
     for file in (file for file in files if file.suffix.lower() in _SUFFIXES):
         suffix, start = file.suffix.lower(), _start(file)
@@ -88,23 +88,23 @@ def _sorted(
         with reading(file):
             if suffix in (".roi", ".zip"):
                 if imagej.is_page(file):
-                    regions[imagej.image_of(file, album)].append(file)
+                    regions[imagej.image_of(file, image_index)].append(file)
             elif suffix == ".xml" and re.search(rb"<annotation[\s>]", start):
                 vocs.append(file)
             elif suffix == ".xml" and near and re.search(rb"<annotations>\s*<version>", start):
-                wholes[file] = cvat.read(file, album)
+                wholes[file] = cvat.read(file, image_index)
             elif suffix == ".xml" and not start:
                 empty.append(file)
             elif suffix == ".geojson" or (suffix == ".json" and _OF_PAGE.search(start)):
-                pages.append(partial(_page, file, album))
-            elif suffix == ".json" and near and (whole := _whole(file, album)) is not None:
+                pages.append(partial(_page, file, image_index))
+            elif suffix == ".json" and near and (whole := _whole(file, image_index)) is not None:
                 wholes[file] = whole
             elif (
                 suffix == ".json"
                 and _OF_SHAPES.search(start)
                 and createml.is_export(content := _json(file))
             ):
-                pages += _guarded(file, createml.read(file, content, Album(file.parent)))
+                pages += _guarded(file, createml.read(file, content, ImageIndex(file.parent)))
             elif suffix == ".qpdata" or _OF_SHAPES.search(start):
                 strange.append(file)
     pages += [partial(imagej.sketch, image, own) for image, own in regions.items()]
@@ -113,22 +113,22 @@ def _sorted(
     return wholes, pages, vocs + empty * bool(vocs), strange
 
 
-def _page(file: Path, album: Album) -> Sketch:
+def _page(file: Path, image_index: ImageIndex) -> ImageLabels:
     with reading(file):
         content = _json(file)
-        return (labelme if labelme.is_page(content) else qupath).sketch(file, content, album)
+        return (labelme if labelme.is_page(content) else qupath).sketch(file, content, image_index)
 
 
-def _whole(file: Path, album: Album) -> Parts | None:
+def _whole(file: Path, image_index: ImageIndex) -> Parts | None:
     content = _json(file)
     if isinstance(content, dict) and "annotations" in content:
-        sketches = coco.read(file, content, album)
+        sketches = coco.read(file, content, image_index)
     elif createml.is_export(content):
         if len(content) == 1:  # LabelImg writes such a file for each image.
             return None
-        sketches = createml.read(file, content, album)
+        sketches = createml.read(file, content, image_index)
     elif label_studio.is_export(content):
-        sketches = label_studio.read(file, content, album)
+        sketches = label_studio.read(file, content, image_index)
     else:
         return None
     return {None: sketches}
@@ -150,8 +150,8 @@ def _joined(source: Path, wholes: dict[Path, Parts]) -> Parts:
     return splits
 
 
-def _guarded(file: Path, sketches: Sketches) -> Sketches:
-    def guarded(sketch: Callable[[], Sketch]) -> Sketch:
+def _guarded(file: Path, sketches: LabelReaders) -> LabelReaders:
+    def guarded(sketch: Callable[[], ImageLabels]) -> ImageLabels:
         with reading(file):
             return sketch()
 

@@ -14,11 +14,11 @@ from palynology.io.files import SUFFIXES, disk_key, files_under, located
 _UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}(-|__)")  # Label Studio adds one to each name.
 
 
-class Album:
+class ImageIndex:
     """The images under a folder, or those of them that are given."""
 
     def __init__(self, folder: Path, images: Sequence[Path] | None = None) -> None:
-        self._folder, self._given, self._albums = folder, images, dict[Path, Album]()
+        self._folder, self._given, self._indexes = folder, images, dict[Path, ImageIndex]()
 
     @cached_property
     def images(self) -> Sequence[Path]:
@@ -36,13 +36,13 @@ class Album:
             (one for one in labels.parents if one in self._homes or one == self._folder),
             self._folder,
         )
-        album = self._albums.setdefault(home, Album(home))
+        image_index = self._indexes.setdefault(home, ImageIndex(home))
         own = labels.relative_to(home).with_suffix("")
         for name in filter(None, [own.as_posix(), own.name.partition(" - ")[0], stated.strip()]):
-            if isinstance(found := attempt(album.find, name), Path):
+            if isinstance(found := attempt(image_index.find, name), Path):
                 return Path(os.path.normpath(found))
-        if len(album.images) == 1 and not Path(stated).suffix:
-            return album.images[0]
+        if len(image_index.images) == 1 and not Path(stated).suffix:
+            return image_index.images[0]
         raise PollenError(f"{labels}: no such image as it is for; name it after its image")
 
     @cached_property

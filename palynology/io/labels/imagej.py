@@ -11,8 +11,8 @@ lazy from roifile import ROI_TYPE, ImagejRoi
 from palynology.core.errors import PollenError
 from palynology.io.archives import opened
 from palynology.io.labels import shapes
-from palynology.io.labels.fields import Sketch
-from palynology.io.labels.image_index import Album
+from palynology.io.labels.fields import ImageLabels
+from palynology.io.labels.image_index import ImageIndex
 
 _UNNAMED = re.compile(r"(\d+-)*\d+")  # ImageJ names a region by its place.
 
@@ -24,9 +24,9 @@ def is_page(file: Path) -> bool:
         return any(name.lower().endswith(".roi") for name in archive.namelist())
 
 
-def sketch(image: Path, files: Sequence[Path]) -> Sketch:
+def sketch(image: Path, files: Sequence[Path]) -> ImageLabels:
     """A region's name is its taxon. ImageJ numbers the second of a name, as in ``Alnus-1``."""
-    made = Sketch(image, files[0])
+    made = ImageLabels(image, files[0])
     regions = [one for file in files for one in _regions(file)]
     names = {name for name, _ in regions}
     for numbered, region in regions:
@@ -52,9 +52,9 @@ def sketch(image: Path, files: Sequence[Path]) -> Sketch:
     return made
 
 
-def image_of(file: Path, album: Album) -> Path:
+def image_of(file: Path, image_index: ImageIndex) -> Path:
     """``a.zip``, ``a_RoiSet.zip`` and ``RoiSet a.zip`` are all for ``a.tif``."""
-    return album.beside(file, re.sub(r"(?i)[ _.-]*roi(set|s)?[ _.-]*", "", file.stem))
+    return image_index.beside(file, re.sub(r"(?i)[ _.-]*roi(set|s)?[ _.-]*", "", file.stem))
 
 
 def _regions(file: Path) -> list[tuple[str, ImagejRoi]]:

@@ -8,13 +8,13 @@ from urllib.parse import unquote
 
 import numpy as np
 
-from palynology.core.errors import note, some_of
+from palynology.core.errors import note, short_list
 from palynology.core.picture import Floats
 from palynology.io.files import SUFFIXES
 from palynology.io.images import header_of
 from palynology.io.labels import shapes
-from palynology.io.labels.fields import Sketch, Sketches
-from palynology.io.labels.image_index import Album
+from palynology.io.labels.fields import ImageLabels, LabelReaders
+from palynology.io.labels.image_index import ImageIndex
 
 Json = dict[str, Any]
 _PLACED = {"x", "points", "rle", "vertices", "imageDataURL"}  # A region has one of these.
@@ -27,7 +27,7 @@ def is_export(content: object) -> bool:
     )
 
 
-def read(file: Path, tasks: list[Json], album: Album) -> Sketches:
+def read(file: Path, tasks: list[Json], image_index: ImageIndex) -> LabelReaders:
     """Where several people labelled one image, the last one's work counts."""
     labelled, unlabelled = {}, []
     for task in tasks:
@@ -39,8 +39,8 @@ def read(file: Path, tasks: list[Json], album: Album) -> Sketches:
                 own = [one for one in results if one.get("item_index", 0) == index]
                 labelled[task.get("id"), name] = own
     if unlabelled:
-        note(f"{file}: {len(unlabelled)} unlabelled tasks are left out: {some_of(unlabelled)}")
-    return [partial(_sketch, file, album, name, own) for (_, name), own in labelled.items()]
+        note(f"{file}: {len(unlabelled)} unlabelled tasks are left out: {short_list(unlabelled)}")
+    return [partial(_sketch, file, image_index, name, own) for (_, name), own in labelled.items()]
 
 
 def _images(task: Json) -> list[str]:
@@ -75,15 +75,15 @@ def _is_region(result: object) -> bool:
     return isinstance(result, dict) and bool(_PLACED & set(result))
 
 
-def _sketch(file: Path, album: Album, name: str, results: list[Json]) -> Sketch:
+def _sketch(file: Path, image_index: ImageIndex, name: str, results: list[Json]) -> ImageLabels:
     """What is said of one region may be spread over several results, which share its id."""
-    path, regions = album.find(name), defaultdict(list)
+    path, regions = image_index.find(name), defaultdict(list)
     for number, result in enumerate(filter(_is_region, results)):
         regions[result.get("id", f"#{number}")].append(result)
     loose = [one for one in results if not _is_region(one)]
     sizes = [(one.get("original_width"), one.get("original_height")) for one in results]
     stated: Any = next((size for size in sizes if all(size)), None)
-    made = Sketch(path, file, stated, relative=True)
+    made = ImageLabels(path, file, stated, relative=True)
     size = np.array(stated or header_of(path).file_size, float)
     for key, parts in regions.items():
         parts += [one for one in loose if one.get("id") == key]

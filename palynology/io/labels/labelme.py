@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from palynology.io.labels import shapes
-from palynology.io.labels.fields import Sketch
-from palynology.io.labels.image_index import Album
+from palynology.io.labels.fields import ImageLabels
+from palynology.io.labels.image_index import ImageIndex
 
 _AREAS = ("rectangle", "polygon", "circle", "mask", "rotation", "oriented_rectangle")
 
@@ -18,11 +18,14 @@ def is_page(content: object) -> bool:
     return isinstance(content, dict) and {"shapes", "imagePath"} <= set(content)
 
 
-def sketch(file: Path, page: dict[str, Any], album: Album) -> Sketch:
+def sketch(file: Path, page: dict[str, Any], image_index: ImageIndex) -> ImageLabels:
     """Shapes with one label and one group are parts of one grain."""
     size = page.get("imageWidth"), page.get("imageHeight")
     stated = (float(size[0]), float(size[1])) if size[0] and size[1] else None
-    made, grains = Sketch(album.beside(file, page["imagePath"]), file, stated), defaultdict(list)
+    made, grains = (
+        ImageLabels(image_index.beside(file, page["imagePath"]), file, stated),
+        defaultdict(list),
+    )
     for number, shape in enumerate(page["shapes"]):
         kind, points = shape.get("shape_type") or "polygon", np.array(shape["points"], float)
         if kind not in _AREAS:

@@ -8,18 +8,18 @@ import shapely
 import shapely.geometry
 
 from palynology.io.labels import shapes
-from palynology.io.labels.fields import Sketch
-from palynology.io.labels.image_index import Album
+from palynology.io.labels.fields import ImageLabels
+from palynology.io.labels.image_index import ImageIndex
 
 Json = dict[str, Any]
 
 
-def sketch(file: Path, page: Json | list[Json], album: Album) -> Sketch:
+def sketch(file: Path, page: Json | list[Json], image_index: ImageIndex) -> ImageLabels:
     """A class that ends in a star is one that QuPath ignores.
 
     An outline with no class around others is the region in which they were sought.
     """
-    made = Sketch(album.beside(file), file)
+    made = ImageLabels(image_index.beside(file), file)
     features = page if isinstance(page, list) else page.get("features", [page])
     drawn = [
         (part, _taxon(feature.get("properties") or {}))

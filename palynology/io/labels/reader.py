@@ -5,14 +5,24 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from palynology.core.errors import PollenError, Skip, attempt, note, sifted, some_of, stop
+from palynology.core.errors import (
+    OnError,
+    PollenError,
+    attempt,
+    note,
+    raise_error,
+    short_list,
+    successes,
+)
 from palynology.core.taxa import UNKNOWN, one_spelling
 from palynology.io.files import SUFFIXES, entries_of, files_under, located
-from palynology.io.labels.fields import Field, Parts, Sketch, field_of, split_named
+from palynology.io.labels.fields import Field, ImageLabels, Parts, field_of, split_named
 from palynology.io.labels.formats import parts_of, reading
 
 
-def read_fields(source: Path, split: str = "train", skip: Skip = stop) -> list[Field] | None:
+def read_fields(
+    source: Path, split: str = "train", skip: OnError = raise_error
+) -> list[Field] | None:
     """The fields that a folder or an annotation file describes, or ``None`` if it has no boxes.
 
     ``split`` chooses among those that the source has. One without any is all for training.
@@ -21,7 +31,7 @@ def read_fields(source: Path, split: str = "train", skip: Skip = stop) -> list[F
         return None
     met, faults, notes = set[Path](), list[PollenError](), defaultdict(list)
 
-    def field(sketch: Sketch | PollenError) -> Field:
+    def field(sketch: ImageLabels | PollenError) -> Field:
         if isinstance(sketch, PollenError):
             raise sketch
         with reading(sketch.labels):
@@ -35,20 +45,25 @@ def read_fields(source: Path, split: str = "train", skip: Skip = stop) -> list[F
             notes[text].append(made.path)
         return made
 
-    fields = list(sifted((attempt(field, sketch) for sketch in sketches), skip))
+    fields = list(successes((attempt(field, sketch) for sketch in sketches), skip))
     for fault in faults:
         skip(fault)
     for text, paths in notes.items():
-        note(f"{text}, in {some_of(paths)}")
-    spelling = one_spelling(mark.taxon for field in fields for mark in field.marks)
+        note(f"{text}, in {short_list(paths)}")
+    spelling = one_spelling(
+        annotation.taxon for field in fields for annotation in field.annotations
+    )
     spelling[""] = UNKNOWN if any(spelling) else ""
     return [
-        replace(field, marks=tuple(replace(one, taxon=spelling[one.taxon]) for one in field.marks))
+        replace(
+            field,
+            annotations=tuple(replace(one, taxon=spelling[one.taxon]) for one in field.annotations),
+        )
         for field in fields
     ]
 
 
-def _sketches(source: Path, split: str) -> list[Sketch | PollenError] | None:
+def _sketches(source: Path, split: str) -> list[ImageLabels | PollenError] | None:
     """By the source's own labels, or else by those in its folders of splits."""
     folders = [path for path in entries_of(source) if path.is_dir()] if source.is_dir() else []
     wanted = [path for path in folders if split_named(path.name) == split]
@@ -65,11 +80,11 @@ def _sketches(source: Path, split: str) -> list[Sketch | PollenError] | None:
     return found
 
 
-def _of_split(source: Path, parts: Parts, split: str) -> list[Sketch | PollenError]:
+def _of_split(source: Path, parts: Parts, split: str) -> list[ImageLabels | PollenError]:
     """Where the labels name no split, a folder that an image lies in may."""
     folder = source if source.is_dir() else source.parent
 
-    def split_of(sketch: Sketch | PollenError) -> str:
+    def split_of(sketch: ImageLabels | PollenError) -> str:
         if isinstance(sketch, PollenError) or not sketch.path.is_relative_to(folder):
             return "train"
         homes = sketch.path.relative_to(folder).parent.parts
@@ -85,16 +100,16 @@ def _of_split(source: Path, parts: Parts, split: str) -> list[Sketch | PollenErr
     return [_made(source, one) for one in parts.get(split, [])] + own
 
 
-def _made(source: Path, sketch: Callable[[], Sketch]) -> Sketch | PollenError:
+def _made(source: Path, sketch: Callable[[], ImageLabels]) -> ImageLabels | PollenError:
     return attempt(reading(source)(sketch))
 
 
-def _note_unlabelled(folder: Path, sketches: list[Sketch | PollenError]) -> None:
+def _note_unlabelled(folder: Path, sketches: list[ImageLabels | PollenError]) -> None:
     """Those that lie among labelled images."""
-    paths = {located(one.path)[0] for one in sketches if isinstance(one, Sketch)}
+    paths = {located(one.path)[0] for one in sketches if isinstance(one, ImageLabels)}
     homes = {path.parent for path in paths}
     rest = [
         one for one in files_under(folder, SUFFIXES) if one.parent in homes and one not in paths
     ]
-    if rest and all(isinstance(one, Sketch) for one in sketches):
-        note(f"these have no labels, and are left out: {some_of(sorted(rest))}")
+    if rest and all(isinstance(one, ImageLabels) for one in sketches):
+        note(f"these have no labels, and are left out: {short_list(sorted(rest))}")

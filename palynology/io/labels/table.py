@@ -8,12 +8,12 @@ from pathlib import Path
 
 import numpy as np
 
-from palynology.core.errors import PollenError, Skip, attempt, note, sifted, some_of
+from palynology.core.errors import OnError, PollenError, attempt, note, short_list, successes
 from palynology.core.picture import CORNERS, Floats
 from palynology.core.taxa import taxon_key
 from palynology.io.labels import shapes
-from palynology.io.labels.fields import Parts, Sketch, split_named
-from palynology.io.labels.image_index import Album
+from palynology.io.labels.fields import ImageLabels, Parts, split_named
+from palynology.io.labels.image_index import ImageIndex
 from palynology.io.tables.spreadsheet import (
     FILE_COLUMNS,
     WORKBOOKS,
@@ -103,18 +103,20 @@ def read(sheet: Sheet) -> Parts | None:
     """``None`` if it has no boxes. A row without one is a field without grains."""
     if not (columns := _box_columns(sheet)):
         return None
-    files, album, rows = (
+    files, image_index, rows = (
         sheet.column(FILE_COLUMNS) or "",
-        Album(sheet.path.parent),
+        ImageIndex(sheet.path.parent),
         defaultdict(list),
     )
     for row in sheet.rows:
         rows[_split(sheet, row), row[files]].append(row)
 
-    def sketch(name: str, own: list[dict[str, str]]) -> Sketch:
+    def sketch(name: str, own: list[dict[str, str]]) -> ImageLabels:
         boxed = [row for row in own if not all(is_blank(row[key]) for key in columns)]
         numbers = [[sheet.number(row, key, name) for key in columns] for row in boxed]
-        made = Sketch(album.find(name), sheet.path, relative=bool(np.max(numbers, initial=0) <= 1))
+        made = ImageLabels(
+            image_index.find(name), sheet.path, relative=bool(np.max(numbers, initial=0) <= 1)
+        )
         made.shapes += [
             (_BOXES[columns](*box), _taxon(sheet, row))
             for box, row in zip(numbers, boxed, strict=True)
@@ -127,9 +129,9 @@ def read(sheet: Sheet) -> Parts | None:
     return dict(parts)
 
 
-def read_taxa(sheet: Sheet, skip: Skip) -> dict[Path, str]:
+def read_taxa(sheet: Sheet, skip: OnError) -> dict[Path, str]:
     """Each image's taxon, or blanks if the table gives none at all."""
-    files, album = sheet.column(FILE_COLUMNS) or "", Album(sheet.path.parent)
+    files, image_index = sheet.column(FILE_COLUMNS) or "", ImageIndex(sheet.path.parent)
     rows = [row for row in sheet.rows if _taxon(sheet, row)] or sheet.rows
     if {"x", "y"} <= set(sheet.names) and len({row[files] for row in rows}) < len(rows):
         raise PollenError(f"{sheet.path}: gives points, but grains need boxes; add `w` and `h`")
@@ -139,15 +141,17 @@ def read_taxa(sheet: Sheet, skip: Skip) -> dict[Path, str]:
         note(f"{sheet.path}: its {len(held)} rows for validation and testing are left out")
     if {"kind", "model"} <= set(sheet.names):  # Our own manifest; bad samples get deleted.
         rows = [row for row in rows if (sheet.path.parent / row[files]).exists()]
-    found = (attempt(lambda row: (album.find(row[files]), _taxon(sheet, row)), row) for row in rows)
+    found = (
+        attempt(lambda row: (image_index.find(row[files]), _taxon(sheet, row)), row) for row in rows
+    )
     names = defaultdict[Path, dict[str, str]](dict)
-    for path, taxon in sifted(found, skip):
+    for path, taxon in successes(found, skip):
         names[path].setdefault(taxon_key(taxon), taxon)
     for path, given in names.items():
         if len(given) > 1:
             skip(PollenError(f"{sheet.path}: calls {path} both {' and '.join(given.values())}"))
     if not names:
         raise PollenError(f"{sheet.path}: lists no images")
-    if not held and (rest := [path for path in album.images if path not in names]):
-        note(f"{sheet.path} gives no taxon for these, which are left out: {some_of(rest)}")
+    if not held and (rest := [path for path in image_index.images if path not in names]):
+        note(f"{sheet.path} gives no taxon for these, which are left out: {short_list(rest)}")
     return {path: given.popitem()[1] for path, given in names.items() if len(given) == 1}

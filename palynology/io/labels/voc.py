@@ -9,26 +9,28 @@ from xml.etree import ElementTree
 
 import numpy as np
 
-from palynology.core.errors import PollenError, note, some_of
+from palynology.core.errors import PollenError, note, short_list
 from palynology.core.picture import Floats
 from palynology.io.files import files_under
 from palynology.io.labels import shapes
-from palynology.io.labels.fields import Parts, Sketch, split_named
-from palynology.io.labels.image_index import Album
+from palynology.io.labels.fields import ImageLabels, Parts, split_named
+from palynology.io.labels.image_index import ImageIndex
 from palynology.io.text import read_lines
 
 _ENDS = ("xmin", "ymin", "xmax", "ymax")
 
 
-def read(folder: Path, pages: Sequence[Path], album: Album) -> Parts:
+def read(folder: Path, pages: Sequence[Path], image_index: ImageIndex) -> Parts:
     listed, parts = _lists(folder / "ImageSets" / "Main"), defaultdict(list)
     for page in pages:
         # `trainval` lists the validation images too.
         splits = [split for split in ("test", "val", "train") if page.stem in listed[split]]
         parts[splits[0] if splits else None].append(page)
     if listed["train"] and (rest := parts.pop(None, [])):
-        note(f"these are in no split, and are left out: {some_of(rest)}")
-    return {key: [partial(_sketch, page, album) for page in part] for key, part in parts.items()}
+        note(f"these are in no split, and are left out: {short_list(rest)}")
+    return {
+        key: [partial(_sketch, page, image_index) for page in part] for key, part in parts.items()
+    }
 
 
 def _lists(folder: Path) -> dict[str, set[str]]:
@@ -40,7 +42,7 @@ def _lists(folder: Path) -> dict[str, set[str]]:
     return listed
 
 
-def _sketch(page: Path, album: Album) -> Sketch:
+def _sketch(page: Path, image_index: ImageIndex) -> ImageLabels:
     try:
         root = ElementTree.parse(page).getroot()
         width, height = (float(root.findtext(f"size/{side}") or 0) for side in ("width", "height"))
@@ -51,8 +53,8 @@ def _sketch(page: Path, album: Album) -> Sketch:
         boxes = [(_points(one, from_one), one.findtext("name", "")) for one in objects]
     except (ValueError, LookupError, ElementTree.ParseError) as error:
         raise PollenError(f"{page}: cannot read these annotations ({error})") from None
-    image = album.beside(page, root.findtext("filename") or "")
-    made = Sketch(image, page, (width, height) if width and height else None, shapes=boxes)
+    image = image_index.beside(page, root.findtext("filename") or "")
+    made = ImageLabels(image, page, (width, height) if width and height else None, shapes=boxes)
     if any((one.findtext("difficult") or "").strip() == "1" for one in objects):
         made.notes.append("grains that are marked difficult count like any other")
     return made

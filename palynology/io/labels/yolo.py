@@ -15,8 +15,8 @@ from palynology.core.errors import PollenError, attempt, note
 from palynology.core.picture import Floats
 from palynology.io.files import SUFFIXES, entries_of, files_under, find_images
 from palynology.io.labels import shapes
-from palynology.io.labels.fields import Field, Parts, Sketch, Sketches, split_named
-from palynology.io.labels.image_index import Album
+from palynology.io.labels.fields import Field, ImageLabels, LabelReaders, Parts, split_named
+from palynology.io.labels.image_index import ImageIndex
 from palynology.io.text import read_lines, read_text
 
 _NAME_FILES = ("classes.txt", "obj.names", "classes.names", "_darknet.labels")
@@ -71,21 +71,21 @@ def _found(place: str, roots: Sequence[Path]) -> Path:
     return next(filter(Path.exists, ways), ways[0])
 
 
-def _split_at(home: Path, roots: Sequence[Path], classes: _Classes) -> Sketches:
+def _split_at(home: Path, roots: Sequence[Path], classes: _Classes) -> LabelReaders:
     if home.is_dir():
-        return _paired(Album(home, find_images(home)), _labels_of(home), classes, True)
+        return _paired(ImageIndex(home, find_images(home)), _labels_of(home), classes, True)
     images = [_found(line, [home.parent, *roots]) for line in read_lines(home)]
     return [partial(_sketch, path, _beside(path), classes) for path in images]
 
 
-def read_bare(source: Path, entries: Sequence[Path]) -> Sketches | None:
+def read_bare(source: Path, entries: Sequence[Path]) -> LabelReaders | None:
     """With ``classes.txt`` for ``data.yaml``, as Label Studio and LabelImg save it."""
     home = next((one for one in entries if one.name.lower() == "labels" and one.is_dir()), None)
     files = [*entries, *(entries_of(home) if home else ())]
     if listing := next((file for file in files if file.name.lower() in _NAME_FILES), None):
         folder = source if source.is_dir() else source.parent
         classes = _Classes(dict(enumerate(read_lines(listing))))
-        return _paired(Album(folder), home or folder, classes, False)
+        return _paired(ImageIndex(folder), home or folder, classes, False)
     stems = {file.stem for file in entries if file.suffix.lower() in SUFFIXES}
     twins = (file for file in entries if file.suffix.lower() == ".txt" and file.stem in stems)
     if (home and any(files_under(home, {".txt"}))) or any(map(_has_boxes, twins)):
@@ -100,15 +100,17 @@ def _has_boxes(file: Path) -> bool:
         return bool(_A_LINE.match(stream.read(200)))
 
 
-def _paired(album: Album, folder: Path, classes: _Classes, all_images: bool) -> Sketches:
+def _paired(
+    image_index: ImageIndex, folder: Path, classes: _Classes, all_images: bool
+) -> LabelReaders:
     files = sorted(files_under(folder, {".txt"})) if folder.is_dir() else []
     labels, strays = dict[Path, list[Path]](), list[PollenError]()
-    for path in album.images:
-        if (twin := folder / album.place_of(path).with_suffix(".txt")).is_file():
+    for path in image_index.images:
+        if (twin := folder / image_index.place_of(path).with_suffix(".txt")).is_file():
             labels[path] = [twin]
     exact = {file for (file,) in labels.values()}
     for file in (one for one in files if one not in exact and one.name.lower() not in _NAME_FILES):
-        image = attempt(album.find, file.relative_to(folder).with_suffix(".*").as_posix())
+        image = attempt(image_index.find, file.relative_to(folder).with_suffix(".*").as_posix())
         if not isinstance(image, PollenError):
             labels.setdefault(image, []).append(file)
         elif folder.name.lower() == "labels" or _has_boxes(file):
@@ -117,7 +119,9 @@ def _paired(album: Album, folder: Path, classes: _Classes, all_images: bool) -> 
         missing = strays[0] if strays else PollenError(f"{folder}: no labels here for these images")
         return [partial(_fail, missing)]
     pairs = [
-        (path, file) for path in album.images for file in labels.get(path, [None] * all_images)
+        (path, file)
+        for path in image_index.images
+        for file in labels.get(path, [None] * all_images)
     ]
     return [
         *(partial(_sketch, *pair, classes) for pair in pairs),
@@ -125,7 +129,7 @@ def _paired(album: Album, folder: Path, classes: _Classes, all_images: bool) -> 
     ]
 
 
-def _fail(error: PollenError) -> Sketch:
+def _fail(error: PollenError) -> ImageLabels:
     raise error
 
 
@@ -144,8 +148,8 @@ def _beside(image: Path) -> Path | None:
     return next(filter(Path.is_file, (home / f"{image.stem}.txt" for home in homes)), None)
 
 
-def _sketch(path: Path, labels: Path | None, classes: _Classes) -> Sketch:
-    sketch = Sketch(path, labels or path, relative=True)
+def _sketch(path: Path, labels: Path | None, classes: _Classes) -> ImageLabels:
+    sketch = ImageLabels(path, labels or path, relative=True)
     for line in read_lines(labels) if labels else ():
         try:
             label, *numbers = map(float, line.split())
@@ -170,10 +174,10 @@ def write(folder: Path, fields: Iterable[Field], taxa: Sequence[str]) -> None:
     """Labels and ``data.yaml`` for fields that lie in ``folder/images/train`` and ``…/val``."""
     for field in fields:
         size, lines = np.array([field.width, field.height]), []
-        for mark in field.marks:
-            low, high = np.reshape(mark.box, (2, 2)) / size
+        for annotation in field.annotations:
+            low, high = np.reshape(annotation.box, (2, 2)) / size
             numbers = " ".join(f"{number:.6f}" for number in (*(low + high) / 2, *(high - low)))
-            lines.append(f"{taxa.index(mark.taxon)} {numbers}\n")
+            lines.append(f"{taxa.index(annotation.taxon)} {numbers}\n")
         labels = folder / "labels" / field.path.relative_to(folder / "images").with_suffix(".txt")
         labels.parent.mkdir(parents=True, exist_ok=True)
         labels.write_text("".join(lines))

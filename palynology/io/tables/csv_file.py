@@ -39,3 +39,8 @@ def _cell(value: object) -> str:
     if isinstance(value, float):
         return f"{value:.7g}"
     return "" if value is None else str(value)
+
+
+def save_table(rows: Sequence[Row], path: AnyPath) -> None:
+    """Rows as a CSV that spreadsheets open correctly."""
+    write_table(Path(path), list(dict.fromkeys(name for row in rows for name in row)), rows)

@@ -6,40 +6,40 @@ from typing import Any
 import gradio as gr
 
 from studio.app.downloads import Command, Download, Write, zip_up
-from studio.app.events import Wiring
+from studio.app.events import Events
 from studio.app.jobs import Job
 from studio.app.markup import render
-from studio.app.state import Visit
+from studio.app.state import Context
 
 _MOST_SHOWN = 12
 
 
-def build(ui: Wiring, shown: Any) -> None:
+def build(ui: Events, shown: Any) -> None:
     pane, timer = ui.pane("count"), gr.Timer(0.5, active=False)
     ui.on([shown, timer.tick], watch, [pane, timer], latest=True)
     ui.on(pane.upload, start, [pane, timer], data=True)
     ui.on(pane.act, stop, [pane, timer])
 
 
-def start(visit: Visit, batch: str) -> tuple[str, gr.Timer]:
-    visitor, pipeline = visit.visitor, visit.visitor.house.pipeline
-    folder = visitor.clear_job("count")
-    visitor.uploads.claim(batch).rename(folder / "photographs")
-    model = visit.lab.model.folder.resolve()
-    visitor.jobs["count"] = job = Job("count", folder, model=model, pipeline=pipeline)
+def start(context: Context, batch: str) -> tuple[str, gr.Timer]:
+    user, pipeline = context.user, context.user.app_state.pipeline
+    folder = user.clear_job("count")
+    user.uploads.claim(batch).rename(folder / "photographs")
+    model = context.lab.model.folder.resolve()
+    user.jobs["count"] = job = Job("count", folder, model=model, pipeline=pipeline)
     options = ("photographs", *["--pipeline", "pipeline"] * bool(pipeline), "-o", "counts")
-    job.command = Command.of(visit.lab, "detect", [], *options)
-    return watch(visit)
+    job.command = Command.of(context.lab, "detect", [], *options)
+    return watch(context)
 
 
-def stop(visit: Visit) -> tuple[str, gr.Timer]:
-    visit.visitor.stop("count")
-    return watch(visit)
+def stop(context: Context) -> tuple[str, gr.Timer]:
+    context.user.stop("count")
+    return watch(context)
 
 
-def watch(visit: Visit) -> tuple[str, gr.Timer]:
-    job = visit.visitor.jobs.get("count")
-    running, results = visit.visitor.running("count"), {}
+def watch(context: Context) -> tuple[str, gr.Timer]:
+    job = context.user.jobs.get("count")
+    running, results = context.user.running("count"), {}
     if job and not running and job.result is not None:
         folder = job.folder / "counts"
         overlays = sorted((folder / "overlays").iterdir())
@@ -54,5 +54,5 @@ def watch(visit: Visit) -> tuple[str, gr.Timer]:
             ),
             "photographs": len(overlays),
         }
-    page = render("count.html", visit=visit, job=job, running=running, **results)
+    page = render("count.html", context=context, job=job, running=running, **results)
     return page, gr.Timer(active=running)

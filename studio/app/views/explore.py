@@ -8,13 +8,13 @@ from studio.app.downloads import Command, Download
 from studio.app.edit_history import TRAITS, State, values_of
 from studio.app.grains import Grain, spaced
 from studio.app.markup import ground, render, source
-from studio.app.state import Visit
+from studio.app.state import Context
 
 _NEAREST = 5
 
 
-def show(visit: Visit) -> str:
-    state, lab = visit.state, visit.lab
+def show(context: Context) -> str:
+    state, lab = context.state, context.lab
     latent = state.grain.latent
     panel = lab.describe(latent)
     taxon = _taxon(state)
@@ -27,7 +27,7 @@ def show(visit: Visit) -> str:
     nearest = [Grain.reference(one) for one in lab.nearest(latent, _NEAREST)]
     return render(
         "explore.html",
-        visit=visit,
+        context=context,
         state=state,
         panel=panel,
         taxon=taxon and spaced(taxon),
@@ -39,9 +39,9 @@ def show(visit: Visit) -> str:
     )
 
 
-def glimpse(visit: Visit, positions: Mapping[str, float]) -> dict[str, str]:
+def glimpse(context: Context, positions: Mapping[str, float]) -> dict[str, str]:
     """The picture while a slider moves, at the scale that the size slider asks for."""
-    state = visit.state
+    state = context.state
     latent, size = state.glimpse(positions)
     return {
         "source": source(latent.picture),
@@ -50,21 +50,21 @@ def glimpse(visit: Visit, positions: Mapping[str, float]) -> dict[str, str]:
     }
 
 
-def move(visit: Visit, action: str, trait: str, value: float) -> str:
-    state, bench = visit.state, visit.tab.bench
+def move(context: Context, action: str, trait: str, value: float) -> str:
+    state, history = context.state, context.tab.history
     if action == "set":
-        bench.push(state.moved(trait, value))
+        history.push(state.moved(trait, value))
     elif action == "lock":
-        bench.history[-1] = state.toggled(trait)
+        history.states[-1] = state.toggled(trait)
     elif action == "another":
-        seed = visit.memory["seed"] = visit.memory.get("seed", 100) + 1
+        seed = context.memory["seed"] = context.memory.get("seed", 100) + 1
         taxon = _taxon(state)
-        grain = Grain.sample(visit.lab, seed, taxon if taxon in visit.lab.taxa else None)
+        grain = Grain.sample(context.lab, seed, taxon if taxon in context.lab.taxa else None)
         values_of(grain.latent)  # It refuses a sample that shows no grain.
-        visit.take_up(grain)
+        context.take_up(grain)
     else:
-        (bench.undo if action == "undo" else bench.reset)()
-    return show(visit)
+        (history.undo if action == "undo" else history.reset)()
+    return show(context)
 
 
 def _taxon(state: State) -> str | None:

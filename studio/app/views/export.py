@@ -7,18 +7,18 @@ import gradio as gr
 
 import studio
 from studio.app.downloads import Command, Download
-from studio.app.events import Wiring
+from studio.app.events import Events
 from studio.app.grains import spaced
 from studio.app.jobs import Job
 from studio.app.markup import render
 from studio.app.number_fields import whole
-from studio.app.state import Visit
+from studio.app.state import Context
 
 _FORMATS = [("Slides, YOLO", "yolo"), ("Slides, COCO", "coco"), ("Single grains", "crops")]
 _MOST_SLIDES, _MOST_CROPS, _SHOWN_CROPS = 2000, 20_000, 24
 
 
-def build(ui: Wiring, shown: Any) -> None:
+def build(ui: Events, shown: Any) -> None:
     with gr.Row(elem_classes="split narrow-first"):
         with gr.Column():
             kind = gr.Radio(_FORMATS, value="yolo", label="What to make")
@@ -38,31 +38,31 @@ def build(ui: Wiring, shown: Any) -> None:
     ui.on(status.act, stop, [status, timer])
 
 
-def list_taxa(visit: Visit, chosen: list[str] | None) -> Any:
-    taxa = visit.lab.taxa
+def list_taxa(context: Context, chosen: list[str] | None) -> Any:
+    taxa = context.lab.taxa
     return gr.update(
         choices=[(spaced(taxon), taxon) for taxon in taxa],
-        value=_known(visit, chosen),
+        value=_known(context, chosen),
         visible=bool(taxa),
     )
 
 
-def _known(visit: Visit, taxa: list[str] | None) -> list[str]:
+def _known(context: Context, taxa: list[str] | None) -> list[str]:
     """Without those that were chosen under another model."""
-    return [taxon for taxon in taxa or () if taxon in visit.lab.taxa]
+    return [taxon for taxon in taxa or () if taxon in context.lab.taxa]
 
 
-def preview(visit: Visit, kind: str, taxa: list[str] | None, seed: float | None) -> str:
+def preview(context: Context, kind: str, taxa: list[str] | None, seed: float | None) -> str:
     """The first of the very set that would be exported."""
-    folder, count = visit.visitor.new_folder(), _SHOWN_CROPS if kind == "crops" else 1
+    folder, count = context.user.new_folder(), _SHOWN_CROPS if kind == "crops" else 1
     try:
         studio.export(
-            visit.lab,
+            context.lab,
             folder,
             count,
             kind,
             seed=whole(seed or 0, "the seed", 0),
-            taxa=_known(visit, taxa),
+            taxa=_known(context, taxa),
         )
         rows = studio.read_table(folder / "manifest.csv")
         pictures = {row["file"]: studio.read_image(folder / row["file"]) for row in rows}
@@ -72,7 +72,7 @@ def preview(visit: Visit, kind: str, taxa: list[str] | None, seed: float | None)
 
 
 def start(
-    visit: Visit, kind: str, taxa: list[str] | None, count: float | None, seed: float | None
+    context: Context, kind: str, taxa: list[str] | None, count: float | None, seed: float | None
 ) -> tuple[str, gr.Timer]:
     settings = {
         "format": kind,
@@ -80,24 +80,26 @@ def start(
         "count": whole(count, "the number", 1, _MOST_CROPS if kind == "crops" else _MOST_SLIDES),
         "seed": whole(seed or 0, "the seed", 0),
     }
-    folder, model = visit.visitor.clear_job("export"), visit.lab.model.folder.resolve()
-    visit.visitor.jobs["export"] = job = Job("export", folder, model=model, **settings)
+    folder, model = context.user.clear_job("export"), context.lab.model.folder.resolve()
+    context.user.jobs["export"] = job = Job("export", folder, model=model, **settings)
     options = [
         word for name in ("format", "count", "seed") for word in (f"--{name}", settings[name])
     ]
     options += [word for taxon in taxa or () for word in ("--taxon", taxon)]
-    job.command = Command.of(visit.lab, "export", [], *options, "-o", "synthetic")
-    return watch(visit)
+    job.command = Command.of(context.lab, "export", [], *options, "-o", "synthetic")
+    return watch(context)
 
 
-def stop(visit: Visit) -> tuple[str, gr.Timer]:
-    visit.visitor.stop("export")
-    return watch(visit)
+def stop(context: Context) -> tuple[str, gr.Timer]:
+    context.user.stop("export")
+    return watch(context)
 
 
-def watch(visit: Visit) -> tuple[str, gr.Timer]:
-    job = visit.visitor.jobs.get("export")
-    running = visit.visitor.running("export")
+def watch(context: Context) -> tuple[str, gr.Timer]:
+    job = context.user.jobs.get("export")
+    running = context.user.running("export")
     download = job and Download({"synthetic.zip": job.folder / "set.zip"}, job.command)
-    page = render("export-status.html", visit=visit, job=job, running=running, download=download)
+    page = render(
+        "export-status.html", context=context, job=job, running=running, download=download
+    )
     return page, gr.Timer(active=running)

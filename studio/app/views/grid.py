@@ -12,10 +12,10 @@ import studio
 from studio import Latent, Panel, grid, save_table
 from studio.app.downloads import Command, Download, in_formats
 from studio.app.edit_history import TRAITS
-from studio.app.events import Wiring
+from studio.app.events import Events
 from studio.app.grains import Grain
 from studio.app.markup import render
-from studio.app.state import Visit
+from studio.app.state import Context
 
 _SHARES = ("−100%", "−50%", "0%", "+50%", "+100%")
 _TURN = threading.Lock()  # A grid keeps every core busy, so several at once would slow the sliders.
@@ -31,7 +31,7 @@ class Grid:
     panels: list[Panel]
 
 
-def build(ui: Wiring, shown: Any) -> None:
+def build(ui: Events, shown: Any) -> None:
     with gr.Row(elem_classes="split narrow-first"):
         with gr.Column():
             chooser = ui.pane("grid-grain")
@@ -46,25 +46,25 @@ def build(ui: Wiring, shown: Any) -> None:
     ui.on(button.click, make, figure, [x, y, hold], latest=True)
 
 
-def show(visit: Visit, x: str, y: str) -> tuple[Any, ...]:
-    names = list(visit.lab.vectors)
+def show(context: Context, x: str, y: str) -> tuple[Any, ...]:
+    names = list(context.lab.vectors)
     choices = [(TRAITS.get(name, name), name) for name in names]
     pairs = ((x, "size"), (y, "spike"))
     lists = [gr.update(choices=choices, value=now if now in names else or_) for now, or_ in pairs]
-    return _chooser(visit), _figure(visit), *lists
+    return _chooser(context), _figure(context), *lists
 
 
-def choose(visit: Visit, data: dict[str, Any]) -> str:
-    visit.take_up(visit.visitor.grain(data["value"]))
-    return _chooser(visit)
+def choose(context: Context, data: dict[str, Any]) -> str:
+    context.take_up(context.user.grain(data["value"]))
+    return _chooser(context)
 
 
-def _chooser(visit: Visit) -> str:
-    return render("grid-grain.html", visit=visit)
+def _chooser(context: Context) -> str:
+    return render("grid-grain.html", context=context)
 
 
-def make(visit: Visit, x: str, y: str, hold: bool) -> Iterator[str]:
-    lab, centre, progress = visit.lab, visit.state.grain, [0.0]
+def make(context: Context, x: str, y: str, hold: bool) -> Iterator[str]:
+    lab, centre, progress = context.lab, context.state.grain, [0.0]
 
     def work() -> Grid:
         with _TURN:
@@ -76,16 +76,16 @@ def make(visit: Visit, x: str, y: str, hold: bool) -> Iterator[str]:
         while wait([result], 0.3).not_done:
             yield render("grid.html", grid=None, done=progress[-1])
     if not result.exception():
-        visit.memory["grid"] = result.result()
-    yield _figure(visit)
+        context.memory["grid"] = result.result()
+    yield _figure(context)
     result.result()
 
 
-def _figure(visit: Visit) -> str:
-    made: Grid | None = visit.memory.get("grid")
+def _figure(context: Context) -> str:
+    made: Grid | None = context.memory.get("grid")
     if made is None:
         return render("grid.html", grid=None, done=None)
-    lab, x, y = visit.lab, made.x, made.y
+    lab, x, y = context.lab, made.x, made.y
     places = [(across, up) for up in range(4, -1, -1) for across in range(5)]
     rows = [
         {"x": x, "x_amount": across / 2 - 1, "y": y, "y_amount": up / 2 - 1, **panel.facts}
@@ -102,7 +102,7 @@ def _figure(visit: Visit) -> str:
     ]
     return render(
         "grid.html",
-        visit=visit,
+        context=context,
         grid=made,
         grains=grains,
         shares=_SHARES,

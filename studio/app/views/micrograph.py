@@ -22,11 +22,11 @@ from studio import (
     save_table,
 )
 from studio.app.downloads import Command, Download, in_formats
-from studio.app.events import Wiring, tell
+from studio.app.events import Events, tell
 from studio.app.grains import SHELF_ROOM, Grain
 from studio.app.markup import render, source
 from studio.app.number_fields import micrometres
-from studio.app.state import Visit
+from studio.app.state import Context
 from studio.app.uploads import MOST_PIXELS
 from studio.app.views import shelf
 
@@ -52,7 +52,7 @@ class Micrograph:
         return self.picked.picture.calibrated(self.um_per_px) if self.picked else None
 
 
-def build(ui: Wiring, shown: Any) -> None:
+def build(ui: Events, shown: Any) -> None:
     with gr.Row(elem_classes="split"):
         field, fit = ui.pane("field", "field"), ui.pane("fit")
     ui.on(shown, show, [field, fit, ui.shelf])
@@ -60,15 +60,15 @@ def build(ui: Wiring, shown: Any) -> None:
     ui.on(field.act, act, [field, fit, ui.shelf], data=True)
 
 
-def show(visit: Visit) -> tuple[str, str, str]:
-    held: Micrograph | None = visit.memory.get("micrograph")
-    return render("field.html", held=held), _fit_html(visit, held), shelf.show(visit)
+def show(context: Context) -> tuple[str, str, str]:
+    held: Micrograph | None = context.memory.get("micrograph")
+    return render("field.html", held=held), _fit_html(context, held), shelf.show(context)
 
 
-def upload(visit: Visit, batch: str) -> Iterator[Any]:
-    with visit.visitor.uploads.files(batch) as paths:
+def upload(context: Context, batch: str) -> Iterator[Any]:
+    with context.user.uploads.files(batch) as paths:
         if len(paths) != 1:
-            raise PollenError("drop one photograph at a time here; Count and Teach take many")
+            raise PollenError("drop one photograph at a time here; Count and Train take many")
         picture = read_image(paths[0], most_pixels=MOST_PIXELS)
         if (count := len(studio.list_images(paths[0]))) > 1:
             tell(f"This is the first of {count} images in {paths[0].name}. Count takes them all.")
@@ -76,27 +76,27 @@ def upload(visit: Visit, batch: str) -> Iterator[Any]:
     image.thumbnail((_SHOWN, _SHOWN))
     if np.ptp(np.asarray(image)) < 128:  # A dim image is only shown brighter.
         image = ImageOps.autocontrast(image, preserve_tone=True)
-    picked = pick(picture := replace(picture, pixels=_on_disk(picture.pixels, visit)))
-    yield from _rebuild(visit, Micrograph(paths[0].name, picture, source(image), picked=picked))
+    picked = pick(picture := replace(picture, pixels=_on_disk(picture.pixels, context)))
+    yield from _rebuild(context, Micrograph(paths[0].name, picture, source(image), picked=picked))
 
 
-def _on_disk(pixels: np.ndarray, visit: Visit) -> np.ndarray:
+def _on_disk(pixels: np.ndarray, context: Context) -> np.ndarray:
     """A nameless file, which goes when the array does."""
-    with tempfile.TemporaryFile(dir=visit.visitor.scratch) as file:
+    with tempfile.TemporaryFile(dir=context.user.scratch) as file:
         pixels.tofile(file)
         file.flush()
         return np.memmap(file, np.uint8, "r", shape=pixels.shape)
 
 
-def act(visit: Visit, data: dict[str, Any]) -> Iterator[Any]:
-    held: Micrograph | None = visit.memory.get("micrograph")
+def act(context: Context, data: dict[str, Any]) -> Iterator[Any]:
+    held: Micrograph | None = context.memory.get("micrograph")
     if held is None:
         raise PollenError("this page is out of date; reload it")
     if data["action"] == "pick":
         picked = pick(held.picture, (float(data["x"]), float(data["y"])))
         if picked is None:
             raise PollenError("no grain found there; click near the middle of one")
-        yield from _rebuild(visit, replace(held, picked=picked, grain=None, count=held.count + 1))
+        yield from _rebuild(context, replace(held, picked=picked, grain=None, count=held.count + 1))
         return
     um_per_px, bar = micrometres(data["text"]), None
     if data["action"] == "bar":
@@ -105,38 +105,42 @@ def act(visit: Visit, data: dict[str, Any]) -> Iterator[Any]:
         if um_per_px is None or math.dist(*bar) < 2:
             raise PollenError("click both ends of the scale bar, and type its length in µm")
         um_per_px /= math.dist(*bar)
-    yield from _rebuild(visit, replace(held, um_per_px=um_per_px, bar=bar))
+    yield from _rebuild(context, replace(held, um_per_px=um_per_px, bar=bar))
 
 
-def _rebuild(visit: Visit, held: Micrograph) -> Iterator[Any]:
+def _rebuild(context: Context, held: Micrograph) -> Iterator[Any]:
     """A first guess at once, and then the refined fit, which goes on the shelf."""
     earlier, cutting = held.grain, held.cutting
-    (guess,) = visit.lab.fit([cutting], steps=0) if cutting else [None]
+    (guess,) = context.lab.fit([cutting], steps=0) if cutting else [None]
     if cutting and guess is None:
         raise PollenError("the ruler cannot outline that grain by itself; try another")
-    visit.memory["micrograph"] = held = replace(held, fit=guess, grain=None)
-    yield render("field.html", held=held), _fit_html(visit, held), gr.skip()
-    (fit,) = visit.lab.fit([cutting]) if cutting else [None]
-    if fit is None or visit.memory.get("micrograph") is not held:  # Or the visitor has moved on.
+    context.memory["micrograph"] = held = replace(held, fit=guess, grain=None)
+    yield render("field.html", held=held), _fit_html(context, held), gr.skip()
+    (fit,) = context.lab.fit([cutting]) if cutting else [None]
+    if fit is None or context.memory.get("micrograph") is not held:  # Or the visitor has moved on.
         return
     name = f"grain {held.count} of " * bool(held.count) + Path(held.name).stem
-    grain, kept = Grain.named(fit.latent, name), visit.visitor.shelf
-    visit.memory["micrograph"] = held = replace(held, fit=fit, grain=grain)
+    grain, kept = Grain.named(fit.latent, name), context.user.shelf
+    context.memory["micrograph"] = held = replace(held, fit=fit, grain=grain)
     if earlier:
         kept.pop(earlier.key, None)
     if fit.rebuilt and len(kept) < SHELF_ROOM:
         kept.keep(grain)
-    yield gr.skip(), _fit_html(visit, held), shelf.show(visit)
+    yield gr.skip(), _fit_html(context, held), shelf.show(context)
 
 
-def _fit_html(visit: Visit, held: Micrograph | None) -> str:
+def _fit_html(context: Context, held: Micrograph | None) -> str:
     if not (held and (fit := held.fit) and (cutting := held.cutting)):
         return render("fit.html", held=held, fit=None)
-    original, rebuilt = visit.lab.describe(cutting), visit.lab.describe(fit.latent)
+    original, rebuilt = context.lab.describe(cutting), context.lab.describe(fit.latent)
     quality = {"psnr_db": fit.psnr_db, "mismatch": fit.mismatch, "fault": fit.fault}
     rows = [{"file": held.name, **original.facts}, {"file": held.name, **rebuilt.facts, **quality}]
-    files = in_formats("fit", "png svg pdf", lambda path: studio.save_fit(visit.lab, fit, path))
+    files = in_formats("fit", "png svg pdf", lambda path: studio.save_fit(context.lab, fit, path))
     files["fit.csv"] = lambda path: save_table(rows, path)
-    words = Command.of(visit.lab, "project", [], "grain.png", "--figure", "png", "-o", "fit").words
+    words = Command.of(
+        context.lab, "project", [], "grain.png", "--figure", "png", "-o", "fit"
+    ).words
     download = Download(files, Command(words, {"grain.png": cutting.save}))
-    return render("fit.html", visit=visit, held=held, fit=fit, original=original, download=download)
+    return render(
+        "fit.html", context=context, held=held, fit=fit, original=original, download=download
+    )

@@ -11,10 +11,10 @@ import gradio as gr
 from studio import Picture, PollenError, Scores, Studio, unpack
 from studio.app.downloads import Download
 from studio.app.edit_history import first_state
-from studio.app.events import Wiring, tell
+from studio.app.events import Events, tell
 from studio.app.jobs import Job
 from studio.app.markup import render
-from studio.app.state import Visit, load
+from studio.app.state import Context, load
 from studio.app.uploads import MOST_BATCH_BYTES
 from studio.app.views import shelf
 from studio.app.workspace import Entry, entries, entry
@@ -22,7 +22,7 @@ from studio.app.workspace import Entry, entries, entry
 _SAMPLES, _SCORES = 30, "scores.json"
 
 
-def build(ui: Wiring, shown: Any) -> None:
+def build(ui: Events, shown: Any) -> None:
     with gr.Row(elem_classes="split narrow-first"):
         choice, report = ui.pane("models"), ui.pane("report")
     timer = gr.Timer(2, active=False)
@@ -32,40 +32,40 @@ def build(ui: Wiring, shown: Any) -> None:
     ui.on(choice.upload, bring, outputs, data=True)
 
 
-def _offered(visit: Visit) -> dict[str, tuple[str, Path]]:
+def _offered(context: Context) -> dict[str, tuple[str, Path]]:
     """The name and folder of each model, by key."""
-    first, offered = visit.visitor.house.lab.model, {}
+    first, offered = context.user.app_state.lab.model, {}
     if not first.is_bundled:
         offered["first"] = first.folder.resolve().name, first.folder
     offered["bundled"] = "The bundled model", Studio.load().model.folder
-    own = [one for one in entries(visit.visitor.workspace) if one.finished]
+    own = [one for one in entries(context.user.workspace) if one.finished]
     return offered | {one.key: (one.name, one.model) for one in own}
 
 
-def use(visit: Visit, folder: Path) -> None:
+def use(context: Context, folder: Path) -> None:
     """A model that cannot be used is refused, and the present one stays."""
-    first = visit.visitor.house.lab
+    first = context.user.app_state.lab
     lab = first if folder == first.model.folder else load(folder)
     first_state(lab)
-    visit.visitor.lab = lab
+    context.user.lab = lab
 
 
-def act(visit: Visit, data: dict[str, Any]) -> tuple[Any, ...]:
-    visitor, action, key = visit.visitor, data["action"], data.get("value")
-    if action == "use" and key in (offered := _offered(visit)):
-        use(visit, offered[key][1])
+def act(context: Context, data: dict[str, Any]) -> tuple[Any, ...]:
+    user, action, key = context.user, data["action"], data.get("value")
+    if action == "use" and key in (offered := _offered(context)):
+        use(context, offered[key][1])
     elif action == "delete":
-        visitor.delete(entry(visitor.workspace, str(key)))
+        user.delete(entry(user.workspace, str(key)))
     elif action == "score":
-        visitor.check_idle("score")
-        visitor.jobs["score"] = Job("score", entry(visitor.workspace, str(key)).folder)
+        user.check_idle("score")
+        user.jobs["score"] = Job("score", entry(user.workspace, str(key)).folder)
     elif action == "stop":
-        visitor.stop("score")
-    return show(visit)
+        user.stop("score")
+    return show(context)
 
 
-def bring(visit: Visit, batch: str) -> tuple[Any, ...]:
-    with visit.visitor.uploads.files(batch) as paths:
+def bring(context: Context, batch: str) -> tuple[Any, ...]:
+    with context.user.uploads.files(batch) as paths:
         files = _unzipped(paths[0]) if paths[0].suffix.lower() == ".zip" else paths
         cards = [path for path in files if path.name == "model.json"]
         if len(cards) != 1:
@@ -73,13 +73,13 @@ def bring(visit: Visit, batch: str) -> tuple[Any, ...]:
         folder = cards[0].parent
         lab = Studio.load(folder)
         lab.describe(first_state(lab).grain.latent)
-        new = Entry.new(visit.visitor.workspace, Path(visit.visitor.plain(folder)).stem or "Mine")
+        new = Entry.new(context.user.workspace, Path(context.user.plain(folder)).stem or "Mine")
         new.model.mkdir()
         for path in sorted(_parts(folder), key=lambda path: path.name == "model.json"):
             shutil.copyfile(path, new.model / path.name)
-    use(visit, new.model)
+    use(context, new.model)
     tell(f"{new.name} is now in use.")
-    return show(visit)
+    return show(context)
 
 
 def _unzipped(path: Path) -> list[Path]:
@@ -113,23 +113,23 @@ def _samples(lab: Studio) -> list[Picture]:
     return lab.samples(range(_SAMPLES)).pictures
 
 
-def show(visit: Visit) -> tuple[Any, ...]:
-    with visit.visitor.turn:  # Or a slow page of one model could arrive after that of the next.
-        return _pages(visit)
+def show(context: Context) -> tuple[Any, ...]:
+    with context.user.turn:  # Or a slow page of one model could arrive after that of the next.
+        return _pages(context)
 
 
-def _pages(visit: Visit) -> tuple[Any, ...]:
-    visitor, lab, offered = visit.visitor, visit.lab, _offered(visit)
-    folder, job = lab.model.folder, visitor.jobs.get("score")
-    own = {one.key: one for one in entries(visitor.workspace)}
+def _pages(context: Context) -> tuple[Any, ...]:
+    user, lab, offered = context.user, context.lab, _offered(context)
+    folder, job = lab.model.folder, user.jobs.get("score")
+    own = {one.key: one for one in entries(user.workspace)}
     key = next(key for key, (_, path) in offered.items() if path == folder)
-    scores, running = _scores(lab), visit.visitor.running("score")
+    scores, running = _scores(lab), context.user.running("score")
     files: dict[str, Any] = {_SCORES: folder / _SCORES} if scores else {}
     if key in own:
         files["my-model.zip"] = lambda to: _pack(folder, to)
     report = render(
         "report.html",
-        visit=visit,
+        context=context,
         name=offered[key][0],
         card=lab.model.card,
         own=own.get(key),
@@ -140,4 +140,4 @@ def _pages(visit: Visit) -> tuple[Any, ...]:
         download=Download(files),
     )
     choice = render("models.html", offered=offered, own=own, used=key)
-    return choice, report, shelf.show(visit), gr.Timer(active=running)
+    return choice, report, shelf.show(context), gr.Timer(active=running)

@@ -9,10 +9,10 @@ import studio
 from studio import Latents, Panel, save_table
 from studio.app.downloads import Command, Download, in_formats
 from studio.app.edit_history import TRAITS
-from studio.app.events import Wiring
+from studio.app.events import Events
 from studio.app.grains import Grain
 from studio.app.markup import called, render
-from studio.app.state import Visit
+from studio.app.state import Context
 
 _STEPS, _STRIDE = 33, 4  # Every fourth makes the strip of nine that the command draws.
 
@@ -25,49 +25,49 @@ class Morph:
     panels: list[Panel]
 
 
-def build(ui: Wiring, shown: Any) -> None:
+def build(ui: Events, shown: Any) -> None:
     pane = ui.pane("morph", "scrubber")
     ui.on(shown, show, pane)
     ui.on(pane.act, act, pane, data=True)
 
 
-def act(visit: Visit, data: dict[str, Any]) -> Iterator[str]:
-    chosen = list(visit.memory["morph"].keys) if "morph" in visit.memory else _latest(visit)
+def act(context: Context, data: dict[str, Any]) -> Iterator[str]:
+    chosen = list(context.memory["morph"].keys) if "morph" in context.memory else _latest(context)
     chosen[data["action"] == "to"] = data["value"]
-    yield from _lay_out(visit, chosen)
+    yield from _lay_out(context, chosen)
 
 
-def show(visit: Visit) -> Iterator[str]:
+def show(context: Context) -> Iterator[str]:
     """The ends stay as chosen, until the shelf or the grain in hand changes."""
-    keys, memory = [grain.key for grain in visit.at_hand()], visit.memory
+    keys, memory = [grain.key for grain in context.at_hand()], context.memory
     same = memory.get("morph_among") == keys and "morph" in memory
     memory["morph_among"] = keys
-    yield from _lay_out(visit, list(memory["morph"].keys) if same else _latest(visit))
+    yield from _lay_out(context, list(memory["morph"].keys) if same else _latest(context))
 
 
-def _choices(visit: Visit) -> list[Grain]:
+def _choices(context: Context) -> list[Grain]:
     """Two samples stand in until the shelf has grains."""
-    lab, grains = visit.lab, visit.at_hand()
-    if "morph_spares" not in visit.memory:
+    lab, grains = context.lab, context.at_hand()
+    if "morph_spares" not in context.memory:
         taxa = [lab.taxa[len(lab.taxa) * part // 5] if lab.taxa else None for part in (1, 4)]
-        visit.memory["morph_spares"] = [Grain.sample(lab, 2 + n, t) for n, t in enumerate(taxa)]
-    return grains + visit.memory["morph_spares"] * (len(grains) < 2)
+        context.memory["morph_spares"] = [Grain.sample(lab, 2 + n, t) for n, t in enumerate(taxa)]
+    return grains + context.memory["morph_spares"] * (len(grains) < 2)
 
 
-def _latest(visit: Visit) -> list[str]:
+def _latest(context: Context) -> list[str]:
     """The last two on the shelf; or else the grain in hand and another."""
-    ends = list(visit.visitor.shelf.values())[-2:]
-    return [visit.visitor.key_of(one) for one in (ends if len(ends) == 2 else _choices(visit)[:2])]
+    ends = list(context.user.shelf.values())[-2:]
+    return [context.user.key_of(one) for one in (ends if len(ends) == 2 else _choices(context)[:2])]
 
 
-def _lay_out(visit: Visit, keys: list[str]) -> Iterator[str]:
-    lab, morph = visit.lab, visit.memory.get("morph")
-    page = {"visit": visit, "choices": _choices(visit), "keys": keys}
+def _lay_out(context: Context, keys: list[str]) -> Iterator[str]:
+    lab, morph = context.lab, context.memory.get("morph")
+    page = {"visit": context, "choices": _choices(context), "keys": keys}
     if morph is None or morph.keys != tuple(keys):
-        ends = [visit.visitor.grain(key) for key in keys]
+        ends = [context.user.grain(key) for key in keys]
         yield render("morph.html", **page, morph=None)
         path = lab.interpolate(*(end.latent for end in ends), steps=_STEPS)
-        morph = visit.memory["morph"] = Morph(tuple(keys), ends, path, lab.describe_all(path))
+        morph = context.memory["morph"] = Morph(tuple(keys), ends, path, lab.describe_all(path))
     plot = render("morph.svg", **_plot(morph.panels))
     rows = [{"way": n / (_STEPS - 1), **panel.facts} for n, panel in enumerate(morph.panels)]
     files = in_formats(

@@ -10,15 +10,15 @@ import numpy as np
 import studio
 from studio import Morphospace, Studio, save_table
 from studio.app.downloads import Command, Download, in_formats
-from studio.app.events import Wiring
+from studio.app.events import Events
 from studio.app.grains import Grain
 from studio.app.markup import render
-from studio.app.state import Visit
+from studio.app.state import Context
 
 _NEIGHBOURS = 12
 
 
-def build(ui: Wiring, shown: Any) -> None:
+def build(ui: Events, shown: Any) -> None:
     with gr.Row(elem_classes="split"):
         chart, there = ui.pane("map", "map"), ui.pane("there")
     ui.on(shown, show, [chart, there])
@@ -30,16 +30,16 @@ def _space(lab: Studio) -> Morphospace:
     return lab.morphospace()
 
 
-def show(visit: Visit) -> tuple[str, str]:
-    lab, space = visit.lab, _space(visit.lab)
-    grains = [one for one in visit.at_hand() if one.model_id == lab.model.card.id]
+def show(context: Context) -> tuple[str, str]:
+    lab, space = context.lab, _space(context.lab)
+    grains = [one for one in context.at_hand() if one.model_id == lab.model.card.id]
     cloud, marks = space.real or space.generated, [space.place(one.latent) for one in grains]
     naming = lab.describe(grains[0].latent).naming
     taxon = naming.taxon if naming and naming.sure else None
     reach = max(np.percentile(np.abs(cloud.places[:, :2]), 99.7), np.abs(marks)[:, :2].max())
     chart = render(
         "map.html",
-        visit=visit,
+        context=context,
         space=space,
         cloud=cloud,
         kin=cloud.places[[name == taxon for name in cloud.taxa]],
@@ -49,20 +49,20 @@ def show(visit: Visit) -> tuple[str, str]:
         download=_download(lab, space, grains),
     )
     x, y = marks[0][:2].tolist()
-    return chart, look(visit, {"x": x, "y": y})
+    return chart, look(context, {"x": x, "y": y})
 
 
-def look(visit: Visit, data: dict[str, Any]) -> str:
-    space, place = _space(visit.lab), np.array([data["x"], data["y"]], float).clip(-20, 20)
+def look(context: Context, data: dict[str, Any]) -> str:
+    space, place = _space(context.lab), np.array([data["x"], data["y"]], float).clip(-20, 20)
     cloud = space.real or space.generated
     near = np.argsort(np.linalg.norm(cloud.places[:, :2] - place, axis=1))[:_NEIGHBOURS]
     latent = space.grain_near(*place)
     grain = Grain.named(latent, "at {:.1f}, {:.1f}".format(*place))
     return render(
         "there.html",
-        visit=visit,
+        context=context,
         grain=grain,
-        panel=visit.lab.describe(grain.latent),
+        panel=context.lab.describe(grain.latent),
         taxa=[name for name, _ in Counter(cloud.taxa[row] for row in near).most_common(3) if name],
     )
 

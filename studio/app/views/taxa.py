@@ -6,18 +6,18 @@ from typing import Any
 import gradio as gr
 
 from studio import Latents, Studio
-from studio.app.events import Wiring
+from studio.app.events import Events
 from studio.app.grains import Grain
 from studio.app.markup import render
-from studio.app.state import Visit
+from studio.app.state import Context
 
 _SAMPLES = 9
 
 
-def build(ui: Wiring, shown: Any) -> None:
+def build(ui: Events, shown: Any) -> None:
     with gr.Row(elem_classes="split"):
         gallery, detail = ui.pane("gallery", "gallery"), ui.pane("taxon")
-    ui.on(shown, lambda visit: _gallery(visit.lab), gallery)
+    ui.on(shown, lambda context: _gallery(context.lab), gallery)
     ui.on(shown, show, detail)
     ui.on([gallery.act, detail.act], act, detail, data=True)
 
@@ -28,27 +28,27 @@ def _gallery(lab: Studio) -> str:
     return render("gallery.html", taxa=list(zip(lab.taxa, typical.pictures, strict=True)))
 
 
-def act(visit: Visit, data: dict[str, Any]) -> str:
-    taxon, start = _chosen(visit)
-    visit.memory["taxon"] = (
+def act(context: Context, data: dict[str, Any]) -> str:
+    taxon, start = _chosen(context)
+    context.memory["taxon"] = (
         (taxon, start + _SAMPLES) if data["action"] == "more" else (data["value"], 1)
     )
-    return show(visit)
+    return show(context)
 
 
-def _chosen(visit: Visit) -> tuple[str | None, int]:
+def _chosen(context: Context) -> tuple[str | None, int]:
     """The taxon, and the first seed of its samples."""
-    taxa = visit.lab.taxa
-    taxon, start = visit.memory.get("taxon", (visit.state.original.taxon, 1))
+    taxa = context.lab.taxa
+    taxon, start = context.memory.get("taxon", (context.state.original.taxon, 1))
     return taxon if taxon in taxa else next(iter(taxa), None), start
 
 
-def show(visit: Visit) -> str:
-    lab, (taxon, start) = visit.lab, _chosen(visit)
+def show(context: Context) -> str:
+    lab, (taxon, start) = context.lab, _chosen(context)
     references = [one for one in lab.references if taxon in (one.taxon, None)]
     return render(
         "taxon.html",
-        visit=visit,
+        context=context,
         taxon=taxon,
         card=lab.model.card,
         real=lab.real_ranges(taxon) if taxon and taxon in lab.model.card.cnn_taxa else {},

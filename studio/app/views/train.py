@@ -11,11 +11,11 @@ import gradio as gr
 from PIL import Image
 
 from studio import PollenError, list_collection
-from studio.app.events import Wiring, tell
+from studio.app.events import Events, tell
 from studio.app.jobs import Job
 from studio.app.markup import render, source
 from studio.app.number_fields import micrometres
-from studio.app.state import Visit
+from studio.app.state import Context
 from studio.app.views import models
 from studio.app.workspace import Entry, entries, entry, source_in
 
@@ -23,7 +23,7 @@ _FEWEST, _LONGEST_MINUTES = 8, 1440
 _ROWS, _COLUMNS = 4, 12  # Of samples.
 
 
-def build(ui: Wiring, shown: Any) -> None:
+def build(ui: Events, shown: Any) -> None:
     with gr.Row(elem_classes="split narrow-first"):
         with gr.Column():
             collection = ui.pane("collection")
@@ -33,7 +33,7 @@ def build(ui: Wiring, shown: Any) -> None:
                 scale = gr.Textbox(
                     label="µm per pixel", placeholder="if known", min_width=80, max_lines=1
                 )
-            button = gr.Button("Start teaching", variant="primary")
+            button = gr.Button("Start training", variant="primary")
         runs = ui.pane("runs")
     timer = gr.Timer(1.5, active=False)
     ui.on(shown, _collection, collection)
@@ -43,71 +43,71 @@ def build(ui: Wiring, shown: Any) -> None:
     ui.on(runs.act, act, [runs, timer], data=True)
 
 
-def _collection(visit: Visit) -> str:
-    waiting = visit.visitor.collection
+def _collection(context: Context) -> str:
+    waiting = context.user.collection
     return render("collection.html", taxa=waiting and waiting[1])
 
 
-def receive(visit: Visit, batch: str) -> str:
-    visitor = visit.visitor
-    folder = visitor.uploads.claim(batch)
+def receive(context: Context, batch: str) -> str:
+    user = context.user
+    folder = user.uploads.claim(batch)
     try:
-        # What must be left out is named when teaching meets it again.
+        # What must be left out is named when training meets it again.
         taxa = Counter(list_collection(source_in(folder), lambda _: None, confined=True))
         if taxa.total() < _FEWEST:
-            raise PollenError(f"teaching needs {_FEWEST} grains or more, not {taxa.total()}")
+            raise PollenError(f"training needs {_FEWEST} grains or more, not {taxa.total()}")
     except BaseException:
         shutil.rmtree(folder, ignore_errors=True)
         raise
-    if visitor.collection:
-        shutil.rmtree(visitor.collection[0], ignore_errors=True)
-    visitor.collection = folder, taxa
-    return _collection(visit)
+    if user.collection:
+        shutil.rmtree(user.collection[0], ignore_errors=True)
+    user.collection = folder, taxa
+    return _collection(context)
 
 
-def start(visit: Visit, name: str, minutes: float | None, scale: str) -> tuple[Any, ...]:
-    visitor, um_per_px = visit.visitor, micrometres(scale or "")
-    if visitor.collection is None:
+def start(context: Context, name: str, minutes: float | None, scale: str) -> tuple[Any, ...]:
+    user, um_per_px = context.user, micrometres(scale or "")
+    if user.collection is None:
         raise PollenError("first drop in your collection")
     if minutes is None or not 0 < minutes <= _LONGEST_MINUTES:
         raise PollenError(f"the minutes must be above 0, and {_LONGEST_MINUTES} at most")
-    visitor.check_idle("teach")
-    (folder, _), visitor.collection = visitor.collection, None
-    new = Entry.new(visitor.workspace, name.strip()[:60] or "My collection", minutes, um_per_px)
+    user.check_idle("train")
+    (folder, _), user.collection = user.collection, None
+    new = Entry.new(user.workspace, name.strip()[:60] or "My collection", minutes, um_per_px)
     shutil.move(folder, new.folder / "photographs")
-    _resume(visit, new)
-    return _collection(visit), *watch(visit)
+    _resume(context, new)
+    return _collection(context), *watch(context)
 
 
-def _resume(visit: Visit, run: Entry) -> None:
-    visit.visitor.check_idle("teach")
-    job = Job("teach", run.folder, minutes=run.minutes, um_per_px=run.um_per_px)
-    visit.visitor.jobs["teach"] = job
+def _resume(context: Context, run: Entry) -> None:
+    context.user.check_idle("train")
+    job = Job("train", run.folder, minutes=run.minutes, um_per_px=run.um_per_px)
+    context.user.jobs["train"] = job
 
 
-def act(visit: Visit, data: dict[str, Any]) -> tuple[str, gr.Timer]:
-    visitor, action = visit.visitor, data["action"]
+def act(context: Context, data: dict[str, Any]) -> tuple[str, gr.Timer]:
+    user, action = context.user, data["action"]
     if action == "stop":
-        visitor.stop("teach")
-        return watch(visit)
-    run = entry(visitor.workspace, data["value"])
+        user.stop("train")
+        return watch(context)
+    run = entry(user.workspace, data["value"])
     if action == "resume":
-        _resume(visit, run)
+        _resume(context, run)
     elif action == "delete":
-        visitor.delete(run)
+        user.delete(run)
     else:
-        models.use(visit, run.model)
+        models.use(context, run.model)
         tell(f"{run.name} is now in use, in every view.")
-    return watch(visit)
+    return watch(context)
 
 
-def watch(visit: Visit) -> tuple[str, gr.Timer]:
-    job = visit.visitor.jobs.get("teach")
-    running = visit.visitor.running("teach")
-    runs = [one for one in entries(visit.visitor.workspace) if one.minutes]
+def watch(context: Context) -> tuple[str, gr.Timer]:
+    job = context.user.jobs.get("train")
+    running = context.user.running("train")
+    runs = [one for one in entries(context.user.workspace) if one.minutes]
     runs.sort(key=lambda one: not (job and job.folder == one.folder))
     page = render(
-        "runs.html", visit=visit, runs=runs, job=job, running=running, rows=_rows(runs[:1])
+        "runs.html", context=context, runs=runs, job=job, running=running, rows=_rows(runs[:1])
     )
     return page, gr.Timer(active=running)
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from palynology.classification.calibration import Caution, hold_back
+from palynology.classification.calibration import Calibration, hold_back
 from palynology.detection.metrics import calibration_error
 
 
@@ -16,13 +16,13 @@ def grains(count, seed):
 @pytest.mark.parametrize("seed", range(3))
 def test_held_back_grains_set_an_honest_confidence_and_limit(seed, tmp_path):
     (train, labels), (held, held_labels), (test, truth) = (grains(900, [seed, n]) for n in range(3))
-    Caution.around(train[0], labels).calibrated([held], held_labels).save(tmp_path / "caution")
-    caution = Caution.read(tmp_path / "caution")
-    chances, known = caution.judge(test)
-    assert caution.temperature == pytest.approx(3, rel=0.15) and 0.96 < known.mean() < 1
+    Calibration.around(train[0], labels).calibrated([held], held_labels).save(tmp_path / "caution")
+    calibration = Calibration.read(tmp_path / "caution")
+    chances, known = calibration.judge(test)
+    assert calibration.temperature == pytest.approx(3, rel=0.15) and 0.96 < known.mean() < 1
     assert calibration_error(chances.max(1), 1.0 * (chances.argmax(1) == truth)) < 0.05
     strangers = test[0] + 14 * np.eye(20)[5], test[1]
-    assert caution.judge(strangers)[1].mean() < 0.05
+    assert calibration.judge(strangers)[1].mean() < 0.05
 
 
 def test_rare_taxa_and_small_collections_keep_all_their_grains():

@@ -13,7 +13,7 @@ from palynology.detection.detector import BUNDLED_THRESHOLD, Detector, View
 from palynology.detection.metrics import evaluate
 from palynology.detection.patches import Patches
 from palynology.detection.train_detector import BATCH, new_detector, train_detector
-from palynology.detection.train_pipeline import Start
+from palynology.detection.train_pipeline import InitialWeights
 from palynology.io.images import read_image
 from palynology.io.labels import Detection, read_fields
 from tests import shapes
@@ -28,7 +28,7 @@ def scores(detector, fields):
     found = [detector.find(read_image(field.path).pixels, 0.01).tolist() for field in fields]
     grains = [[Detection(row[:4], row[4], "") for row in rows] for rows in found]
     return evaluate(
-        list(zip(grains, [one.marks for one in fields], strict=True)), BUNDLED_THRESHOLD
+        list(zip(grains, [one.annotations for one in fields], strict=True)), BUNDLED_THRESHOLD
     )
 
 
@@ -79,7 +79,7 @@ def test_real_fields_are_counted(detector, data):
 def test_a_patch_s_boxes_stay_on_its_grains(fields):
     patches, rng = Patches(), np.random.default_rng(0)
     field = read_fields(fields / "train")[0]
-    patches.add(read_image(field.path).pixels, field.marks, 0.7)
+    patches.add(read_image(field.path).pixels, field.annotations, 0.7)
     for _ in range(20):
         pixels, boxes = patches.draw(128, rng)
         stained = np.ptp(pixels, axis=2) > 0.6 * np.ptp(pixels, axis=2).max()
@@ -92,7 +92,7 @@ def test_a_detector_learns_from_nothing(fields, monkeypatch, seed):
     monkeypatch.setattr(Patches, "side", 128)
     patches, network = Patches(), new_detector("yolov5t", seed, {})
     for field in read_fields(fields / "train"):
-        patches.add(read_image(field.path).pixels, field.marks, 0.6)
+        patches.add(read_image(field.path).pixels, field.annotations, 0.6)
     assert train_detector(network, [patches], Budget(images=80 * BATCH), seed) == 80
     assert scores(Detector(network, View(258, 0.6)), read_fields(fields / "test")).ap50 > 0.8
 
@@ -113,7 +113,7 @@ def test_pretrained_weights_are_downloaded_once_and_taken_over(tmp_path, monkeyp
 
     monkeypatch.setattr(torch.hub, "download_url_to_file", download)
     monkeypatch.setattr(socket.socket, "connect", lambda *_: pytest.fail("it went online"))
-    start, _ = Start.named(f"{layout}.pt"), Start.named(f"{layout}.pt")
+    start, _ = InitialWeights.named(f"{layout}.pt"), InitialWeights.named(f"{layout}.pt")
     ours = new_detector(start.layout, 0, start.weights).state_dict()
     assert torch.equal(ours["model.1.conv.weight"], theirs["model.1.conv.weight"])
     assert asked == [f"{layout.replace('v5n', 'v5nu')}.pt"]
@@ -126,5 +126,5 @@ def test_a_weights_file_runs_no_code(tmp_path):
 
     torch.save({"model": Trap()}, tmp_path / "yolo11n.pt")
     with pytest.raises(PollenError, match="not the weights"):
-        Start.named(str(tmp_path / "yolo11n.pt"))
+        InitialWeights.named(str(tmp_path / "yolo11n.pt"))
     assert not (tmp_path / "ran").exists()

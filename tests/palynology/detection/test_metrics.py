@@ -9,9 +9,13 @@ from palynology.classification import linear_probe
 from palynology.core.errors import PollenError
 from palynology.detection.counts import Trap, louveaux, tally, wilson
 from palynology.detection.metrics import best_threshold, confusion, evaluate
-from palynology.io.labels import Detection, Mark
+from palynology.io.labels import Annotation, Detection
 
-MARKS = [Mark((0, 0, 10, 10), "a"), Mark((20, 0, 30, 10), "b"), Mark((40, 0, 50, 10), "b")]
+MARKS = [
+    Annotation((0, 0, 10, 10), "a"),
+    Annotation((20, 0, 30, 10), "b"),
+    Annotation((40, 0, 50, 10), "b"),
+]
 FOUND = [
     Detection((0, 0, 10, 10), 0.9, "A", 0.95),
     Detection((20, 0, 30, 10), 0.8, "A", 0.55),

@@ -10,7 +10,7 @@ from palynology.core.errors import PollenError
 from palynology.detection.duplicates import Signature, groups_of, shared, signature_of
 from palynology.detection.image_matches import copies_among
 from palynology.detection.splits import split_fields
-from palynology.io.labels import Field, Mark, coco, read_fields
+from palynology.io.labels import Annotation, Field, coco, read_fields
 from tests.shapes import TAXA, labelled_field
 
 
@@ -78,12 +78,17 @@ def test_an_altered_copy_of_a_test_field_does_not_train(fields, tmp_path, how):
     warp, size = cv2.getAffineTransform(corners[:3], places[:3]), places.max(0).astype(int).tolist()
     pixels = cv2.warpAffine(first.pixels(), warp, size, borderMode=cv2.BORDER_REPLICATE)
     Image.fromarray((0.8 * pixels).astype("u1")).save(tmp_path / "copy.jpg")
-    marks = []
-    for mark in first.marks:
-        ends = np.reshape(mark.box, (2, 2))
+    annotations = []
+    for annotation in first.annotations:
+        ends = np.reshape(annotation.box, (2, 2))
         points = np.array([moved(x, y) for x in ends[:, 0] for y in ends[:, 1]])
-        marks.append(Mark((*points.min(0).tolist(), *points.max(0).tolist()), mark.taxon))
-    copy, others = Field(tmp_path / "copy.jpg", *size, tuple(marks)), read_fields(fields / "train")
+        annotations.append(
+            Annotation((*points.min(0).tolist(), *points.max(0).tolist()), annotation.taxon)
+        )
+    copy, others = (
+        Field(tmp_path / "copy.jpg", *size, tuple(annotations)),
+        read_fields(fields / "train"),
+    )
     coco.write(tmp_path, [copy, *others[:3]], list(TAXA))
     with pytest.warns(UserWarning, match="copy.jpg shows a held-out field again"):
         assert len(split_fields(tmp_path, test=fields / "test").train) == 3
@@ -91,10 +96,10 @@ def test_an_altered_copy_of_a_test_field_does_not_train(fields, tmp_path, how):
 
 def test_a_real_field_is_known_in_a_turned_cutting_and_no_other_is(data, tmp_path):
     real = read_fields(data / "cretan-fields", "val")
-    field = max(real, key=lambda one: len(one.marks))
+    field = max(real, key=lambda one: len(one.annotations))
     Image.fromarray(field.pixels()[600:1800, 900:2300]).rotate(25).save(tmp_path / "a.jpg")
-    cutting = Field(tmp_path / "a.jpg", 1400, 1200, (Mark((0, 0, 1400, 1200), ""),))
-    cutting = replace(cutting, marks=cutting.marks + field.marks[:1] * 2)
+    cutting = Field(tmp_path / "a.jpg", 1400, 1200, (Annotation((0, 0, 1400, 1200), ""),))
+    cutting = replace(cutting, annotations=cutting.annotations + field.annotations[:1] * 2)
     assert {*map(frozenset, copies_among([*real, cutting]))} == {
         frozenset([real.index(field), len(real)])
     }

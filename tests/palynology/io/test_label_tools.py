@@ -11,7 +11,7 @@ from pycocotools.coco import COCO
 from roifile import ROI_TYPE, ImagejRoi, roiwrite
 
 from palynology.core.errors import PollenError, PollenNote
-from palynology.io.labels import Field, Mark, coco, read_fields
+from palynology.io.labels import Annotation, Field, coco, read_fields
 from palynology.io.text import read_text
 
 WIDTH, HEIGHT = 200, 100
@@ -32,8 +32,12 @@ def lay_out(folder, files, images=("a.png",)):
 
 
 def grains_in(source, split="train"):
-    marks = [mark for field in read_fields(source, split) for mark in field.marks]
-    return [(pytest.approx(mark.box, abs=0.1), mark.taxon) for mark in marks]
+    annotations = [
+        annotation for field in read_fields(source, split) for annotation in field.annotations
+    ]
+    return [
+        (pytest.approx(annotation.box, abs=0.1), annotation.taxon) for annotation in annotations
+    ]
 
 
 def rows(form):
@@ -239,8 +243,10 @@ def test_a_crowd_is_blanked_so_that_it_teaches_nothing(tmp_path):
     image = Image.new("RGB", (WIDTH, HEIGHT), "white")
     image.paste("purple", (10, 10, 60, 40))
     image.save(tmp_path / "a.png")
-    marks = (Mark((10, 10, 30, 40), "Alnus"),)
-    pixels = Field(tmp_path / "a.png", WIDTH, HEIGHT, marks, ignored=((0, 0, 70, 50),)).pixels()
+    annotations = (Annotation((10, 10, 30, 40), "Alnus"),)
+    pixels = Field(
+        tmp_path / "a.png", WIDTH, HEIGHT, annotations, ignored=((0, 0, 70, 50),)
+    ).pixels()
     assert Image.fromarray(255 - pixels).getbbox() == (10, 10, 30, 40)
 
 
@@ -311,8 +317,10 @@ def test_any_short_text_comes_back_from_its_encoding(tmp_path, encoding):
 
 
 def test_pycocotools_scores_against_our_coco(tmp_path):
-    marks = tuple(Mark(*grain) for grain in GRAINS)
-    coco.write(tmp_path, [Field(tmp_path / "a.png", WIDTH, HEIGHT, marks)], ["Alnus", "Betula"])
+    annotations = tuple(Annotation(*grain) for grain in GRAINS)
+    coco.write(
+        tmp_path, [Field(tmp_path / "a.png", WIDTH, HEIGHT, annotations)], ["Alnus", "Betula"]
+    )
     truth = COCO(tmp_path / "annotations.json")
     found = truth.loadRes([{"image_id": 1, "category_id": 1, "bbox": [1, 1, 5, 5], "score": 1}])
     assert (len(truth.anns), len(found.anns)) == (3, 1)

@@ -6,8 +6,8 @@ import pytest
 from PIL import Image, ImageOps
 
 from palynology.core.errors import PollenError
-from palynology.io.labels import Field, Mark, coco, read_fields, yolo
-from palynology.io.labels.image_index import Album
+from palynology.io.labels import Annotation, Field, coco, read_fields, yolo
+from palynology.io.labels.image_index import ImageIndex
 
 TAXA = ["Érica", "no: 1"]
 
@@ -21,12 +21,17 @@ def test_boxes_survive_writing_moving_and_reading(tmp_path, write, seed):
         width, height = rng.integers(50, 400, 2).tolist()
         Image.new("RGB", (width, height)).save(path := folder / "images" / "train" / f"{count}.png")
         boxes = np.sort(rng.random((count, 2, 2)), axis=1) * (width, height)
-        marks = tuple(Mark(tuple(box.ravel().tolist()), TAXA[rng.integers(2)]) for box in boxes)
-        fields.append(Field(path, width, height, marks))
+        annotations = tuple(
+            Annotation(tuple(box.ravel().tolist()), TAXA[rng.integers(2)]) for box in boxes
+        )
+        fields.append(Field(path, width, height, annotations))
     write(folder, fields, TAXA)
     for before, after in zip(fields, read_fields(folder.rename(tmp_path / "moved")), strict=True):
-        for mark, back in zip(before.marks, after.marks, strict=True):
-            assert (back.box, back.taxon) == (pytest.approx(mark.box, abs=0.02), mark.taxon)
+        for annotation, back in zip(before.annotations, after.annotations, strict=True):
+            assert (back.box, back.taxon) == (
+                pytest.approx(annotation.box, abs=0.02),
+                annotation.taxon,
+            )
 
 
 def test_boxes_for_another_image_size_are_refused(tmp_path):
@@ -103,7 +108,9 @@ def lay_out(folder, files):
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_every_tool_s_export_gives_the_same_box(tmp_path, layout):
     (field,) = read_fields(lay_out(tmp_path, LAYOUTS[layout]))
-    assert [(mark.box, mark.taxon) for mark in field.marks] == [(pytest.approx(BOX), "Pinus")]
+    assert [(annotation.box, annotation.taxon) for annotation in field.annotations] == [
+        (pytest.approx(BOX), "Pinus")
+    ]
     assert field.path.name == NAME and read_fields(tmp_path, "test") == []
 
 
@@ -147,10 +154,10 @@ def test_boxes_stay_on_the_grains_of_a_turned_photograph(tmp_path, write, heeded
     boxes = [ImageOps.invert(one).getbbox() for one in (stored, shown)]
     write(
         tmp_path,
-        [Field(path, *(stored, shown)[heeded].size, (Mark(boxes[heeded], "Érica"),))],
+        [Field(path, *(stored, shown)[heeded].size, (Annotation(boxes[heeded], "Érica"),))],
         TAXA,
     )
-    assert read_fields(tmp_path)[0].marks[0].box == pytest.approx(boxes[1], abs=0.01)
+    assert read_fields(tmp_path)[0].annotations[0].box == pytest.approx(boxes[1], abs=0.01)
 
 
 def test_each_bad_label_is_named_and_the_rest_are_read(tmp_path):
@@ -169,7 +176,9 @@ def test_each_bad_label_is_named_and_the_rest_are_read(tmp_path):
     (tmp_path / "a.json").write_text(json.dumps(COCO | {"images": images, "annotations": notes}))
     errors = []
     fields = read_fields(tmp_path, skip=errors.append)
-    assert {field.path.stem: [mark.box for mark in field.marks] for field in fields} == {
+    assert {
+        field.path.stem: [annotation.box for annotation in field.annotations] for field in fields
+    } == {
         "a": [(0, 80, 28, 100)],
         "d": [(5, 5, 14, 14)],
         "e": [],
@@ -184,4 +193,4 @@ def test_a_namesake_never_stands_in_for_a_missing_image(tmp_path):
         (tmp_path / name).touch()
     for name in ("day 1/a.png", "20270102-c.png"):
         with pytest.raises(PollenError, match="no such image"):
-            Album(tmp_path).find(name)
+            ImageIndex(tmp_path).find(name)

@@ -103,9 +103,9 @@ def write_micro_manager(path, positions, count):
         pages += struct.pack("<HHIII", 51123, 2, len(record), at + length, 0 if last else at + step)
         pages += record + pixels.tobytes()
         index += struct.pack("<5I", 0, 0, 0, position, at)
-    marks = (54773648, start + len(pages), 483765892, 0, 99384722, 0, 2355492, len(summary))
+    annotations = (54773648, start + len(pages), 483765892, 0, 99384722, 0, 2355492, len(summary))
     index = struct.pack("<II", 3453623, len(positions)) + index
-    path.write_bytes(b"II*\0" + struct.pack("<9I", start, *marks) + summary + pages + index)
+    path.write_bytes(b"II*\0" + struct.pack("<9I", start, *annotations) + summary + pages + index)
 
 
 @pytest.mark.parametrize("files", [[[0, 1, 2]], [[0], [1], [2]]], ids=["one file", "a file each"])

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from palynology.morphometry.grain_search import Search
+from palynology.morphometry.grain_search import GrainSearch
 from studio import Picture, pick
 from tests import shapes
 from tests.shapes import field
@@ -27,4 +27,4 @@ def test_a_close_up_is_picked_whole():
 @pytest.mark.parametrize("shape", [(1, 1), (3, 900), (300, 300)])
 @pytest.mark.parametrize("level", [0, 200])
 def test_a_blank_has_no_grains(shape, level):
-    assert Search(np.full((*shape, 3), level, np.uint8)).at(0.5, 0.5) is None
+    assert GrainSearch(np.full((*shape, 3), level, np.uint8)).at(0.5, 0.5) is None

@@ -19,7 +19,7 @@ SHAPES = {
 }
 LOOKS = {
     "stained": {"noise": 2},
-    "dark field": {"ground": (0, 0, 0), "colour": (190, 190, 190)},
+    "dark field": {"background": (0, 0, 0), "colour": (190, 190, 190)},
     "nearly transparent": {"colour": (208, 204, 214), "noise": 1},
 }
 

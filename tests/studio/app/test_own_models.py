@@ -7,24 +7,24 @@ from studio import Studio
 HOSTILE = "<img src=x onerror=oops()>"
 
 
-def test_a_collection_is_taught_stopped_resumed_opened_and_passed_on(
+def test_a_collection_is_trained_stopped_resumed_opened_and_passed_on(
     arrive, collection, server, tmp_path
 ):
     shutil.copytree(collection, tmp_path / "grains")
     (tmp_path / "grains/smooth").rename(tmp_path / "grains" / HOSTILE)
     me = arrive()
-    me.go("Teach")
+    me.go("Train")
     me.upload("Choose a folder", tmp_path / "grains")
     expect(me("#collection td:first-child")).to_have_text([HOSTILE, "Spiny one"])
     me.page.get_by_label("Minutes").fill("0.15")
-    me.text("Start teaching").click()
+    me.text("Start training").click()
     expect(me("#runs")).to_contain_text("Training the generator")
     me.text("Stop").click()
     expect(me.text("Resume")).to_be_visible()
     expect(me("#runs .sheet")).to_have_count(1)
     assert not list(server.workspace.glob("*/*/photographs"))
     me.page.reload()
-    me.go("Teach")
+    me.go("Train")
     me.text("Resume").click()
     me.text("Open this model").click()
     expect(me("#runs")).to_contain_text("Finished, and in use")

@@ -17,7 +17,7 @@ def field(lab, tmp_path):
     levels = np.full((360, 520, 3), 190.0)
     for taxon, (x, y) in PLACES.items():
         picture = lab.sample(1, taxon).picture
-        levels[y - 64 : y + 64, x - 64 : x + 64] *= picture.pixels / picture.ground
+        levels[y - 64 : y + 64, x - 64 : x + 64] *= picture.pixels / picture.background
     path, about = tmp_path / "<b>field.tif", {"PhysicalSizeX": 0.5, "axes": "YXS"}
     tifffile.imwrite(path, (levels.clip(0, 255) * 257).astype(np.uint16), ome=True, metadata=about)
     return path

@@ -12,7 +12,7 @@ from studio import PollenError
 from studio.app import uploads
 from studio.app.grains import Grain
 from studio.app.number_fields import micrometres
-from studio.app.state import House
+from studio.app.state import AppState
 from studio.app.uploads import Uploads
 from tests.studio.app.driving import Server
 
@@ -88,18 +88,18 @@ def test_an_upload_over_a_limit_is_refused_and_leaves_nothing(tmp_path, monkeypa
 
 
 def test_what_an_absent_visitor_left_is_cleared_away(lab, tmp_path, monkeypatch):
-    house = House(lab, tmp_path, tmp_path / "workspace", None)
-    visitor = house.visitor("cookie")
-    send(visitor.uploads, "a.png", 1)
-    house.sweep()
+    app_state = AppState(lab, tmp_path, tmp_path / "workspace", None)
+    user = app_state.user("cookie")
+    send(user.uploads, "a.png", 1)
+    app_state.sweep()
     assert list(tmp_path.rglob("a.png"))
     monkeypatch.setattr(uploads, "_STALE_S", -1)
-    house.sweep()
-    assert not list(tmp_path.rglob("a.png")) and house.visitor("cookie") is visitor
+    app_state.sweep()
+    assert not list(tmp_path.rglob("a.png")) and app_state.user("cookie") is user
     monkeypatch.setattr("studio.app.state._AWAY_S", -1)
-    visitor.shelf.keep(grain := Grain.sample(lab, 1, None))
-    house.sweep()
-    assert not visitor.scratch.exists() and house.visitor("cookie").grain(grain.key) is grain
+    user.shelf.keep(grain := Grain.sample(lab, 1, None))
+    app_state.sweep()
+    assert not user.scratch.exists() and app_state.user("cookie").grain(grain.key) is grain
 
 
 @pytest.mark.parametrize("text", ["0.25", " 0,25 ", ".25 µm", "0.25um/px", "0,250", "2.5e-1"])

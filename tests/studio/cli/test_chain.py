@@ -8,7 +8,9 @@ from palynology.io.tables.csv_file import read_table
 from studio import read_image
 
 
-def test_train_project_edit_score_export_retrain_detect(run, lab, eyes, tmp_path, monkeypatch):
+def test_train_project_edit_score_export_retrain_detect(
+    run, lab, tiny_networks, tmp_path, monkeypatch
+):
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
     taxa = ["cissus_spinosa", "cosmos_caudatus"]
     run(
@@ -50,7 +52,7 @@ def test_train_project_edit_score_export_retrain_detect(run, lab, eyes, tmp_path
     )
     assert read_image("spinier.png").model_id == card["id"]
 
-    scoring = ("score", "--real", "frames", "--samples", 16, *eyes, "--json")
+    scoring = ("score", "--real", "frames", "--samples", 16, *tiny_networks, "--json")
     scores = run(*scoring, *mine, "-o", "scores")
     assert 0 < scores["fid"] < run(*scoring)["fid"]
     assert 0 <= scores["js_bits"] < 1
@@ -69,7 +71,7 @@ def test_train_project_edit_score_export_retrain_detect(run, lab, eyes, tmp_path
         "slides",
         *mine,
     )
-    report = run("retrain", "slides", "--steps", 3, *eyes[2:], "-o", "pipeline", "--json")
+    report = run("retrain", "slides", "--steps", 3, *tiny_networks[2:], "-o", "pipeline", "--json")
     assert report["training_fields"] == 12
     counts = run("detect", "slides/images", "--pipeline", "pipeline", "-o", "found", "--json")
     rows = read_table(Path("found/detections.csv"))

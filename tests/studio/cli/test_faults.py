@@ -15,7 +15,7 @@ from PIL import Image
 from palynology.core import limits
 from palynology.io.outputs import new_folder
 from studio import PollenError
-from studio.cli.console import Watch
+from studio.cli.console import CommandProgress
 from tests.snapshots import write_snapshot
 from tests.studio.workflows.test_pellets import MIXES, photograph
 from tests.training.toy import tiny
@@ -41,8 +41,12 @@ LONG = {
 
 
 @pytest.fixture
-def inputs(run, collection, fields, eyes):
-    for name, folder in {"grains": collection, "fields": fields, "eyes": eyes[3].parent}.items():
+def inputs(run, collection, fields, tiny_networks):
+    for name, folder in {
+        "grains": collection,
+        "fields": fields,
+        "eyes": tiny_networks[3].parent,
+    }.items():
         Path(name).symlink_to(folder)
     write_snapshot(tiny().generator, Path("a.pkl"))
     for number, name in enumerate(["Bea", "Cruz"] * 2):
@@ -77,7 +81,7 @@ def test_a_command_survives_a_kill_and_a_full_disk(run, inputs, monkeypatch, nam
                 shutil.copytree("out", "killed")
 
     with monkeypatch.context() as patch:
-        patch.setattr(Watch, "report", report)
+        patch.setattr(CommandProgress, "report", report)
         run(*(words := LONG[name].split()))
     earlier = contents("out")
     with full_disk():
@@ -150,7 +154,7 @@ def test_offline_the_download_is_named_before_any_work(run, inputs, monkeypatch,
     tries = []
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "empty"))
     monkeypatch.setattr(socket, "getaddrinfo", offline)
-    monkeypatch.setattr(Watch, "report", lambda *_: pytest.fail("work began"))
+    monkeypatch.setattr(CommandProgress, "report", lambda *_: pytest.fail("work began"))
     error = run(*line.split(), status=1)
     assert "cannot download" in error and "facebook/dinov2-small" in error and len(tries) <= 2
     assert ("inception_v3" in error) == line.startswith("score") and not Path("out").exists()

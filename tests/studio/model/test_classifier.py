@@ -44,11 +44,19 @@ def grains(tmp_path_factory):
 
 
 @pytest.mark.parametrize("method", ["cnn", "dino", "contour"])
-def test_each_method_learns_from_a_user_s_folders(run, grains, eyes, method, monkeypatch):
-    monkeypatch.setattr("studio.workflows.train_classifier._CNN_EPOCHS", 25)
-    monkeypatch.setattr("studio.workflows.train_classifier._LEAST_CONTOURS", 2000)
+def test_each_method_learns_from_a_user_s_folders(run, grains, tiny_networks, method, monkeypatch):
+    monkeypatch.setattr("training.classifiers.fit._CNN_EPOCHS", 25)
+    monkeypatch.setattr("training.classifiers.fit._LEAST_CONTOURS", 2000)
     run("export", "--format", "crops", "--taxon", "serjania_erecta=2", "-o", "crops")
-    options = ("--method", method, "--synthetic", "crops", "--test", grains / "test", *eyes[2:])
+    options = (
+        "--method",
+        method,
+        "--synthetic",
+        "crops",
+        "--test",
+        grains / "test",
+        *tiny_networks[2:],
+    )
     report = run("teach", grains / "train", *options, "-o", "mine", "--json")
     assert report["test"]["accuracy"] >= (0.75 if method == "dino" else 1)  # This DINO is random.
     assert {path.suffix for path in Path("mine").rglob("*") if path.is_file()} == {
@@ -75,7 +83,7 @@ def test_measure_exports_descriptors_and_plots(run, grains):
 
 
 def test_few_grains_in_micrometres_teach_a_classifier_that_can_say_unknown(tmp_path, monkeypatch):
-    monkeypatch.setattr("studio.workflows.train_classifier._CNN_EPOCHS", 100)
+    monkeypatch.setattr("training.classifiers.fit._CNN_EPOCHS", 100)
     for taxon, diameter in (("small", 40), ("large", 80)):
         (tmp_path / "grains" / taxon).mkdir(parents=True)
         for index in range(6):

@@ -10,9 +10,9 @@ import pytest
 from PIL import Image
 
 import studio
-from palynology.core.budget import quiet
-from palynology.core.errors import stop
-from palynology.detection.duplicates import Seen
+from palynology.core.errors import raise_error
+from palynology.core.progress import no_progress
+from palynology.detection.duplicates import Provenance
 from palynology.detection.pipeline import Pipeline
 from palynology.detection.splits import split_fields
 from studio import PollenError, Studio, read_image
@@ -65,16 +65,16 @@ def test_latents_keep_their_names_and_outlive_their_model(stored, lab):
 
 
 def test_a_dataset_and_a_set_open(stored, fields):
-    frames = frames_of(stored / "dataset-1", None, None, quiet, stop)
+    frames = frames_of(stored / "dataset-1", None, None, no_progress, raise_error)
     assert (frames.taxa, frames.framing.unit) == ({"smooth": 4, "Épineux": 4}, "um")
     assert all(25 < size < 65 for size in frames.traits["diameter"])
     (slide,) = split_fields(fields, synthetic=stored / "export-1").synthetic
-    assert len(slide.marks) == 2 and len(Seen.read(stored / "export-1").signatures) == 3
+    assert len(slide.annotations) == 2 and len(Provenance.read(stored / "export-1").signatures) == 3
 
 
 @pytest.mark.parametrize("version", [1, 2, 3])
-def test_a_pipeline_detects(stored, fields, eyes, tmp_path, monkeypatch, version):
-    monkeypatch.chdir(eyes[3].parent)  # The later ones name a folder `dino`.
+def test_a_pipeline_detects(stored, fields, tiny_networks, tmp_path, monkeypatch, version):
+    monkeypatch.chdir(tiny_networks[3].parent)  # The later ones name a folder `dino`.
     pipeline = Pipeline(stored / f"pipeline-{version}")
     named = pipeline.name(read_image(fields / "test/12.png").pixels, np.array([[9, 9, 70, 70, 1]]))
     assert pipeline.settings.taxa == list(TAXA) and named[0].taxon in TAXA
@@ -94,7 +94,7 @@ def test_a_classifier_and_a_pellet_model_name(stored, collection, tmp_path):
 USES = {
     "model-3/model.json": lambda at, image: Studio.load(at).preview(image).picture,
     "pipeline-1/pipeline.json": lambda at, image: studio.detect(image, at, "out", overwrite=True),
-    "dataset-1/framing.json": lambda at, _: frames_of(at, None, None, quiet, stop),
+    "dataset-1/framing.json": lambda at, _: frames_of(at, None, None, no_progress, raise_error),
     "classifier-1/classifier.json": lambda at, image: studio.Classifier.load(at).identify(
         read_image(image)
     ),

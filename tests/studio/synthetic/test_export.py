@@ -15,10 +15,10 @@ import studio
 from palynology.io.labels import read_fields
 from palynology.io.tables.csv_file import read_table
 from palynology.morphometry.ruler import find_outline
-from palynology.slides.backgrounds import Backgrounds, Ground
+from palynology.slides.backgrounds import Background, Backgrounds
 from palynology.slides.composition import Cutout, compose
 from tests import shapes
-from training.metrics.memorisation import Prints
+from training.metrics.memorisation import Fingerprints
 
 CROPS = ("export", "--format", "crops")
 
@@ -32,8 +32,8 @@ def test_exports_repeat_and_agree_across_formats(run):
     for kind in ("yolo", "coco"):
         run("export", "--format", kind, "--count", 2, "--grains", 5, "--seed", 3, "-o", kind)
     for ours, theirs in zip(read_fields(Path("yolo")), read_fields(Path("coco")), strict=True):
-        assert ours.path.read_bytes() == theirs.path.read_bytes() and len(ours.marks) == 5
-        boxes = [[mark.box for mark in field.marks] for field in (ours, theirs)]
+        assert ours.path.read_bytes() == theirs.path.read_bytes() and len(ours.annotations) == 5
+        boxes = [[annotation.box for annotation in field.annotations] for field in (ours, theirs)]
         np.testing.assert_allclose(*boxes, atol=0.02)
     for note in json.loads(Path("coco/annotations.json").read_text())["annotations"]:
         spans = np.ptp(np.reshape(note["segmentation"], (-1, 2)), axis=0)
@@ -53,19 +53,23 @@ def test_exported_boxes_hold_grains_at_their_true_size(run):
 
 @pytest.mark.parametrize("seed", range(4))
 def test_a_grain_is_laid_within_its_outline_and_without_a_seam(seed, monkeypatch):
-    plain = Ground(np.full((200, 200, 3), 220, "f"), np.ones((64, 64), bool))
+    plain = Background(np.full((200, 200, 3), 220, "f"), np.ones((64, 64), bool))
     monkeypatch.setattr("palynology.slides.composition.drawn_ground", lambda *_: plain)
-    picture = shapes.draw(shapes.polygon(3), 70, 0.3, ground=(150, 170, 130), colour=(60, 20, 60))
+    picture = shapes.draw(
+        shapes.polygon(3), 70, 0.3, background=(150, 170, 130), colour=(60, 20, 60)
+    )
     grain = Cutout(picture, find_outline(picture.pixels), "a")
     rng = np.random.default_rng(seed)
-    slide, (mark,) = compose([grain], 200, rng, grain_px=70, litter=lambda *_: 0 * plain.levels)
+    slide, (annotation,) = compose(
+        [grain], 200, rng, grain_px=70, draw_debris=lambda *_: 0 * plain.levels
+    )
     change = np.abs(slide.pixels - plain.levels).mean(2)
     ImageDraw.Draw(inside := Image.new("1", (200, 200))).polygon(
-        (mark.outline - 0.5).ravel().tolist(), 1
+        (annotation.outline - 0.5).ravel().tolist(), 1
     )
     dark = change > change.max() / 2
     assert (dark & inside).sum() / (dark | inside).sum() > 0.88
-    x0, y0, x1, y1 = (np.array(mark.box) + (-9, -9, 9, 9)).clip(0).astype(int)
+    x0, y0, x1, y1 = (np.array(annotation.box) + (-9, -9, 9, 9)).clip(0).astype(int)
     change[y0:y1, x0:x1] = 0
     assert change.max() < 11  # The sensor's noise.
 
@@ -73,7 +77,7 @@ def test_a_grain_is_laid_within_its_outline_and_without_a_seam(seed, monkeypatch
 def test_backgrounds_have_lost_their_grains(fields):
     backgrounds, rng = Backgrounds(read_fields(fields / "test")), np.random.default_rng(0)
     for _ in range(4):
-        assert np.abs(backgrounds.ground(320, 30, rng).levels - shapes.BRIGHT).max() < 16
+        assert np.abs(backgrounds.background(320, 30, rng).levels - shapes.BRIGHT).max() < 16
 
 
 def test_taxa_come_in_the_numbers_asked_for(run, lab):
@@ -126,8 +130,8 @@ def test_copies_and_misnamed_samples_are_dropped_and_counted(tmp_path):
     frames = np.stack([studio.read_image(tmp_path / "first" / row["file"]).pixels for row in rows])
     redrawn = lab.sample(int(rows[0]["seed"]), rows[0]["taxon"]).picture.pixels
     assert np.abs(redrawn.astype(int) - frames[0]).mean() < 1
-    lab.model.prints = replace(
-        lab.model.prints, values=Prints.of(np.rot90(frames[:2], 1, (1, 2))).values
+    lab.model.fingerprints = replace(
+        lab.model.fingerprints, values=Fingerprints.of(np.rot90(frames[:2], 1, (1, 2))).values
     )
     assert studio.export(lab, tmp_path / "second", **order).dropped["copy"] == 2
     seeds = {row["seed"] for row in read_table(tmp_path / "second/manifest.csv")}

@@ -169,9 +169,9 @@ def test_mixed_magnifications_come_to_one_scale(run, capsys):
         json.dumps({"images": images, "annotations": notes, "categories": [{"id": 0}]})
     )
     view = view_for(fields := read_fields(Path("a.json")))
-    assert [one.marks[0].box[2] * view.zoom_for(one.um_per_px) for one in fields] == pytest.approx(
-        [22] * 3
-    )
+    assert [
+        one.annotations[0].box[2] * view.zoom_for(one.um_per_px) for one in fields
+    ] == pytest.approx([22] * 3)
 
     shapes.draw(shapes.ellipse()).save("in/plain.png")
     for options in ((), ("--like", "bundled")):
@@ -188,7 +188,7 @@ def test_every_image_of_a_project_is_measured(run):
         assert round(Studio.load().measure("day.lif").diameter) == 30
 
 
-def test_retraining_goes_on_past_bad_fields_in_a_zip(run, fields, eyes):
+def test_retraining_goes_on_past_bad_fields_in_a_zip(run, fields, tiny_networks):
     folder = shutil.copytree(fields / "train", Path("fields"))
     (folder / "0.png").unlink()
     (folder / "1.png").write_bytes((folder / "1.png").read_bytes()[:5000])
@@ -196,7 +196,16 @@ def test_retraining_goes_on_past_bad_fields_in_a_zip(run, fields, eyes):
         Image.new("RGB", (9, 9)).save(folder / f"{number}.png")
     shutil.make_archive("fields", "zip", ".", "fields")
     errors = run(
-        "retrain", "fields.zip", "--steps", 1, "--threshold", 0.5, *eyes[2:], "-o", "p", status=1
+        "retrain",
+        "fields.zip",
+        "--steps",
+        1,
+        "--threshold",
+        0.5,
+        *tiny_networks[2:],
+        "-o",
+        "p",
+        status=1,
     )
     assert [
         line.startswith("error: fields.zip")

@@ -12,7 +12,7 @@ import studio
 from palynology.classification.taxon_cnn import TaxonCNN
 from palynology.detection import yolo
 from palynology.detection.detector import BUNDLED_WEIGHTS
-from palynology.detection.duplicates import Seen, signature_of
+from palynology.detection.duplicates import Provenance, signature_of
 from palynology.detection.pipeline import embedder
 from palynology.detection.splits import split_fields
 from palynology.io.labels import coco, read_fields
@@ -28,9 +28,9 @@ def _offline(monkeypatch):
     monkeypatch.setattr(socket.socket, "connect", lambda *_: pytest.fail("it went online"))
 
 
-def test_a_retrained_pipeline_reports_and_counts(run, fields, eyes):
+def test_a_retrained_pipeline_reports_and_counts(run, fields, tiny_networks):
     run("export", "--count", 1, "--grains", 4, "--side", 192, "-o", "foreign")
-    options = ("--synthetic", "foreign", "--steps", 4, *eyes[2:])
+    options = ("--synthetic", "foreign", "--steps", 4, *tiny_networks[2:])
     report = run("retrain", fields, *options, "-o", "p", "--json")
     assert report["threshold_from"] == "val" and report["training_fields"] == 10 + 1
     assert json.loads(Path("p/pipeline.json").read_text())["settings"]["taxa"] == list(TAXA)
@@ -56,7 +56,7 @@ def test_a_retrained_pipeline_reports_and_counts(run, fields, eyes):
     assert "--field-mm" in run("detect", photographs, "--sweeps", 4, "-o", "other", status=1)
 
 
-def test_a_set_is_refused_if_its_generator_or_backgrounds_saw_the_test(run, fields, eyes):
+def test_a_set_is_refused_if_its_generator_or_backgrounds_saw_the_test(run, fields, tiny_networks):
     run("prepare", fields / "test", "--resolution", 64, "-o", "frames")
     run("prepare", "frames", "--like", "bundled", "-o", "again")
     run("train", "again", "--from", "bundled", "--kimg", 0.008, "--unlabelled", "-o", "model")
@@ -70,25 +70,25 @@ def test_a_set_is_refused_if_its_generator_or_backgrounds_saw_the_test(run, fiel
     shutil.copy(fields / "test/annotations.json", "resaved")
     for made in ("leaky", "pasted"):
         sources = (fields / "train", "--test", "resaved", "--synthetic", made)
-        error = run("retrain", *sources, *eyes[2:], "-o", "p", status=1)
+        error = run("retrain", *sources, *tiny_networks[2:], "-o", "p", status=1)
         assert "saw this photograph" in error
     assert "saw this" in run(
-        "prove", fields, "--generator", "model", *eyes[2:], "-o", "p", status=1
+        "prove", fields, "--generator", "model", *tiny_networks[2:], "-o", "p", status=1
     )
-    assert not any(Seen.read(BUNDLED).among(list(map(signature_of, test))))
+    assert not any(Provenance.read(BUNDLED).among(list(map(signature_of, test))))
     with pytest.warns(UserWarning, match="saw every photograph"):
         splits = split_fields(fields, synthetic="clean")
     assert [len(part) for part in vars(splits).values()] == [12, 0, 3, 1]
 
 
-def test_a_proof_resumes_and_compares_three_arms(fields, eyes, tmp_path):
+def test_a_proof_resumes_and_compares_three_arms(fields, tiny_networks, tmp_path):
     def interrupt(stage, done):
         if stage == "Cutting out real grains":
             raise KeyboardInterrupt
 
     coco.write(tmp_path, read_fields(fields / "train")[:2], list(TAXA))
     small = {"minutes": 0.15, "slides": 1, "steps": 1, "seeds": 2, "detector": "bundled"}
-    options = small | {"test": fields / "test", "dino": eyes[3]}
+    options = small | {"test": fields / "test", "dino": tiny_networks[3]}
     with pytest.raises(KeyboardInterrupt):
         studio.prove(tmp_path, tmp_path / "proof", **options, report=interrupt)
     stages = set()
@@ -101,8 +101,8 @@ def test_a_proof_resumes_and_compares_three_arms(fields, eyes, tmp_path):
     )
     assert result["arms"]["real"]["ap50"]["mean"] > 0.9
     assert (
-        len(Seen.read(tmp_path / "proof/synthetic").signatures)
-        == len(Seen.read(BUNDLED).signatures) + 2
+        len(Provenance.read(tmp_path / "proof/synthetic").signatures)
+        == len(Provenance.read(BUNDLED).signatures) + 2
     )
     kept = sorted(path.name for path in (tmp_path / "proof").iterdir())
     assert kept == ["generator", "pipeline", "report.html", "synthetic", "verdict.json"]
@@ -149,8 +149,8 @@ def test_dinov3_embeds(tmp_path, fields, kind):
     assert embedder(str(tmp_path))(pixels[None, :112, :112]).shape == (1, 32)
 
 
-def test_a_pipeline_outlives_its_dino_folder_and_knows_no_stranger(run, fields, eyes):
-    shutil.copytree(eyes[3], "dino")
+def test_a_pipeline_outlives_its_dino_folder_and_knows_no_stranger(run, fields, tiny_networks):
+    shutil.copytree(tiny_networks[3], "dino")
     run("retrain", fields / "test", "--steps", 2, "--threshold", 0.3, "--dino", "dino", "-o", "p")
     shutil.rmtree("dino")
     grains = [placed(ellipse(1.5), 36, (70 + 90 * n, 60 + 70 * n), n) for n in range(4)]

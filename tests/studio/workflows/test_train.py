@@ -10,7 +10,7 @@ from PIL import Image
 
 from palynology.nn import checkpoints
 from studio import Studio, list_collection, prepare, train
-from studio.workflows.train_classifier import fit
+from training.classifiers.fit import fit
 
 TOY = ("--width", "8", "--batch", "4")
 EAGER = "import palynology.checkpoints as c; c.EVERY_S = 0; from studio.cli import main; main()"
@@ -49,8 +49,8 @@ def test_a_killed_run_ends_in_the_same_model_as_an_unbroken_one(run, frames, mon
 
 
 def test_ctrl_c_while_the_cnn_trains_loses_nothing(frames, tmp_path, monkeypatch):
-    def longer(folder, about, lesson, budget, *rest, **options):
-        fit(folder, about, lesson, type(budget)(images=96), *rest, **options)
+    def longer(folder, about, examples, budget, *rest, **options):
+        fit(folder, about, examples, type(budget)(images=96), *rest, **options)
 
     def report(stage, done):
         stages.append((stage, done))

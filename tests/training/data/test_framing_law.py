@@ -3,9 +3,9 @@ import shutil
 import numpy as np
 import pytest
 
-from palynology.core.budget import quiet
-from palynology.core.errors import PollenError, stop
+from palynology.core.errors import PollenError, raise_error
 from palynology.core.picture import Picture
+from palynology.core.progress import no_progress
 from palynology.io.images import read_image
 from palynology.io.tables.csv_file import read_table
 from palynology.morphometry.ruler import find_outline, measure
@@ -13,7 +13,7 @@ from studio.workflows.prepare import frames_of
 from tests.shapes import BRIGHT, draw, ellipse, spiny
 from training.data import dataset
 from training.data.framing_law import Framing
-from training.data.prepare import prepare
+from training.data.prepare import write_dataset
 
 WIDE = Framing.fit(np.geomspace(50, 600, 100), [0.55] * 100, "px", 128)
 
@@ -48,12 +48,12 @@ def test_the_edge_of_a_crop_leaves_no_seam():
     frame = place(Picture(pixels))
     away = np.hypot(*np.mgrid[-63.5:64, -63.5:64]) > find_outline(frame.pixels).reach + 9
     assert np.ptp(frame.pixels[away], axis=0).max() == 0
-    assert frame.ground == pytest.approx(BRIGHT, abs=2)
+    assert frame.background == pytest.approx(BRIGHT, abs=2)
 
 
 @pytest.mark.parametrize("side", [64, 512])
 def test_a_prepared_folder_keeps_taxa_and_true_sizes(collection, tmp_path, side):
-    assert prepare(collection, tmp_path, side, um_per_px=0.5) == {True: 12}
+    assert write_dataset(collection, tmp_path, side, um_per_px=0.5) == {True: 12}
     frames = dataset.load_frames(tmp_path)
     assert frames.taxa == {"Spiny one": 6, "smooth": 6}
     assert frames.pixels[:].shape == (12, side, side, 3)
@@ -66,8 +66,8 @@ def test_a_prepared_folder_keeps_taxa_and_true_sizes(collection, tmp_path, side)
 
 
 def test_training_refits_a_borrowed_law_so_that_sizes_are_not_lost(collection, tmp_path):
-    prepare(collection, tmp_path, WIDE, um_per_px=0.5)
-    frames = frames_of(tmp_path, None, None, quiet, stop)
+    write_dataset(collection, tmp_path, WIDE, um_per_px=0.5)
+    frames = frames_of(tmp_path, None, None, no_progress, raise_error)
     sizes = [measure(Picture(frame, frames.framing.scale)).diameter for frame in frames.pixels]
     assert frames.framing.unit == "um"
     assert sizes == pytest.approx(frames.traits["diameter"], rel=0.03)
@@ -77,12 +77,12 @@ def test_mixed_units_are_refused(collection, tmp_path):
     source = shutil.copytree(collection / "smooth", tmp_path / "source")
     read_image(source / "0.png", um_per_px=1).save(source / "0.png")
     with pytest.raises(PollenError, match=r"in µm \(.*0\.png\) but others are not \(.*1\.png"):
-        prepare(source, tmp_path)
+        write_dataset(source, tmp_path)
 
 
 @pytest.mark.parametrize(
     ("source", "grains", "taxa"), [("cretan-fields/few-shot", 100, 5), ("dark-field", 200, 2)]
 )
 def test_real_fields_and_dark_field_are_prepared(data, tmp_path, source, grains, taxa):
-    assert prepare(data / source, tmp_path)[True] >= 0.98 * grains
+    assert write_dataset(data / source, tmp_path)[True] >= 0.98 * grains
     assert len(dataset.load_frames(tmp_path).taxa) == taxa

@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 
 from tests import shapes
-from training.metrics.comparison import Group, figures
+from training.metrics.comparison import FeatureSet, metrics
 from training.metrics.distances import (
     frechet_distance,
     js_divergence,
     kernel_distance,
-    share_within,
+    manifold_coverage,
 )
 from training.metrics.memorisation import nearest
 
@@ -38,8 +38,8 @@ def test_kid_of_two_points_and_of_equal_distributions():
 def test_a_dropped_mode_costs_recall_and_not_precision():
     near, far, samples = np.random.default_rng(0).normal(size=(3, 300, 2))
     real = np.vstack([near, far + 100])
-    assert share_within(real, samples) > 0.9
-    assert share_within(samples, real) == pytest.approx(0.5, abs=0.04)
+    assert manifold_coverage(real, samples) > 0.9
+    assert manifold_coverage(samples, real) == pytest.approx(0.5, abs=0.04)
 
 
 def group(seed, count, drawn_as=None):
@@ -47,12 +47,12 @@ def group(seed, count, drawn_as=None):
     looks = labels if drawn_as is None else np.full(count, drawn_as)
     features = np.random.default_rng(seed).normal(size=(count, 40)) + 4 * looks[:, None]
     names = np.array(["a", "b"])
-    return Group(features, features, names[labels], names[looks])
+    return FeatureSet(features, features, names[labels], names[looks])
 
 
 def test_figures_stand_beside_what_real_grains_score():
     fair, collapsed = (
-        {(one.name, one.network): one for one in figures(group(0, 201), samples, NETWORKS)}
+        {(one.name, one.network): one for one in metrics(group(0, 201), samples, NETWORKS)}
         for samples in (group(1, 300), group(1, 300, drawn_as=0))
     )
     fid = fair["fid", "inception"]

@@ -1,0 +1,80 @@
+"""The `project` command: a latent for each image."""
+
+from itertools import islice
+
+import studio
+from palynology.core.errors import OnError, raise_error
+from palynology.core.progress import OnProgress, no_progress
+from palynology.io.archives import Sources
+from palynology.io.files import AnyPath, Paths, unique_stems
+from palynology.io.images import each_picture, images_in
+from palynology.io.outputs import new_folder
+from palynology.io.tables.csv_file import Row, write_table
+from studio.api import Studio
+from studio.grains.projection import batch_size
+from studio.grains.results import Projection
+from studio.progress import with_progress
+from studio.workflows.results import ManifestRow
+
+_PROJECTED = (
+    "file",
+    "kind",
+    "model",
+    "source",
+    "fit",
+    "psnr_db",
+    "mismatch",
+    "diameter_error",
+    "fault",
+)
+
+
+@with_progress
+def project_files(
+    lab: Studio,
+    images: Paths,
+    output: AnyPath,
+    *,
+    um_per_px: float | None = None,
+    figure: str | None = None,
+    overwrite: bool = False,
+    report: OnProgress = no_progress,
+    skip: OnError = raise_error,
+) -> list[ManifestRow]:
+    """A latent, a reconstruction and the framed original for each image, and ``manifest.csv``.
+
+    With ``figure``, which is png, svg or pdf, each fit is also drawn in ``figures``.
+    """
+    with Sources(skip) as sources:
+        stems, rows = unique_stems(images_in(sources.open_all(images))), list[Row]()
+        folder = sources.enter_context(new_folder(output, overwrite, stems))
+        unread = each_picture(
+            lambda *read: read, list(stems), "Projecting", report, sources.skip, um_per_px, 1
+        )
+        while batch := dict(islice(unread, batch_size(lab.model))):
+            for path, fit in zip(batch, lab.fit(list(batch.values())), strict=True):
+                row: dict[str, object] = {"source": sources.shown(path), "fit": "no grain found"}
+                if fit:
+                    name = stems[path]
+                    fit.latent.save(folder / f"{name}.npz")
+                    fit.latent.picture.save(folder / f"{name}.png")
+                    fit.target.save(folder / f"{name}.target.png")
+                    if figure:
+                        (folder / "figures").mkdir(exist_ok=True)
+                        studio.save_fit(lab, fit, folder / "figures" / f"{name}.{figure}")
+                    row |= {"file": f"{name}.png", **_quality(fit)}
+                rows.append(row)
+        write_table(folder / "manifest.csv", _PROJECTED, rows)
+    return list(map(ManifestRow, rows))
+
+
+def _quality(fit: Projection) -> Row:
+    return {
+        "kind": fit.latent.kind,
+        "model": fit.latent.model.card.id,
+        "fit": "poor" if fit.poor else "good",
+        "psnr_db": fit.psnr_db,
+        "mismatch": fit.mismatch,
+        "diameter_error": fit.diameter_error,
+        "fault": fit.fault,
+    }

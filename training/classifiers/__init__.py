@@ -1,0 +1,1 @@
+"""Training and storing the taxon classifiers that read frames."""

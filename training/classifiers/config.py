@@ -1,0 +1,62 @@
+"""What a stored classifier consists of, and how its network is loaded."""
+
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from palynology.classification.calibration import Reading
+from palynology.classification.linear_probe import Probe
+from palynology.classification.taxon_cnn import TaxonCNN
+from palynology.core.errors import PollenError
+from palynology.core.image_stack import Images
+from palynology.io.documents import read_document, write_document
+from palynology.io.files import weights_path
+from palynology.nn.devices import best_device
+from palynology.nn.feature_extractor import FeatureExtractor
+from palynology.nn.hub import DINO, kept_in
+from palynology.nn.tensors import fold_norms, load_weights, read_record
+from training.data.framing_law import Framing
+lazy from palynology.classification.contour_cnn import ContourCNN, rows_of
+
+METHODS = ("cnn", "dino", "contour")
+DINO_SIDE = 168
+Reader = Callable[[Images], Reading]
+_FORMAT = 1
+
+
+@dataclass(frozen=True)
+class ClassifierConfig:
+    """What ``classifier.json`` says."""
+
+    method: str
+    taxa: list[str]
+    framing: Framing
+    dino: str = DINO
+
+    def save(self, folder: Path) -> None:
+        write_document(folder / "classifier.json", {"format": _FORMAT, "about": asdict(self)})
+
+    @classmethod
+    def read(cls, folder: Path) -> ClassifierConfig:
+        return read_document(folder / "classifier.json", _FORMAT, cls, "about")
+
+
+def check_method(method: str) -> None:
+    if method not in METHODS:
+        raise PollenError(f"method {method!r}: choose {', '.join(METHODS)}")
+
+
+def reader_of(folder: Path, about: ClassifierConfig) -> Reader:
+    check_method(about.method)
+    weights = weights_path(folder, about.method)
+    if about.method == "cnn":
+        load_weights(cnn := TaxonCNN(len(about.taxa)), weights)
+        return fold_norms(cnn).to(best_device()).read
+    if about.method == "contour":
+        load_weights(network := ContourCNN(len(about.taxa)), weights)
+        return lambda frames: network.read(rows_of(frames))
+    probe, features = (
+        read_record(Probe, weights),
+        FeatureExtractor.dino(kept_in(folder, about.dino), DINO_SIDE, quick=True),
+    )
+    return lambda frames: (embedded := features(frames), probe.logits(embedded))
