@@ -1,14 +1,14 @@
-"""The studio as Python sees it: one model, and what can be done to grains with it."""
+"""The `Studio` class: the Python interface to one model."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cached_property
-from itertools import islice, pairwise
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 
 from palynology.core import limits
-from palynology.core.errors import OnError, PollenError, attempt, note, raise_error, successes
+from palynology.core.errors import OnError, PollenError, note, raise_error, successes
 from palynology.core.picture import Picture
 from palynology.core.progress import OnProgress, no_progress, track
 from palynology.core.taxa import find_taxon
@@ -18,21 +18,10 @@ from palynology.morphometry import ruler
 from palynology.morphometry.ruler import Traits
 from palynology.nn.tensors import on_each_core
 from projector.projection import STEPS
-from studio.grains import edits, morph, projection
+from studio.grains import edits, inputs, morph, projection
 from studio.grains.batch import Latents, sampled
 from studio.grains.edits import Hold, Target
-from studio.grains.inputs import (
-    Grain,
-    Grains,
-    Named,
-    Outcome,
-    as_latents,
-    contents,
-    open_all,
-    open_image,
-    open_one,
-    outlined,
-)
+from studio.grains.inputs import Grain, Grains, Named, open_image, open_one, outlined
 from studio.grains.latent import Latent
 from studio.grains.morphospace import Morphospace, morphospace
 from studio.grains.results import Edit, Naming, Panel, Projection
@@ -43,89 +32,144 @@ from studio.model.references import Reference, References
 from studio.progress import with_progress
 from vectors.traits import COLUMNS, TRAITS
 
-_DESCRIBED = 32
+_BATCH = 32
 
 
 class Studio:
+    """A model, with calls to sample, project, measure, identify and edit pollen grains.
+
+    A `grain` is a `Latent`, a `Picture`, the path of an image or of a file with one latent, or a
+    sample written "seed:42" or "seed:42:zea_mays". `grains` are any number of these; `batch` says
+    where folders are accepted too. A call that needs a latent projects an image as `project` does.
+    `um_per_px` is the source photograph's pixel size in µm, and gives or overrides the scale. Sizes
+    are in µm if the grain has a scale, else in px. Every call raises `PollenError` on bad input.
+
+    Attributes:
+        model: The loaded model, with its `card` and `folder`. Make a studio with `Studio.load`.
+    """
+
     def __init__(self, model: Model) -> None:
         self.model, self._classifiers = model, dict[str, Classifier]()
 
     @classmethod
     def load(cls, model: AnyPath = "bundled") -> Studio:
+        """Open the folder `model`, or "bundled". Raises `PollenError` if missing or damaged."""
         return cls(Model(model))
 
     @property
     def taxa(self) -> list[str]:
+        """The taxa that the generator can be asked for; empty if it was trained without labels."""
         return list(self.model.taxa)
 
     @cached_property
     def vectors(self) -> dict[str, Latent]:
-        """Directions in w: the plain ones, and those that were saved with the model."""
+        """Directions in w by name: "size", "spike", "round" and those saved with the model."""
         return edits.plain_vectors(self.model) | user_vectors.read_vectors(self.model)
 
     def vector(self, name: str) -> Latent:
-        """One of :attr:`vectors`, or an error that lists them."""
+        """Return the vector called `name`, or raise a `PollenError` that lists the names."""
         if name not in self.vectors:
             raise PollenError(f"no vector {name!r}; this model has {', '.join(self.vectors)}")
         return self.vectors[name]
 
     def sample(self, seed: int = 0, taxon: str | None = None, truncation: float = 1) -> Latent:
-        """A new grain. Without ``taxon``, the seed picks one by the training frequencies."""
-        (latent,) = self.samples([seed], taxon, truncation)
-        return latent
+        """Generate the latent of a new grain.
+
+        Args:
+            seed: From 0 to 2**32 - 1.
+            taxon: One of `taxa`. By default the seed picks one, by the training frequencies.
+            truncation: ψ, from 0 to 2. Below 1, it pulls the grain towards its taxon's mean.
+        Raises: PollenError if a number is out of range or the taxon is unknown.
+        """
+        return self.samples([seed], taxon, truncation)[0]
 
     def samples(
         self, seeds: Sequence[int], taxon: str | None = None, truncation: float = 1
     ) -> Latents:
+        """Generate a latent for each of `seeds`; `taxon` and `truncation` are as in `sample`."""
         return sampled(self.model, seeds, taxon, truncation)
 
     def render(self, grain: Grain) -> Picture:
+        """Return the generator's picture of `grain` (see `Studio`), with its scale."""
         return self.grain(grain).picture
 
     def grain(self, grain: Grain, um_per_px: float | None = None) -> Latent:
-        """Any way of naming a grain, as a latent of this model. Images are projected."""
-        (latent,) = self._as_latents([open_one(self.model, grain, um_per_px)])
-        return latent
+        """Return any grain as a latent of this model, projecting it if need be.
+
+        Args:
+            grain: Any grain; see `Studio`. Another model's latent is projected from its picture.
+            um_per_px: The pixel size in µm, which gives or overrides the scale.
+        Raises: PollenError if the grain is unreadable, is a batch, or is not found in the image.
+        """
+        return self._as_latents([open_one(self.model, grain, um_per_px)])[0]
 
     @with_progress
     def batch(
         self, grains: Grains, report: OnProgress = no_progress, skip: OnError = raise_error
     ) -> Latents:
-        """Many grains as latents. In a folder, a latent file stands for its own pictures."""
+        """Return `grains` as latents; a path may also be a folder, zip or file of many latents.
+
+        Images are projected, except the pictures of a latent file that lie beside it in a folder.
+        """
         with Sources(skip) as sources:
-            return Latents(successes(self._outcomes(grains, sources, report), sources.skip))
+            outcomes = inputs.outcomes_of(self.model, grains, sources, report)
+            return Latents(successes(outcomes, sources.skip))
 
     def project(self, image: Picture | AnyPath, um_per_px: float | None = None) -> Latent:
-        """The latent that best redraws the central grain of an image. A poor fit is warned of."""
-        (latent,) = self._as_latents([open_image(image, um_per_px)])
-        return latent
+        """Find the latent that best reconstructs an image's central grain. Warns of a poor fit.
+
+        Args:
+            image: A `Picture`, or the path of an image.
+            um_per_px: The pixel size in µm, which gives or overrides the image's scale.
+        Raises: PollenError if the image is unreadable or shows no grain.
+        """
+        return self._as_latents([open_image(image, um_per_px)])[0]
 
     def preview(self, image: Picture | AnyPath, um_per_px: float | None = None) -> Latent:
-        """The encoder's guess alone: a first picture, to show while :meth:`project` works."""
-        (latent,) = self._as_latents([open_image(image, um_per_px)], steps=0)
-        return latent
+        """Like `project(image, um_per_px)`, but return the encoder's quick, unrefined latent."""
+        return self._as_latents([open_image(image, um_per_px)], steps=0)[0]
 
     @with_progress
     def fit(self, images: Sequence[Picture], steps: int = STEPS) -> list[Projection | None]:
-        """Project a batch, with the quality of each fit. ``None`` means that no grain was found."""
+        """Project many pictures, and report the quality of each fit.
+
+        Args:
+            images: Pictures, each with a grain at its centre.
+            steps: Optimisation steps after the encoder's estimate.
+        Returns: A `Projection` for each picture, or `None` where no grain is found.
+        """
         return projection.fit(self.model, images, steps)
 
     def measure(self, grain: Grain, um_per_px: float | None = None) -> Traits | None:
-        """The ruler's reading, or ``None`` without a grain. Images are measured as they are."""
-        known, _ = open_one(self.model, grain, um_per_px)
-        return known.traits if isinstance(known, Latent) else ruler.measure(known)
+        """Measure a grain. An image is measured as it is, without projection.
+
+        Args:
+            grain: Any grain; see `Studio`.
+            um_per_px: The pixel size in µm, which gives or overrides the scale.
+        Returns: The traits, or `None` if the picture shows no grain.
+        """
+        opened, _ = open_one(self.model, grain, um_per_px)
+        return opened.traits if isinstance(opened, Latent) else ruler.measure(opened)
 
     def classifier(self, method: str = "cnn") -> Classifier:
+        """Return the model's classifier for `method`; see `identify` for choices and errors."""
         if method not in self._classifiers:
             self._classifiers[method] = Classifier.of(self.model, method)
         return self._classifiers[method]
 
     def identify(self, grain: Grain, method: str = "cnn", um_per_px: float | None = None) -> Naming:
-        """By the model's ``cnn``, ``dino`` or ``contour`` classifier."""
+        """Name a grain's taxon. An image is classified as it is, without projection.
+
+        Args:
+            grain: Any grain; see `Studio`.
+            method: The classifier: "cnn", "dino" or "contour".
+            um_per_px: The pixel size in µm, which gives or overrides the scale.
+        Raises: PollenError if the model has no such classifier.
+        """
         return self.classifier(method).names(*outlined(self.model, grain, um_per_px))[0]
 
     def describe(self, grain: Grain) -> Panel:
-        """The picture with its traits and, if the model has a CNN, its name."""
+        """Return the picture, traits and likeliest taxa of `grain`. An image is not projected."""
         picture, outline = outlined(self.model, grain)
         traits = ruler.traits_of(outline, picture.scale) if outline else None
         names = self.classifier().names(picture, outline) if self.model.card.cnn_taxa else ()
@@ -135,19 +179,25 @@ class Studio:
     def describe_all(
         self, grains: Sequence[Grain], report: OnProgress = no_progress
     ) -> list[Panel]:
-        starts = range(0, len(grains), _DESCRIBED)
-        parts = (grains[start : start + _DESCRIBED] for start in track(starts, "Measuring", report))
-        return [
-            one for part in parts for one in on_each_core(self.describe, part, self.model.device)
-        ]
+        """Return what `describe` gives for each of `grains`, in order."""
+        panels: list[Panel] = []
+        for start in track(range(0, len(grains), _BATCH), "Measuring", report):
+            panels += on_each_core(self.describe, grains[start : start + _BATCH], self.model.device)
+        return panels
 
     @property
     def references(self) -> list[Reference]:
-        """Reconstructions of a few real grains of each taxon."""
+        """Reconstructions of a few real grains of each taxon; empty if the model has none."""
         return list(self._references.grains)
 
     def nearest(self, grain: Grain, count: int = 5) -> list[Reference]:
-        """The reference grains that look most like this one."""
+        """Find the `references` that look most like a grain. An image is not projected.
+
+        Args:
+            grain: Any grain; see `Studio`.
+            count: The most references to return.
+        Returns: The closest first; none if the picture shows no grain.
+        """
         picture, outline = outlined(self.model, grain)
         if outline is None:
             return []
@@ -155,7 +205,11 @@ class Studio:
         return self._references.nearest(frame.pixels, count)
 
     def real_ranges(self, taxon: str) -> dict[str, tuple[float, float]]:
-        """Each trait's 5th and 95th percentile in a taxon's real grains, if the model has them."""
+        """Return each trait's 5th and 95th percentile among the real grains of `taxon`.
+
+        Size is in the model's unit. The result is empty if the model holds no such grains.
+        Raises: PollenError if the taxon is unknown.
+        """
         real, label = self.model.real_grains, find_taxon(taxon, self.model.card.cnn_taxa)
         if not real or not (rows := real["label"] == label).any():
             return {}
@@ -163,7 +217,7 @@ class Studio:
         return {name: (float(low), float(high)) for name, (low, high) in ranges.items()}
 
     def edges(self, grain: Grain) -> dict[str, tuple[float, float]]:
-        """The values of each trait for which :meth:`nudge` aims at −1 and at 1."""
+        """Return, by trait, the values that `nudge` aims at for `grain` with −1 and with 1."""
         latent = self.grain(grain)
         low, high = (edits.towards_edges(latent, dict.fromkeys(TRAITS, end)) for end in (-1, 1))
         return {name: (low[name], high[name]) for name in TRAITS}
@@ -177,7 +231,20 @@ class Studio:
         hold: Hold = True,
         um_per_px: float | None = None,
     ) -> Latent:
-        """Move a grain in w to the targets, holding the other traits. A miss is warned of."""
+        """Return a grain's latent, moved until its traits meet the targets. Warns of a miss.
+
+        A target is a change, such as "+25%" or "-1sd" (SDs of the real grains), an absolute value,
+        or `None`. Targets stop at the 1st and 99th percentiles of the real grains.
+
+        Args:
+            grain: Any grain; see `Studio`.
+            size: The target diameter. An absolute one is in the grain's own unit, as in "35um".
+            spike: The target for the summed height of the spines, in diameters.
+            round: The target roundness, 4πA/P², which is 1 for a circle.
+            hold: Which traits without a target stay fixed: all (True), none, or those named.
+            um_per_px: The pixel size in µm, which gives or overrides the scale.
+        Raises: PollenError if a target or `hold` is malformed, or the latent draws no grain.
+        """
         result = self.try_edit(grain, size, spike, round, hold, um_per_px)
         for miss in result.notes:
             note(miss)
@@ -192,14 +259,22 @@ class Studio:
         hold: Hold = True,
         um_per_px: float | None = None,
     ) -> Edit:
-        """:meth:`edit`, with what was requested beside what was measured."""
+        """Like `edit`, but return an `Edit` that reports any miss instead of warning of it.
+
+        `grain`, `size`, `spike`, `round`, `hold`, `um_per_px` and the errors are as in `edit`.
+        """
         targets = dict(zip(TRAITS, (size, spike, round), strict=True))
         return edits.edit(self.grain(grain, um_per_px), targets, hold)
 
     def nudge(self, grain: Grain, size: float = 0, spike: float = 0, round: float = 0) -> Latent:
-        """Move each trait from −1 to 1 of the way to the edge of its range, in one step.
+        """Return a grain's latent, moved in one fast step that is not measured or corrected.
 
-        It is instant, and unlike :meth:`edit` it neither measures the result nor corrects it.
+        Args:
+            grain: Any grain; see `Studio`.
+            size: From −1 to 1, the share of the way to the low or high value that `edges` gives.
+            spike: Likewise, for the spines.
+            round: Likewise, for roundness.
+        Raises: PollenError if an amount is out of range, or the latent draws no grain.
         """
         return edits.nudge(self.grain(grain), dict(zip(TRAITS, (size, spike, round), strict=True)))
 
@@ -207,7 +282,14 @@ class Studio:
     def interpolate(
         self, *grains: Grain, steps: int = 9, um_per_px: float | None = None
     ) -> Latents:
-        """A path with ``steps`` points from each grain to the next, which look evenly spaced."""
+        """Return latents along straight lines in w, spaced evenly in appearance.
+
+        Args:
+            grains: Two or more grains to pass through, in order; see `Studio`.
+            steps: Points from one grain to the next, counting both; 2 to 200.
+            um_per_px: The pixel size in µm, which gives or overrides the scales.
+        Raises: PollenError for too few grains, or `steps` out of range or over 2,000 in all.
+        """
         if len(grains) < 2 or not 2 <= steps <= 200:
             raise PollenError("interpolation needs two grains or more, and 2 to 200 steps")
         limits.PICTURES.check((len(grains) - 1) * steps, "this interpolation")
@@ -218,7 +300,10 @@ class Studio:
         return path
 
     def vector_of(self, column: str) -> Latent:
-        """The direction of any number that the ruler measures, learned from samples."""
+        """Learn from samples the direction in w of `column`, a numeric field of `Traits`.
+
+        Raises: PollenError if there is no such column, or it does not vary among the samples.
+        """
         return user_vectors.from_column(self.model, column)
 
     @with_progress
@@ -229,16 +314,21 @@ class Studio:
         report: OnProgress = no_progress,
         skip: OnError = raise_error,
     ) -> Latent:
-        """The direction in which your own values rise, given one for each grain."""
+        """Learn the direction in w along which your own values rise.
+
+        Args:
+            grains: Four or more grains, as for `batch`.
+            values: One finite number for each grain, in any unit, and not all equal.
+        Raises: PollenError if the values do not suit the grains, or only some grains have a scale.
+        """
         user_vectors.check_values(values)
         with Sources(skip) as sources:
-            outcomes = list(self._outcomes(grains, sources, report))
+            outcomes = list(inputs.outcomes_of(self.model, grains, sources, report))
             latents = list(successes(outcomes, sources.skip))
         if len(outcomes) != len(values):
             raise PollenError(f"there are {len(outcomes)} grains, but {len(values)} values")
-        kept = [
-            value for value, one in zip(values, outcomes, strict=True) if isinstance(one, Latent)
-        ]
+        pairs = zip(values, outcomes, strict=True)
+        kept = [value for value, outcome in pairs if isinstance(outcome, Latent)]
         return user_vectors.from_values(latents, kept)
 
     @with_progress
@@ -249,15 +339,28 @@ class Studio:
         report: OnProgress = no_progress,
         skip: OnError = raise_error,
     ) -> Latent:
-        """The step from the mean of some example grains to the mean of others."""
-        return user_vectors.between(
-            self.batch(first, report, skip), self.batch(second, report, skip)
-        )
+        """Return the step in w from the mean of one set of grains to the mean of another.
+
+        Args:
+            first: The grains at the start of the vector, as for `batch`.
+            second: The grains at its end.
+        Raises: PollenError if a set is empty, or only some grains have a scale.
+        """
+        start, end = self.batch(first, report, skip), self.batch(second, report, skip)
+        return user_vectors.between(start, end)
 
     def save_vector(
         self, name: str, vector: Latent, output: AnyPath | None = None, overwrite: bool = False
     ) -> Path:
-        """Keep a vector in this model's folder, or in a copy of the model at ``output``."""
+        """Store a vector with the model, add it to `vectors`, and return the folder written to.
+
+        Args:
+            name: 1 to 60 printable characters without "=", and not "size", "spike" or "round".
+            vector: A direction of this model.
+            output: A new or empty folder for a copy of the model; by default, the model's own.
+            overwrite: Replace a saved vector of this name.
+        Raises: PollenError if the name is taken, or the folder is the bundled model's or not empty.
+        """
         folder = user_vectors.save_vector(self.model, name, vector, output, overwrite)
         self.vectors[name] = vector
         return folder
@@ -269,22 +372,15 @@ class Studio:
         report: OnProgress = no_progress,
         skip: OnError = raise_error,
     ) -> Morphospace:
-        """The principal axes of w, with the training grains or those of the source ``real``."""
+        """Place real and generated grains on the principal axes of w.
+
+        `real` is a collection of real grains to use instead of the model's training grains.
+        """
         return morphospace(self.model, real, report, skip)
 
     @cached_property
     def _references(self) -> References:
         return References.read(self.model)
 
-    def _outcomes(self, grains: Grains, sources: Sources, report: OnProgress) -> Iterator[Outcome]:
-        """One for each grain, in order."""
-        listed, size = contents(grains, sources), projection.batch_size(self.model)
-        for start in track(range(0, len(listed), size), "Projecting", report):
-            opened = [attempt(open_all, self.model, one) for one in listed[start : start + size]]
-            named = [one for part in opened if isinstance(part, list) for one in part]
-            latents = iter(as_latents(self.model, named))
-            for part in opened:
-                yield from islice(latents, len(part)) if isinstance(part, list) else [part]
-
     def _as_latents(self, grains: Sequence[Named], steps: int = STEPS) -> list[Latent]:
-        return list(successes(as_latents(self.model, grains, steps), raise_error))
+        return list(successes(inputs.as_latents(self.model, grains, steps), raise_error))

@@ -1,4 +1,4 @@
-"""Many latents at once."""
+"""Batches of latents, with element-wise arithmetic."""
 
 from collections.abc import Iterable, Sequence
 from itertools import chain
@@ -13,38 +13,48 @@ from studio.grains.latent import Latent, combine, pictures, write_latents
 from studio.model.folder import Model
 from studio.progress import with_progress
 
-_MOST_SHOWN = 64
+_MAX_THUMBNAILS = 64
 
 
 class Latents(list[Latent]):
-    """A list of latents. Arithmetic applies to each of them, pair by pair with another batch."""
+    """A list of latents with element-wise arithmetic. A slice is a batch too.
+
+    Adding or subtracting a latent, or scaling by a number, applies to each element. Two batches
+    add and subtract pair by pair, and raise `PollenError` if their lengths differ; see `join`.
+    """
 
     __array_ufunc__ = None  # So that a NumPy number times a batch is a batch.
 
     @property
     def w(self) -> Floats:
-        """N × num_ws × w_dim."""
-        return np.stack([latent.w for latent in self._some()])
+        """The stacked style vectors, N × num_ws × w_dim. Raises `PollenError` if empty."""
+        return np.stack([latent.w for latent in self._non_empty()])
 
     @property
     @with_progress
     def pictures(self) -> list[Picture]:
+        """The generator's image of each latent, rendered together."""
         return pictures(self) if self else []
 
     def mean(self) -> Latent:
-        return combine(self._some(), [1 / len(self)] * len(self))
+        """Return the mean latent. Raises `PollenError` if the batch is empty or mixes models."""
+        return combine(self._non_empty(), [1 / len(self)] * len(self))
 
     @with_progress
     def save(self, path: AnyPath) -> None:
-        """Write one ``.npz``, which `Studio.batch` reads."""
-        write_latents(path, self._some())
+        """Write one file for `Studio.batch` at `path`, adding ".npz" if needed.
+
+        An existing file is replaced.
+        Raises: PollenError if the batch is empty or mixes models.
+        """
+        write_latents(path, self._non_empty())
 
     def __getitem__(self, index: Any) -> Any:
         chosen = super().__getitem__(index)
         return Latents(chosen) if isinstance(index, slice) else chosen
 
     def join(self, *others: Iterable[Latent]) -> Latents:
-        """One batch of these latents and then those of the others."""
+        """Return a new batch: these latents, followed by those of each of `others`."""
         return Latents(chain(self, *others))
 
     def __add__(self, other: Any) -> Any:
@@ -71,7 +81,7 @@ class Latents(list[Latent]):
     __rmul__ = __imul__ = __mul__
 
     def _repr_png_(self) -> bytes | None:
-        tiles = [picture.pixels for picture in self[:_MOST_SHOWN].pictures]
+        tiles = [picture.pixels for picture in self[:_MAX_THUMBNAILS].pictures]
         return contact_sheet(tiles, 8)._repr_png_() if tiles else None
 
     def _paired(self, other: Any) -> Iterable[tuple[Latent, Any]]:
@@ -84,7 +94,7 @@ class Latents(list[Latent]):
             )
         return zip(self, other, strict=True)
 
-    def _some(self) -> Latents:
+    def _non_empty(self) -> Latents:
         if not self:
             raise PollenError("this batch holds no latents")
         return self

@@ -1,4 +1,4 @@
-"""Edits in the user's terms: targets as typed, real ranges, and what fell short, in words."""
+"""Trait edits: parsing targets, clipping them to the real range, and reporting misses."""
 
 import math
 from collections.abc import Collection, Mapping
@@ -15,12 +15,12 @@ from vectors.targets import resolve
 from vectors.traits import TRAITS, Spread, Values, headroom
 
 Target = str | float | None
-Hold = bool | Collection[str]  # All the traits without a target, none, or those named.
-_WIDEST = 2  # All the way in size is this factor, unless the real range ends sooner.
+Hold = bool | Collection[str]  # Traits to keep fixed: all without a target, none, or those named.
+_MAX_SIZE_FACTOR = 2  # An amount of ±1 doubles or halves the size, within the real range.
 
 
 def real_ranges(latent: Latent) -> dict[str, Spread]:
-    """The traits of the model's real grains, in this grain's terms."""
+    """Return each trait's spread among real grains, with size scaled by the latent's zoom."""
     real = latent.model.card.traits
     return real | {"size": real["size"].times(math.exp(latent.log_zoom))}
 
@@ -29,7 +29,7 @@ def edit(latent: Latent, targets: Mapping[str, Target], hold: Hold) -> Edit:
     held = set(TRAITS if hold is True else [hold] if isinstance(hold, str) else hold or ())
     if not held <= set(TRAITS):
         raise PollenError(f"hold takes True, False, or some of {', '.join(TRAITS)}")
-    editor, start = _begin(latent)
+    editor, start = _editor_for(latent)
     before, real = start.values, editor.real
     requested = {
         name: resolve(name, target, before[name], real[name].sd, latent.scale.unit)
@@ -42,7 +42,7 @@ def edit(latent: Latent, targets: Mapping[str, Target], hold: Hold) -> Edit:
     goal = {name: real[name].clip(value, before[name]) for name, value in wanted.items()}
     end = editor.reach(start, goal, None if len(goal) == len(TRAITS) else latent.model.survey)
     met = {name: editor.miss(name, end.values[name], value) <= 1 for name, value in wanted.items()}
-    notes = [_shortfall(name, requested, goal, end.values) for name in wanted if not met[name]]
+    notes = [_miss_message(name, requested, goal, end.values) for name in wanted if not met[name]]
     if str(targets.get("spike")).strip().endswith("%") and before["spike"] < real["spike"].sd / 3:
         notes.append("this grain is smooth, so a share of its spike is next to nothing; try +2sd")
     reached = {name: met[name] for name in requested}
@@ -51,17 +51,17 @@ def edit(latent: Latent, targets: Mapping[str, Target], hold: Hold) -> Edit:
 
 
 def towards_edges(latent: Latent, amounts: Values) -> Values:
-    """Targets that lie −1 to 1 of the way from the grain's traits to the edges of their ranges."""
-    editor, start = _begin(latent)
+    """Turn amounts from −1 to 1 into targets, where ±1 is the edge of the trait's real range."""
+    editor, start = _editor_for(latent)
     targets = {}
     for name, amount in amounts.items():
-        present, real = start.values[name], editor.real[name]
+        current, real = start.values[name], editor.real[name]
         if name == "size":
-            edge = real.clip(present * _WIDEST ** (1 if amount > 0 else -1), present)
-            targets[name] = present * (edge / present) ** abs(amount)
+            edge = real.clip(current * _MAX_SIZE_FACTOR ** (1 if amount > 0 else -1), current)
+            targets[name] = current * (edge / current) ** abs(amount)
         else:
-            edge = real.clip(math.copysign(math.inf, amount), present)
-            targets[name] = present + abs(amount) * (edge - present)
+            edge = real.clip(math.copysign(math.inf, amount), current)
+            targets[name] = current + abs(amount) * (edge - current)
     return targets
 
 
@@ -72,14 +72,14 @@ def nudge(latent: Latent, amounts: Values) -> Latent:
     guides = latent.model.directions.guides
     if guides is None or not any(amounts.values()):
         return add_plain(latent, amounts)
-    editor, start = _begin(latent)
+    editor, start = _editor_for(latent)
     w = editor.aim(start, towards_edges(latent, amounts), guides)
     return replace(latent, w=w, kind="edited")
 
 
 def add_plain(latent: Latent, amounts: Values) -> Latent:
-    """Add −1 to 1 of each plain vector, or less where the real range ends sooner."""
-    (editor, start), vectors = _begin(latent), plain_vectors(latent.model)
+    """Add each trait's plain vector times its amount, shortened near the end of the real range."""
+    (editor, start), vectors = _editor_for(latent), plain_vectors(latent.model)
     for name, amount in amounts.items():
         if amount:
             share = headroom(name, editor.real[name], start.values[name], amount)
@@ -91,16 +91,15 @@ def plain_vectors(model: Model) -> dict[str, Latent]:
     return {name: Latent(w, model) for name, w in zip(TRAITS, model.directions.plain, strict=True)}
 
 
-def _begin(latent: Latent) -> tuple[Editor, Reading]:
+def _editor_for(latent: Latent) -> tuple[Editor, Reading]:
     if latent.outline is None:
         raise PollenError("this latent draws no grain, so there is nothing to edit")
-    editor = Editor(
-        latent.model.generator, latent.model.directions, latent.scale, real_ranges(latent)
-    )
+    model = latent.model
+    editor = Editor(model.generator, model.directions, latent.scale, real_ranges(latent))
     return editor, editor.reading(latent.w, latent.picture.pixels, latent.outline)
 
 
-def _shortfall(name: str, requested: Values, goal: Values, measured: Values) -> str:
+def _miss_message(name: str, requested: Values, goal: Values, measured: Values) -> str:
     if name not in requested:
         return f"{name} could not be held at {goal[name]:.4g}, and is {measured[name]:.4g}"
     beyond = "this model can draw for this grain"

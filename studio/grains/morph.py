@@ -1,4 +1,4 @@
-"""The path from one grain to another."""
+"""Interpolation between two latents."""
 
 import numpy as np
 import torch
@@ -11,12 +11,14 @@ from vectors.interpolation import even_places
 
 
 def between(start: Latent, end: Latent, steps: int) -> list[Latent]:
-    """The inner points of a straight path of ``steps`` points that look evenly spaced."""
+    """Return a straight path of `steps` perceptually even points, without its two ends."""
     model = start.model
 
     @torch.no_grad()
-    def look(places: Floats) -> Floats:
+    def features(places: Floats) -> Floats:
         ws = (start.w + places[:, None, None] * (end.w - start.w)).astype(np.float32)
         return signature(to_tensor(model.draw(ws)).to(model.device), model.backbone).cpu().numpy()
 
-    return [combine([start, end], [1 - place, place]) for place in even_places(look, steps)[1:-1]]
+    return [
+        combine([start, end], [1 - place, place]) for place in even_places(features, steps)[1:-1]
+    ]

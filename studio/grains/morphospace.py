@@ -1,4 +1,4 @@
-"""The morphospace as users query it."""
+"""The morphospace: real and generated grains on the principal axes of w."""
 
 import math
 from collections.abc import Sequence
@@ -17,38 +17,55 @@ from studio.model.folder import Model
 from studio.workflows.prepare import frames_of
 from vectors.sample_table import Table, readings, sample_w
 
-_COMPARED = ("diameter", "spike", "round", "elongation", "solidity", "spine_count")
+_CORRELATED_TRAITS = ("diameter", "spike", "round", "elongation", "solidity", "spine_count")
 
 
 @dataclass(frozen=True, eq=False)
 class Cloud:
-    """Some grains in the morphospace."""
+    """A set of grains in the morphospace.
 
-    places: Floats  # grains × axes, in SDs
-    taxa: list[str]  # One for each grain; blank without labels.
+    Attributes:
+        places: Their coordinates, grains × axes, in SDs.
+        taxa: Each grain's taxon; blank without labels.
+        traits: Each grain's measurements, by column.
+        correlations: Pearson's r between the columns, using log diameter; NaN for a constant one.
+    """
+
+    places: Floats
+    taxa: list[str]
     traits: Table = field(repr=False)
-    correlations: Floats = field(repr=False)  # Pearson's, with diameter as its logarithm.
+    correlations: Floats = field(repr=False)
 
 
 @dataclass(frozen=True, eq=False)
 class Morphospace:
+    """Real and generated grains on the principal axes of w, from `Studio.morphospace`.
+
+    Attributes:
+        model: The model whose w space this is.
+        columns: The traits in each cloud's `correlations`, in order.
+        real: The real grains, or `None` if the model holds none and none were given.
+        generated: The model's measured samples.
+    """
+
     model: Model = field(repr=False)
-    columns: list[str]  # The traits that are correlated.
-    real: Cloud | None  # None if the model does not know its real grains.
+    columns: list[str]
+    real: Cloud | None
     generated: Cloud
 
     @property
     def shares(self) -> Floats:
-        """Of the variance of w, for each axis."""
+        """The share of the variance of w along each axis, from 0 to 1."""
         return self.model.axes.shares
 
     def place(self, latent: Latent) -> Floats:
+        """Return the coordinates of `latent` in SDs. Raises `PollenError` for another model's."""
         if latent.model.card.id != self.model.card.id:
             raise PollenError("this latent belongs to another model; pass it through `grain` first")
         return self.model.axes.place(latent.w)
 
     def summary(self) -> dict[str, object]:
-        """Plain numbers, as for JSON. A correlation that does not exist is ``None``."""
+        """Return "shares", "columns" and "correlations" for JSON, with `None` in place of NaN."""
         clouds = {"real": self.real, "generated": self.generated}
         correlations = {
             name: [
@@ -58,14 +75,14 @@ class Morphospace:
             for name, cloud in clouds.items()
             if cloud
         }
-        return {
-            "shares": self.shares.tolist(),
-            "columns": self.columns,
-            "correlations": correlations,
-        }
+        shares = self.shares.tolist()
+        return {"shares": shares, "columns": self.columns, "correlations": correlations}
 
     def grain_at(self, *place: float) -> Latent:
-        """The grain at a place on the first axes, in SDs, and at the mean on the rest."""
+        """Return the latent at `place`, in SDs on the first axes, and at the mean on the rest.
+
+        Raises: PollenError if a coordinate is not finite, or there are more than there are axes.
+        """
         axes, card = self.model.axes, self.model.card
         if len(place) > len(axes.steps) or not np.isfinite(place).all():
             raise PollenError(f"a place is up to {len(axes.steps)} numbers, one for each axis")
@@ -73,9 +90,10 @@ class Morphospace:
         return Latent(np.tile(w, (card.architecture.num_ws, 1)), self.model, unit=card.framing.unit)
 
     def grain_near(self, *place: float) -> Latent:
-        """A sample of the nearest real grain's taxon, moved onto a place on the first axes.
+        """Return a sample of the nearest real grain's taxon, moved to `place` on the first axes.
 
-        Unlike :meth:`grain_at`, which is a blend of all taxa, it looks like one of them.
+        It looks like one taxon, whereas `grain_at` blends them all. `place`, in SDs, and the errors
+        are as in `grain_at`. Without real grains, the nearest sample decides the taxon.
         """
         wanted, model = self.grain_at(*place), self.model
         places = self.generated.places[:, : len(place)]
@@ -102,7 +120,7 @@ def morphospace(
     samples = model.survey
     if len(samples["seed"]) < 2:
         raise PollenError(f"{model.folder}: the ruler finds no grains in this model's samples")
-    columns = [name for name in _COMPARED if name in (real or samples)]
+    columns = [name for name in _CORRELATED_TRAITS if name in (real or samples)]
     counts = np.array(list(model.card.taxa.values()) or [1])
     labels = samples["seed"].astype(int) % len(counts)
     places = model.axes.place(sample_w(model.generator, samples["seed"])[:, None])

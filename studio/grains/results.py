@@ -1,4 +1,4 @@
-"""What the studio's calls return."""
+"""The results of identifying, projecting, editing and describing a grain."""
 
 from dataclasses import asdict, dataclass
 
@@ -11,45 +11,66 @@ from studio.grains.latent import Latent
 
 _POOR_MISMATCH = 0.6  # About twice that of a typical textured grain.
 _POOR_DIAMETER, _POOR_ROUND = 0.08, 0.12
-_SURE = 0.6
+_SURE_CONFIDENCE = 0.6
 
 
 @dataclass(frozen=True)
 class Naming:
-    """A classifier's answer: unknown if there is no grain, or if it is unlike those of its taxa."""
+    """A classifier's answer for one grain.
+
+    Attributes:
+        taxon: The name, or "unknown" if there is no grain, it is out-of-distribution, or the name
+            depends on a size that the image does not give in the classifier's unit.
+        confidence: The calibrated probability of `likeliest`, 0 to 1, given that the grain is of
+            one of the classifier's taxa; `None` without a grain.
+        likeliest: The best match, even if `taxon` is "unknown"; `None` without a grain.
+    """
 
     taxon: str
-    confidence: float | None = None  # That it is the likeliest, if it is of those taxa at all.
+    confidence: float | None = None
     likeliest: str | None = None
 
     @property
     def sure(self) -> bool:
-        return self.taxon != UNKNOWN and (self.confidence or 0) >= _SURE
+        """Whether the taxon is known, with a confidence of 60% or more."""
+        return self.taxon != UNKNOWN and (self.confidence or 0) >= _SURE_CONFIDENCE
 
 
 @dataclass(frozen=True)
 class Projection:
+    """A latent fitted to an image, with the quality of the fit.
+
+    Attributes:
+        latent: The fitted latent, whose `picture` is the reconstruction.
+        target: The original, centred and scaled like the model's training frames.
+        psnr_db: The peak signal-to-noise ratio between the two pictures, in dB.
+        mismatch: The perceptual distance between them; over 0.6 is poor. It is the better guide,
+            as a plain background raises PSNR and fine ornament lowers it.
+        original: The original grain's traits.
+        rebuilt: The reconstruction's traits, or `None` if it shows no grain.
+    """
+
     latent: Latent
-    target: Picture  # The framed original.
+    target: Picture
     psnr_db: float
-    mismatch: float  # Judges better: a plain ground flatters PSNR, and fine ornament harms it.
+    mismatch: float
     original: Traits
     rebuilt: Traits | None
 
     @property
     def diameter_error(self) -> float | None:
-        """As a signed share of the original's."""
+        """The relative error in diameter (0.1 is 10% too large); `None` without `rebuilt`."""
         return self.rebuilt.diameter / self.original.diameter - 1 if self.rebuilt else None
 
     @property
     def difference(self) -> Pixels:
-        """White where the two pictures agree, and black where they differ by 64 levels or more."""
-        gaps = np.abs(self.target.pixels.astype(float) - self.latent.picture.pixels).mean(2)
-        return to_pixels(255 - 4 * gaps[..., None].repeat(3, axis=2))
+        """An RGB error image: white where the pictures agree, black from 64 levels apart."""
+        errors = np.abs(self.target.pixels.astype(float) - self.latent.picture.pixels).mean(2)
+        return to_pixels(255 - 4 * errors[..., None].repeat(3, axis=2))
 
     @property
     def fault(self) -> str | None:
-        """Why the fit is poor, in words; ``None`` if it is good."""
+        """The reason why the fit is poor, or `None` if it is good."""
         if self.original.flag:
             return f"it is not one whole grain ({self.original.flag})"
         if self.rebuilt is None or self.mismatch > _POOR_MISMATCH:
@@ -64,38 +85,53 @@ class Projection:
 
     @property
     def poor(self) -> bool:
+        """Whether the fit has a `fault`."""
         return self.fault is not None
 
 
 @dataclass(frozen=True)
 class Edit:
-    """Each dictionary is keyed by trait. ``requested`` and ``reached`` hold the targeted ones."""
+    """The result of `Studio.try_edit`. Dictionaries are keyed by "size", "spike" and "round".
+
+    Attributes:
+        latent: The edited grain.
+        before: Every trait before the edit. Size is the diameter in the grain's unit, µm or px.
+        requested: The absolute value of each target that was given.
+        measured: Every trait after the edit.
+        reached: Whether each target that was given was met.
+        notes: A sentence for each missed or ineffective target, and each held trait that drifted.
+    """
 
     latent: Latent
     before: dict[str, float]
     requested: dict[str, float]
     measured: dict[str, float]
     reached: dict[str, bool]
-    notes: tuple[
-        str, ...
-    ] = ()  # A sentence for each target that was missed, or trait that slipped.
+    notes: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
 class Panel:
-    """A drawn grain with what the ruler and the CNN say of it."""
+    """A grain's picture, measurements and taxon, from `Studio.describe`.
+
+    Attributes:
+        picture: The image that was given, or the rendered latent.
+        traits: The measurements, or `None` if there is no grain.
+        names: Up to three of the CNN's answers, likeliest first; empty if the model has no CNN.
+    """
 
     picture: Picture
     traits: Traits | None
-    names: tuple[Naming, ...]  # The likeliest few; none if the model has no CNN.
+    names: tuple[Naming, ...]
 
     @property
     def naming(self) -> Naming | None:
+        """The likeliest of `names`, or `None` if the model has no CNN."""
         return self.names[0] if self.names else None
 
     @property
     def facts(self) -> dict[str, object]:
-        """As a row of a table."""
+        """A table row: the picture's "kind", then the fields of `naming` and `traits`."""
         return {
             "kind": self.picture.kind,
             **(asdict(self.naming) if self.naming else {}),
@@ -104,13 +140,14 @@ class Panel:
 
     @property
     def span(self) -> float:
-        """The picture's side in true units; zero if it shows no grain to tell the scale by."""
+        """The picture's true height in µm or px; 0 without a grain, on which the scale depends."""
         if self.traits is None:
             return 0
         return self.picture.scale.span(self.traits.diameter, len(self.picture.pixels))
 
     @property
     def caption(self) -> list[str]:
+        """Lines for a figure: the taxon and confidence, the three traits, and any flag."""
         if self.traits is None:
             return ["no grain found"]
         traits, name = self.traits, self.naming

@@ -13,7 +13,7 @@ from studio.model.folder import Model
 from training.data.dataset import Frames
 from vectors.sample_table import Table
 
-_MOST_REAL, _BATCH = 2000, 8
+_MAX_REAL_GRAINS, _BATCH = 2000, 8
 
 
 def save_atlas(model: Model, samples: Table, frames: Frames | None, report: OnProgress) -> None:
@@ -28,15 +28,14 @@ def save_atlas(model: Model, samples: Table, frames: Frames | None, report: OnPr
 
 
 def place_real(model: Model, frames: Frames, report: OnProgress) -> Table:
-    """Each grain's traits and label, and the place of the encoder's latent for it."""
-    rows, labels, places = spaced(len(frames.labels), _MOST_REAL), np.array(frames.labels), []
+    """Tabulate real grains' traits, labels, and encoded positions on the principal axes."""
+    rows, labels, places = spaced(len(frames.labels), _MAX_REAL_GRAINS), np.array(frames.labels), []
     for start in track(range(0, len(rows), _BATCH), "Placing the real grains", report):
         part = rows[start : start + _BATCH]
-        pixels, own = frames.pixels[part], list(frames.taxa) == model.taxa
-        classes = labels[part, None] if own else model.likely_classes(pixels, 1)
-        ws = model.projector.guess(
-            to_tensor(pixels).to(model.device), torch.tensor(classes, device=model.device)
-        )
+        pixels, same_taxa = frames.pixels[part], list(frames.taxa) == model.taxa
+        classes = labels[part, None] if same_taxa else model.likely_classes(pixels, 1)
+        images = to_tensor(pixels).to(model.device)
+        ws = model.projector.guess(images, torch.tensor(classes, device=model.device))
         places.append(model.axes.place(ws.cpu().numpy()))
     traits = {name: np.array(values)[rows] for name, values in frames.traits.items()}
     return traits | {"label": labels[rows], "places": np.concatenate(places)}

@@ -1,4 +1,4 @@
-"""What a model's folder says of itself, which can be read without loading a network."""
+"""A model's metadata, which can be read without loading a network."""
 
 import hashlib
 from dataclasses import asdict, dataclass
@@ -17,14 +17,11 @@ from training.networks.architecture import Architecture
 from vectors.traits import TRAITS, Spread
 
 BUNDLED = Path(__file__).parents[1] / "bundled"
-# A model may lack these weights, and must not inherit them from one whose folder it takes over.
+_CLASSIFIERS = ("cnn", "contour", "dino")
+# Removed when a folder is overwritten, so that a model without them cannot inherit stale ones.
 OUTDATED = (
     "model.json",
-    *(
-        f"{name}{kind}.safetensors"
-        for name in ("cnn", "contour", "dino")
-        for kind in ("", ".caution")
-    ),
+    *(f"{name}{suffix}.safetensors" for name in _CLASSIFIERS for suffix in ("", ".caution")),
     *(f"{name}.safetensors" for name in ("critic", "prints", "references")),
 )
 _FORMAT = 3
@@ -32,17 +29,17 @@ _FORMAT = 3
 
 @dataclass(frozen=True)
 class ModelCard:
-    """What ``model.json`` says."""
+    """The contents of `model.json`."""
 
     id: str
     architecture: Architecture
     framing: Framing
-    taxa: dict[str, Annotated[int, Meta(ge=1, le=10**9)]]  # The generator's, with their frames.
-    traits: dict[str, Spread]  # Of the real training grains; of samples, where those are unknown.
+    taxa: dict[str, Annotated[int, Meta(ge=1, le=10**9)]]  # Training frames per generator class.
+    traits: dict[str, Spread]  # Among the training grains, or among samples if there are none.
     kimg: float
     credit: str
-    cnn_taxa: list[str]  # Those that the CNN knows; empty if there is none.
-    draws_frames: bool = True  # An imported generator draws whatever it was shown.
+    cnn_taxa: list[str]  # The CNN's classes; empty without a CNN.
+    draws_frames: bool = True  # False for an imported generator that was not trained on frames.
 
     def __post_init__(self) -> None:
         shape = self.architecture
@@ -55,7 +52,7 @@ class ModelCard:
 
     @classmethod
     def read(cls, folder: Path) -> ModelCard:
-        """It also checks that no file was cut short, before hours are spent on the others."""
+        """Read the card, and check every weights file so that damage shows before a long run."""
         if not folder.exists():
             raise PollenError(f"{folder}: no such model folder")
         card = read_document(folder / "model.json", _FORMAT, cls, upgrade_model_card)

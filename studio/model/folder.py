@@ -57,7 +57,7 @@ class Model:
         return fold_norms(self.load(Backbone(), "trunk"))
 
     def nameable_taxa(self) -> list[str]:
-        """Those of its classifiers, or an error if it has none."""
+        """Return the taxa of the model's classifiers, or raise if it has no classifier."""
         if not self.card.cnn_taxa:
             raise PollenError(
                 f"{self.folder}: was made without labelled real grains, so it cannot name grains"
@@ -69,7 +69,7 @@ class Model:
         return self.load(TaxonCNN(len(self.nameable_taxa())), "cnn")
 
     def likely_classes(self, frames: Pixels, count: int) -> NDArray[np.integer]:
-        """N × K: the ``count`` likeliest classes, or all if the CNN cannot tell."""
+        """Return each frame's `count` likeliest classes, or all if no CNN knows the same taxa."""
         if self.taxa and self.taxa == self.card.cnn_taxa:
             return np.argsort(-self.cnn.probabilities(frames))[:, :count]
         return np.tile(np.arange(max(1, len(self.taxa))), (len(frames), 1))
@@ -85,7 +85,7 @@ class Model:
 
     @cached_property
     def survey(self) -> Table:
-        """Measured samples. A model without an atlas has some measured now."""
+        """Measurements of samples, from the atlas or, if there is none, made on first use."""
         scale = self.card.framing.scale
         return self._atlas("samples") or survey(self.generator, scale, _STAND_IN_SAMPLES)
 
@@ -96,21 +96,17 @@ class Model:
 
     @cached_property
     def real_grains(self) -> Table:
-        """Their traits, labels and places on the axes; empty if the model does not know them."""
+        """The training grains' traits, labels and morphospace positions; empty if not stored."""
         return self._atlas("real")
 
     @cached_property
     def fingerprints(self) -> Fingerprints | None:
-        """Of the training frames, if the model was made from frames and kept these."""
-        stored = self.optional("prints")
-        return (
-            Fingerprints(**{name: one.astype(np.float32) for name, one in stored.items()})
-            if stored
-            else None
-        )
+        """The training frames' fingerprints, for memorisation checks; `None` if not stored."""
+        arrays = {name: array.astype(np.float32) for name, array in self.optional("prints").items()}
+        return Fingerprints(**arrays) if arrays else None
 
     def optional(self, part: str, prefix: str = "") -> Table:
-        """This generator's arrays in a file that a model need not have."""
+        """Read the arrays under this generator's id and `prefix`; empty if the file is absent."""
         path = weights_path(self.folder, part)
         return read_arrays(path, f"{self.card.id}.{prefix}") if path.exists() else {}
 
@@ -123,26 +119,28 @@ class Model:
         return Projector(self.generator, self.encoder, self.backbone, w_sd)
 
     def labels(self, seeds: Sequence[int], taxon: str | None = None) -> list[int]:
-        """The class of each seed: ``taxon``'s, or one drawn by the training frequencies."""
+        """Return each seed's class: that of `taxon`, or one drawn by the training frequencies."""
         limits.SEEDS.check(len(seeds), "this order")
-        if wrong := [seed for seed in seeds if not 0 <= seed <= MAX_SEED]:
-            raise PollenError(f"seed {wrong[0]}: seeds run from 0 to {MAX_SEED}")
+        if invalid := [seed for seed in seeds if not 0 <= seed <= MAX_SEED]:
+            raise PollenError(f"seed {invalid[0]}: seeds run from 0 to {MAX_SEED}")
         if taxon is not None:
             return [find_taxon(taxon, self.taxa)] * len(seeds)
         # Multiples of the golden ratio spread evenly, so any run of seeds has the right mix.
-        places = np.array(seeds, float) * (np.sqrt(5) - 1) / 2 % 1
-        shares = np.cumsum(list(self.card.taxa.values()) or [1])
-        return [int(label) for label in np.searchsorted(shares / shares[-1], places, side="right")]
+        quantiles = np.array(seeds, float) * (np.sqrt(5) - 1) / 2 % 1
+        cumulative = np.cumsum(list(self.card.taxa.values()) or [1])
+        return [
+            int(label)
+            for label in np.searchsorted(cumulative / cumulative[-1], quantiles, side="right")
+        ]
 
     @torch.no_grad()
     def sample(self, seeds: Sequence[int], labels: Sequence[int], truncation: float = 1) -> Floats:
-        """N × num_ws × w_dim. Truncation pulls each sample towards the mean of its own taxon."""
+        """Map seeds to N × num_ws × w_dim, truncating towards the mean of each one's own taxon."""
         if not 0 <= truncation <= 2:
             raise PollenError(f"truncation {truncation}: use a value from 0 to 2")
         generator = self.generator
-        w = generator.mapping(
-            generator.z_from_seeds(list(seeds)), torch.tensor(labels, device=self.device)
-        )
+        z = generator.z_from_seeds(list(seeds))
+        w = generator.mapping(z, torch.tensor(labels, device=self.device))
         if truncation != 1:
             w = torch.lerp(torch.tensor(self.directions.centres[list(labels)]).to(w), w, truncation)
         return generator.per_layer(w).contiguous().cpu().numpy()

@@ -17,20 +17,27 @@ from studio.model.folder import Model
 from training.data.dataset import Frames
 
 _FILE = "references"
-_EACH, _FEWEST = 3, 12  # For a taxon, and in all.
-_LEAST_STEPS, _MOST_STEPS = 16, 40  # For a grain.
+_PER_TAXON, _MIN_TOTAL = 3, 12
+_MIN_STEPS, _MAX_STEPS = 16, 40  # Optimisation steps per grain.
 
 
 @dataclass(frozen=True, eq=False)
 class Reference:
+    """A real grain that is stored with a model as a latent.
+
+    Attributes:
+        latent: Its reconstruction.
+        taxon: Its label in the training collection; blank without labels.
+    """
+
     latent: Latent
-    taxon: str  # As the collection labelled it; blank without labels.
+    taxon: str
 
 
 @dataclass(frozen=True, eq=False)
 class References:
     grains: list[Reference]
-    looks: Floats  # Of the real frames.
+    looks: Floats  # Pooled backbone features of each grain's real frame.
 
     @classmethod
     def read(cls, model: Model) -> References:
@@ -48,35 +55,33 @@ class References:
     def nearest(self, frame: Pixels, count: int) -> list[Reference]:
         if not self.grains:
             return []
-        looks = np.vstack([self.looks, _look(self.grains[0].latent.model, frame)])
-        looks = (looks - self.looks.mean(0)) / (self.looks.std(0) + 1e-3)
-        cosines = looks[:-1] @ looks[-1] / (np.linalg.norm(looks[:-1], axis=1) + 1e-9)
+        features = np.vstack([self.looks, _features(self.grains[0].latent.model, frame)])
+        features = (features - self.looks.mean(0)) / (self.looks.std(0) + 1e-3)
+        cosines = features[:-1] @ features[-1] / (np.linalg.norm(features[:-1], axis=1) + 1e-9)
         return [self.grains[row] for row in np.argsort(-cosines)[:count]]
 
 
 def save_references(model: Model, frames: Frames, most_steps: float, report: OnProgress) -> None:
-    """Project some frames of each taxon, in about ``most_steps`` steps of refinement in all."""
-    labels, each = np.array(frames.labels), max(_EACH, _FEWEST // max(1, len(frames.taxa)))
+    """Project and store a few frames per taxon, in about `most_steps` steps in all."""
+    labels = np.array(frames.labels)
+    per_taxon = max(_PER_TAXON, _MIN_TOTAL // max(1, len(frames.taxa)))
     groups = [np.flatnonzero(labels == label) for label in np.unique(labels)]
-    turns = zip_longest(*(group[spaced(len(group), each)].tolist() for group in groups))
+    turns = zip_longest(*(group[spaced(len(group), per_taxon)].tolist() for group in groups))
     rows = [row for turn in turns for row in turn if row is not None]
-    rows = sorted(rows[: int(min(len(rows), max(1, most_steps / _LEAST_STEPS)))])
-    steps, own = int(min(_MOST_STEPS, most_steps / len(rows))), list(frames.taxa) == model.taxa
+    rows = sorted(rows[: int(min(len(rows), max(1, most_steps / _MIN_STEPS)))])
+    steps = int(min(_MAX_STEPS, most_steps / len(rows)))
+    same_taxa = list(frames.taxa) == model.taxa
 
     def rebuild(row: int) -> dict[str, Floats | float]:
         pixels = frames.pixels[[row]]
         frame = to_tensor(pixels).to(model.device)
-        classes = labels[[row], None] if own else model.likely_classes(pixels, 1)
+        classes = labels[[row], None] if same_taxa else model.likely_classes(pixels, 1)
         guess = model.projector.guess(frame, torch.tensor(classes, device=model.device))
         w = model.projector.refine(frame, guess, steps)[0].half().float().cpu().numpy()
         traits = Latent(w, model).traits
         zoom = math.log(frames.traits["diameter"][row] / traits.diameter) if traits else math.nan
-        return {
-            "w": w,
-            "log_zoom": zoom,
-            "label": int(labels[row]),
-            "looks": _look(model, pixels[0]),
-        }
+        features = _features(model, pixels[0])
+        return {"w": w, "log_zoom": zoom, "label": int(labels[row]), "looks": features}
 
     rebuilt = []
     for start in track(range(0, len(rows), 4), "Rebuilding reference grains", report):
@@ -88,8 +93,8 @@ def save_references(model: Model, frames: Frames, most_steps: float, report: OnP
 
 
 @torch.no_grad()
-def _look(model: Model, frame: Pixels) -> Floats:
-    """Pooled features: those that tell taxa apart, if the model has a CNN."""
+def _features(model: Model, frame: Pixels) -> Floats:
+    """Pool backbone features, preferring the CNN's backbone because it separates the taxa."""
     backbone = model.cnn.backbone if model.card.cnn_taxa else model.backbone
     stages = backbone(to_tensor([frame]).to(model.device))[1:]
     return torch.cat([stage.mean((0, 2, 3)) for stage in stages]).cpu().numpy()

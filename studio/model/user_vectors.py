@@ -1,4 +1,4 @@
-"""Vectors that users learn themselves, and their file in a model."""
+"""Learning user-defined directions in w, and storing them in a model."""
 
 import shutil
 from collections.abc import Sequence
@@ -18,7 +18,7 @@ from vectors.directions import column_vector, extreme_weights
 from vectors.traits import COLUMNS, TRAITS
 
 _FILE = "own-vectors"
-_FEWEST_VALUES = 4
+_MIN_VALUES = 4
 
 
 def from_column(model: Model, column: str) -> Latent:
@@ -32,8 +32,8 @@ def from_column(model: Model, column: str) -> Latent:
 
 
 def check_values(values: Sequence[float]) -> None:
-    if len(values) < _FEWEST_VALUES or not np.isfinite(values).all() or np.ptp(values) == 0:
-        raise PollenError(f"a vector needs {_FEWEST_VALUES} grains whose values are not all equal")
+    if len(values) < _MIN_VALUES or not np.isfinite(values).all() or np.ptp(values) == 0:
+        raise PollenError(f"a vector needs {_MIN_VALUES} grains whose values are not all equal")
 
 
 def from_values(grains: Sequence[Latent], values: Sequence[float]) -> Latent:
@@ -49,7 +49,7 @@ def between(first: Sequence[Latent], second: Sequence[Latent]) -> Latent:
 
 
 def _direction(grains: Sequence[Latent], weights: Sequence[float]) -> Latent:
-    """The weights add up to zero, so what is left of size is a ratio, which suits any unit."""
+    """Sum grains with weights that add up to zero, which gives a direction with no unit."""
     if len({grain.scale.unit for grain in grains}) > 1:
         raise PollenError("only some of these grains are calibrated, so sizes cannot be compared")
     return combine(grains, weights)
@@ -61,7 +61,7 @@ def read_vectors(model: Model) -> dict[str, Latent]:
 
 
 def check_saving(model: Model, name: str, output: AnyPath | None, overwrite: bool) -> None:
-    """Refuse what saving would refuse, before time is spent on learning."""
+    """Raise if the vector could not be saved, so that no time is spent on learning it."""
     if not 0 < len(name) <= 60 or not name.isprintable() or "=" in name or name != name.strip():
         raise PollenError(f"vector {name!r}: a name has 1 to 60 characters, and no =")
     if name in TRAITS:
@@ -77,7 +77,7 @@ def check_saving(model: Model, name: str, output: AnyPath | None, overwrite: boo
 def save_vector(
     model: Model, name: str, vector: Latent, output: AnyPath | None, overwrite: bool
 ) -> Path:
-    """Store it in the model's folder, or in a copy of the model. Returns that folder."""
+    """Store a vector in the model's folder, or in a copy at `output`, and return that folder."""
     check_saving(model, name, output, overwrite)
     if vector.model.card.id != model.card.id:
         raise PollenError(f"vector {name}: belongs to another model")

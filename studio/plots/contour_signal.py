@@ -14,7 +14,7 @@ from palynology.morphometry.outline import Outline
 
 def save_signal(picture: Picture, outline: Outline, path: Path) -> None:
     figure = Figure((12, 3.4), dpi=110, layout="constrained")
-    grain, around, waves = figure.subplots(1, 3, width_ratios=(1, 1.8, 1.5))
+    grain, profile, harmonics = figure.subplots(1, 3, width_ratios=(1, 1.8, 1.5))
     (x, y), reach, signal = outline.centre, 1.2 * outline.reach, clean_signal(outline)
     grain.imshow(picture.pixels, extent=(0, picture.pixels.shape[1], len(picture.pixels), 0))
     grain.fill(*outline.points.T, fill=False, color="C2")
@@ -23,13 +23,13 @@ def save_signal(picture: Picture, outline: Outline, path: Path) -> None:
         xlim=(x - reach, x + reach), ylim=(y + reach, y - reach), title=picture.kind.capitalize()
     )
     grain.set_axis_off()
-    along = np.linspace(0, 100, len(signal), endpoint=False)
-    around.plot(along, radial_signal(outline), color="0.75", linewidth=3, label="as outlined")
-    around.plot(along, signal, color="C2", label="filtered and corrected")
-    around.set(
+    percent = np.linspace(0, 100, len(signal), endpoint=False)
+    profile.plot(percent, radial_signal(outline), color="0.75", linewidth=3, label="as outlined")
+    profile.plot(percent, signal, color="C2", label="filtered and corrected")
+    profile.set(
         xlabel="Along the outline from the dot, %", ylabel="Distance from the centre, in radii"
     )
-    around.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, frameon=False)
-    waves.bar(range(1, HARMONICS + 1), spectrum(signal)[:HARMONICS], color="C2")
-    waves.set(xlabel="Waves around the outline", ylabel="Amplitude, in radii", title="Spectrum")
+    profile.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, frameon=False)
+    harmonics.bar(range(1, HARMONICS + 1), spectrum(signal)[:HARMONICS], color="C2")
+    harmonics.set(xlabel="Waves around the outline", ylabel="Amplitude, in radii", title="Spectrum")
     figure.savefig(path, metadata={"Software": FIGURE})

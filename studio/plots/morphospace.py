@@ -15,19 +15,26 @@ from studio.grains.morphospace import Cloud, Morphospace
 from studio.plots.grain_panels import save_figure
 from studio.progress import with_progress
 
-_NODES = np.linspace(-2.4, 2.4, 7)  # Where the mosaic's grains live, in SDs.
+_MOSAIC_SDS = np.linspace(-2.4, 2.4, 7)  # Positions of the mosaic's grains on each axis.
 
 
 @with_progress
 def save_morphospace(space: Morphospace, path: AnyPath, marked: Sequence[Latent] = ()) -> None:
-    """Real and generated grains on the first two axes, what is drawn there, and correlations."""
+    """Plot grains on the first two axes, a mosaic of generated grains, and trait correlations.
+
+    Args:
+        space: The result of `Studio.morphospace`.
+        path: The .png, .svg or .pdf to write or replace.
+        marked: Latents to mark with numbered stars.
+    Raises: PollenError for another suffix, or if a marked latent is another model's.
+    """
     check_suffix(path, STILLS)
     figure = Figure((12.5, 11), dpi=110, layout="constrained")
     (points, mosaic), (real, generated) = figure.subplots(2, 2, height_ratios=(3, 2))
     _scatter(points, space)
-    grains = Latents(space.grain_at(x, y) for y in _NODES[::-1] for x in _NODES)
-    edge = _NODES[-1] + (_NODES[1] - _NODES[0]) / 2
-    sheet = contact_sheet([picture.pixels for picture in grains.pictures], len(_NODES))
+    grains = Latents(space.grain_at(x, y) for y in _MOSAIC_SDS[::-1] for x in _MOSAIC_SDS)
+    edge = _MOSAIC_SDS[-1] + (_MOSAIC_SDS[1] - _MOSAIC_SDS[0]) / 2
+    sheet = contact_sheet([picture.pixels for picture in grains.pictures], len(_MOSAIC_SDS))
     mosaic.imshow(sheet, extent=(-edge, edge, -edge, edge))
     mosaic.set_title("Generated at each place, with the other axes at their mean")
     for number, latent in enumerate(marked, 1):
@@ -66,8 +73,8 @@ def _correlations(axes: Axes, kind: str, cloud: Cloud | None, columns: list[str]
         return
     axes.imshow(cloud.correlations, cmap="RdBu_r", vmin=-1, vmax=1, aspect="auto")
     for (row, column), r in np.ndenumerate(cloud.correlations):
-        text, ink = f"{r:.2f}" if np.isfinite(r) else "–", "white" if abs(r) > 0.6 else "black"
-        axes.text(column, row, text, color=ink, ha="center", va="center")
+        text, colour = f"{r:.2f}" if np.isfinite(r) else "–", "white" if abs(r) > 0.6 else "black"
+        axes.text(column, row, text, color=colour, ha="center", va="center")
     labels = [name.replace("_", " ").replace("diameter", "log diameter") for name in columns]
     axes.set_xticks(range(len(labels)), labels)
     axes.set_yticks(range(len(labels)), labels)
