@@ -1,9 +1,9 @@
-"""The browser studio in Chromium: start-up, sliders, memory, and several people at once. For Linux.
+"""Measure the web app in Chromium: start-up, slider delay and memory, under load. Linux only.
 
 python -m benchmarks.browser GRAIN COLLECTION [--people 8]
 
-GRAIN is a micrograph of one grain, and COLLECTION a small folder of taxa to train on. A slider's delay
-runs from each input event to the frame that shows a picture for that position or a later one.
+GRAIN is a micrograph of one grain, and COLLECTION a small folder of taxa to train on. Slider delay
+is the time from an input event to the frame that shows that position, or a later one.
 """
 
 import argparse
@@ -20,7 +20,7 @@ from pathlib import Path
 import numpy as np
 from playwright.sync_api import Browser, Page, sync_playwright
 
-# Moves a slider to and fro at 60 events a second, and returns each event's delay in ms.
+# Drags a slider at 60 events a second. Returns each event's delay and the settling time, in ms.
 _DRAG = """async ([trait, seconds]) => {
   const range = document.querySelector(`#trait-${trait} input[type=range]`);
   const image = document.querySelector("#explore .stage img");
@@ -61,6 +61,7 @@ def clock(name: str) -> Iterator[None]:
 
 
 def arrive(browser: Browser, address: str) -> Page:
+    """Open the app as a new user and wait for the first grain."""
     page = browser.new_page(viewport={"width": 1366, "height": 768})
     page.set_default_timeout(180_000)
     page.goto(address)
@@ -69,6 +70,7 @@ def arrive(browser: Browser, address: str) -> Page:
 
 
 def drag(name: str, *pages: Page) -> None:
+    """Drag each slider on all pages at once, and print the delays."""
     results = []
     for trait in ("size", "spike", "round"):
         for page in pages:
@@ -81,11 +83,13 @@ def drag(name: str, *pages: Page) -> None:
 
 
 def go(page: Page, tab: str, shown: str) -> None:
+    """Open a tab and wait for the selector ``shown``."""
     page.get_by_role("tab", name=tab, exact=True).click()
     page.wait_for_selector(shown)
 
 
 def tour(page: Page, grain: Path) -> None:
+    """Time a projection of ``grain``, and the first render of the main views."""
     go(page, "Micrograph", "#field .drop")
     with clock("upload to first picture"):
         page.locator("#field input[type=file]").set_input_files(grain)

@@ -1,10 +1,11 @@
-"""The three classifiers beside HOG + SVM: clean, noisy, ablated, and from five grains a taxon.
+"""Compare the three classifiers with HOG + SVM: clean, noisy, ablated, and with few grains.
 
 python -m benchmarks.classifiers TRAIN TEST [--minutes 6]
 
-Every eleventh taxon makes the small set. With all taxa and grains, the bundled classifiers are
-used, so TRAIN must be what they learned from. `--minutes` is for the five-grain trial's generator,
-which starts from nothing. Noise is added to the frames. It needs `pip install ".[benchmarks]"`.
+Trials run on all taxa and on every eleventh taxon. The trial with all taxa and grains uses the
+bundled classifiers, so TRAIN must be their training set. `--minutes` is the time to train the
+five-grain trial's generator from scratch. Noise is added after framing. It needs
+`pip install ".[benchmarks]"`.
 """
 
 import argparse
@@ -47,20 +48,20 @@ _CNN_PASSES, _CNN_IMAGES = 30, (4000, 12_000)
 
 
 def shifted(frames: Pixels) -> Pixels:
-    """Hue anywhere on the wheel, with other saturation, contrast and brightness."""
+    """Randomise the hue over the whole wheel, and vary saturation, contrast and brightness."""
     torch.manual_seed(0)
     return from_tensor(augment.restain(to_tensor(frames), 10, 1))
 
 
 def conditions(frames: Pixels) -> dict[str, Pixels]:
+    """Return the frames under each test condition: clean, recoloured or noisy."""
     rng = np.random.default_rng(0)
 
     def noisy(images: Pixels, mode: str, **amount: float) -> Pixels:
         return to_pixels(255 * random_noise(images, mode, rng, **amount))
 
-    impulses = np.where(
-        rng.random((*frames.shape[:3], 1)) < 0.02, rng.integers(256, size=frames.shape), frames
-    )
+    corrupted = rng.random((*frames.shape[:3], 1)) < 0.02
+    impulses = np.where(corrupted, rng.integers(256, size=frames.shape), frames)
     return {
         "clean": frames,
         "colours shifted": shifted(frames),
@@ -74,6 +75,7 @@ def conditions(frames: Pixels) -> dict[str, Pixels]:
 
 
 def subset(frames: Frames, taxa: Sequence[str], most: int | None = None) -> Frames:
+    """Keep only these taxa, with up to ``most`` frames of each."""
     names = np.array(list(frames.taxa))[frames.labels]
     rows = [row for taxon in taxa for row in np.flatnonzero(names == taxon)[:most]]
     labels = [list(taxa).index(names[row]) for row in rows]
@@ -82,51 +84,45 @@ def subset(frames: Frames, taxa: Sequence[str], most: int | None = None) -> Fram
 
 
 def aux_classifier(classifier: Classifier) -> AuxiliaryClassifier:
+    """Wrap a classifier as a function from frames to predicted labels."""
     return lambda frames: classifier.read(frames)[1].argmax(1)
 
 
 def taught(method: str, examples: ClassifierData) -> AuxiliaryClassifier:
+    """Train a classifier, and return a function from frames to predicted labels."""
     if method == "hog":
 
         def features(frames: ImageStack | Pixels) -> Floats:
             return np.array([hog(grey(one)[..., 0], 9, (16, 16), (2, 2)) for one in frames])
 
         images, labels = replace(examples, kept=np.arange(len(examples.frames.labels))).examples()
-        machine = SVC(C=10).fit(features(images), labels)
-        return lambda frames: machine.predict(features(frames))
-    about = ClassifierConfig(method, list(examples.frames.taxa), examples.frames.framing)
-    budget = Budget(images=float(np.clip(_CNN_PASSES * len(examples.kept), *_CNN_IMAGES)))
+        svm = SVC(C=10).fit(features(images), labels)
+        return lambda frames: svm.predict(features(frames))
+    config = ClassifierConfig(method, list(examples.frames.taxa), examples.frames.framing)
+    cnn_images = float(np.clip(_CNN_PASSES * len(examples.kept), *_CNN_IMAGES))
+    budget = Budget(images=cnn_images) if method == "cnn" else Budget()
     with tempfile.TemporaryDirectory() as folder:
-        fit(
-            Path(folder),
-            about,
-            examples,
-            budget if method == "cnn" else Budget(),
-            backbone=bundled_backbone(),
-        )
-        return aux_classifier(Classifier(Path(folder), about))
+        fit(Path(folder), config, examples, budget, backbone=bundled_backbone())
+        return aux_classifier(Classifier(Path(folder), config))
 
 
 def text(named: np.ndarray, truth: Sequence[int]) -> str:
+    """Format the accuracy and macro F1 of the predictions ``named``."""
     return f"{np.mean(named == truth):.1%} (F1 {f1_score(truth, named, average='macro'):.3f})"
 
 
 def ablations(train: Frames, test: Frames) -> Iterator[str]:
+    """Yield the contour classifier's scores with cleaning steps or descriptors left out."""
     columns = np.array([name.split("_")[0] for name in [*contour_descriptors.names(), "size"]])
     kinds, outlines = {"fourier", "cwt", "dwt"}, dict[bytes, Outline | None]()
+    radial, filtered = contour_signal.radial_signal, contour_signal.filtered
     cleanings: dict[str, tuple[Callable[[Outline], Floats], list[set[str]]]] = {
-        "raw": (
-            contour_signal.radial_signal,
-            [kinds, *(kinds - {kind} for kind in sorted(kinds)), set()],
-        ),
-        "filtered": (
-            lambda outline: contour_signal.filtered(contour_signal.radial_signal(outline)),
-            [set()],
-        ),
+        "raw": (radial, [kinds, *(kinds - {kind} for kind in sorted(kinds)), set()]),
+        "filtered": (lambda outline: filtered(radial(outline)), [set()]),
         "filtered and corrected": (contour_signal.clean_signal, [set(), {"colour", "size"}]),
     }
 
-    def remembered(frame: Pixels) -> Outline | None:
+    def cached_outline(frame: Pixels) -> Outline | None:
         if (key := frame.tobytes()) not in outlines:
             outlines[key] = outline_frame(frame)
         return outlines[key]
@@ -134,12 +130,10 @@ def ablations(train: Frames, test: Frames) -> Iterator[str]:
     for name, (clean, omissions) in cleanings.items():
         with (
             mock.patch.object(contour_descriptors, "clean_signal", clean),
-            mock.patch.object(contour_cnn, "outline_frame", remembered),
+            mock.patch.object(contour_cnn, "outline_frame", cached_outline),
         ):
-            variants, rows = (
-                contour_cnn.augmented_rows(train.pixels),
-                contour_cnn.rows_of(test.pixels),
-            )
+            variants = contour_cnn.augmented_rows(train.pixels)
+            rows = contour_cnn.rows_of(test.pixels)
         for omitted in omissions:
             keep = np.where(np.isin(columns, list(omitted)), np.nan, 1).astype(np.float32)
             budget = Budget(images=max(16_000, contour_cnn.EPOCHS * len(variants)))
@@ -149,61 +143,49 @@ def ablations(train: Frames, test: Frames) -> Iterator[str]:
 
 
 def crops_of(few: Frames, minutes: float, folder: Path) -> Frames:
+    """Train a generator on ``few``, and return ten synthetic frames of each taxon."""
     for row, label in enumerate(few.labels):
-        (home := folder / "few" / list(few.taxa)[label]).mkdir(parents=True, exist_ok=True)
-        Picture(few.pixels.one(row), few.framing.scale).save(home / f"{row}.png")
+        (taxon_folder := folder / "few" / list(few.taxa)[label]).mkdir(parents=True, exist_ok=True)
+        Picture(few.pixels.one(row), few.framing.scale).save(taxon_folder / f"{row}.png")
     studio.train(folder / "few", folder / "model", minutes=minutes)
     lab = studio.Studio.load(folder / "model")
     labels = [label for label in range(len(lab.taxa)) for _ in range(10)]
-    # Unfiltered, since `export` would reject nearly all that so young a generator draws.
+    # Sample directly: `export` would reject nearly everything from a barely trained generator.
     drawn = ImageStack(lab.model.draw(lab.model.sample(range(len(labels)), labels)))
     return replace(few, pixels=drawn, labels=labels)
 
 
 def main(train: Path, test: Path, minutes: float, only_few: bool) -> None:
     lab = studio.Studio.load()
-    known, unseen = (
-        frames_of(one, lab.model.card.framing, None, no_progress, raise_error)
-        for one in (train, test)
-    )
+    known = frames_of(train, lab.model.card.framing, None, no_progress, raise_error)
+    unseen = frames_of(test, lab.model.card.framing, None, no_progress, raise_error)
     sets = [list(known.taxa), list(known.taxa)[::11]]
     for taxa in () if only_few else sets:
-        ours, theirs = subset(known, taxa), subset(unseen, taxa)
-        trials = conditions(theirs.pixels[:])
+        train_set, test_set = subset(known, taxa), subset(unseen, taxa)
+        trials = conditions(test_set.pixels[:])
         for method in (*METHODS, "hog"):
-            bundled = taxa == lab.taxa and method in METHODS
-            name = (
-                aux_classifier(lab.classifier(method))
-                if bundled
-                else taught(method, ClassifierData.of(ours))
-            )
+            if taxa == lab.taxa and method in METHODS:
+                predict = aux_classifier(lab.classifier(method))
+            else:
+                predict = taught(method, ClassifierData.of(train_set))
             start = time.process_time()
-            named = name(trials["clean"])
+            named = predict(trials["clean"])
             cost = 1000 * (time.process_time() - start) / len(named)
-            rest = {
-                one: f"{np.mean(name(trials[one]) == theirs.labels):.1%}"
-                for one in list(trials)[1:]
-            }
-            print(
-                f"{len(taxa)} taxa, {method}: {text(named, theirs.labels)}, "
-                f"{cost:.1f} ms of a core; {rest}",
-                flush=True,
-            )
-        for line in ablations(ours, theirs):
+            altered = list(trials.items())[1:]
+            rest = {name: f"{np.mean(predict(x) == test_set.labels):.1%}" for name, x in altered}
+            summary = f"{text(named, test_set.labels)}, {cost:.1f} ms of a core; {rest}"
+            print(f"{len(taxa)} taxa, {method}: {summary}", flush=True)
+        for line in ablations(train_set, test_set):
             print(f"{len(taxa)} taxa, contour {line}", flush=True)
     with tempfile.TemporaryDirectory() as folder:
         crops = crops_of(subset(known, sets[0], 5), minutes, Path(folder))
     for taxa in sets:
-        few, theirs = subset(known, taxa, 5), subset(unseen, taxa)
+        few, test_set = subset(known, taxa, 5), subset(unseen, taxa)
         for method in (*METHODS, "hog"):
-            results = [
-                text(taught(method, ClassifierData.of(few, added))(theirs.pixels[:]), theirs.labels)
-                for added in (None, crops)
-            ]
-            print(
-                f"{len(taxa)} taxa, five grains, {method}: {results[0]}; with crops {results[1]}",
-                flush=True,
-            )
+            trained = (taught(method, ClassifierData.of(few, added)) for added in (None, crops))
+            results = [text(predict(test_set.pixels[:]), test_set.labels) for predict in trained]
+            summary = f"{results[0]}; with crops {results[1]}"
+            print(f"{len(taxa)} taxa, five grains, {method}: {summary}", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,8 +1,8 @@
-"""How well the bundled detector finds grains, and how often foreign ones are called unknown.
+"""Measure how well the bundled detector finds grains, and how often it calls them unknown.
 
 python -m benchmarks.counting FIELDS
 
-FIELDS are photographs with boxes. Every sixth box is also clicked, a little off its middle.
+FIELDS are photographs with boxes. `pick` is also tried on every sixth box, slightly off centre.
 """
 
 import sys
@@ -22,7 +22,7 @@ from palynology.io.labels import Annotation, Detection, Field
 def pairs_of(
     folder: Path, fields: list[Field]
 ) -> list[tuple[list[Detection], tuple[Annotation, ...]]]:
-    """What `detect` wrote, beside the labels."""
+    """Pair the detections that `detect` wrote to ``folder`` with each field's annotations."""
     found: dict[str, list[Detection]] = {str(field.path): [] for field in fields}
     for row in studio.read_table(folder / "detections.csv"):
         x0, y0, x1, y1, confidence = (float(row[name]) for name in (*CORNERS, "confidence"))
@@ -42,12 +42,10 @@ def main(source: Path) -> None:
         for annotation in field.annotations[::6]:
             low, high = np.reshape(annotation.box, (2, 2))
             x, y = low + (high - low) * rng.normal(0.5, 0.1, 2)
-            points = (
-                picked.outline if (picked := studio.pick(picture, (x, y))) else np.zeros((1, 2))
-            )
-            clicks.append(
-                overlaps([(*points.min(0), *points.max(0))], [annotation.box]).item() >= 0.5
-            )
+            picked = studio.pick(picture, (x, y))
+            points = picked.outline if picked else np.zeros((1, 2))
+            box = (*points.min(0), *points.max(0))
+            clicks.append(overlaps([box], [annotation.box]).item() >= 0.5)
     print(f"{sum(clicks)} of {len(clicks)} clicks outline the grain")
 
 

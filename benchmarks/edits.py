@@ -1,9 +1,9 @@
-"""Whether edits do what was asked and nothing else, and whether morphs are even.
+"""Measure whether edits reach their target and keep other traits, and whether morphs are even.
 
 python -m benchmarks.edits DIR [--sampled 200] [--projected 100] [--model MODEL]
 
-DIR is the output of `benchmarks.projection`, and gets sheets to look at. Each grain is edited once
-for each trait, to a target drawn evenly from the whole real range (for size, on a log scale).
+DIR is the output of `benchmarks.projection`; contact sheets are written to it. Each grain is edited
+once for each trait, to a target drawn uniformly from the real range (for size, on a log scale).
 """
 
 import argparse
@@ -30,7 +30,7 @@ def edit(lab: Studio, trait: str, job: tuple[Latent, float | str]) -> Edit:
 
 
 def with_plain_vector(lab: Studio, trait: str, result: tuple[Latent, Edit]) -> Values:
-    """As near to the same target as the plain vector gets within ±100%, in four tries."""
+    """Try four amounts of the plain vector (within ±100%); return the traits nearest the target."""
     grain, wanted, tried = result[0], result[1].requested[trait], [result[1].before]
     sign = 1 if wanted > tried[0][trait] else -1
     amount, stride = 0.5, 0.3
@@ -43,28 +43,27 @@ def with_plain_vector(lab: Studio, trait: str, result: tuple[Latent, Edit]) -> V
 
 
 def errors(grain: Latent, wanted: Values, measured: Values) -> list[float]:
-    """Each trait's in SDs, and then the size's as a share."""
+    """Return each trait's error in SDs, followed by the relative error in size."""
     gaps = {name: abs(measured[name] - wanted[name]) for name in TRAITS}
     sds = [gaps[name] / real.sd for name, real in real_ranges(grain).items()]
     return [*sds, gaps["size"] / wanted["size"]]
 
 
 def targets(grains: Latents, trait: str) -> Floats:
-    low, high = np.transpose(
-        [(real.low, real.high) for real in (real_ranges(one)[trait] for one in grains)]
-    )
+    """Draw a random target for each grain from the trait's real range."""
+    ranges = [real_ranges(one)[trait] for one in grains]
+    low, high = np.transpose([(real.low, real.high) for real in ranges])
     places = np.random.default_rng(TRAITS.index(trait)).uniform(size=len(grains))
     return low * (high / low) ** places if trait == "size" else low + (high - low) * places
 
 
 def anywhere(lab: Studio, grains: Latents, trait: str) -> Latents:
+    """Edit each grain to a random target, print the errors, and return the edited grains."""
     start, device = time.perf_counter(), lab.model.device
     jobs = list(zip(grains, targets(grains, trait).tolist(), strict=True))
     edits = on_each_core(partial(edit, lab, trait), jobs, device)
-    seconds, pairs = (
-        (time.perf_counter() - start) / len(grains),
-        list(zip(grains, edits, strict=True)),
-    )
+    seconds = (time.perf_counter() - start) / len(grains)
+    pairs = list(zip(grains, edits, strict=True))
     plain = on_each_core(partial(with_plain_vector, lab, trait), pairs, device)
     print(
         f"  {trait}: reached {np.mean([one.reached[trait] for one in edits]):.0%}, "
@@ -75,10 +74,8 @@ def anywhere(lab: Studio, grains: Latents, trait: str) -> Latents:
             errors(grain, one.before | one.requested, measured)
             for (grain, one), measured in zip(pairs, results, strict=True)
         ]
-        for kind, (size, spike, roundness, share) in (
-            ("median", np.median(rows, axis=0)),
-            ("90th percentile", np.percentile(rows, 90, axis=0)),
-        ):
+        median, high = np.median(rows, axis=0), np.percentile(rows, 90, axis=0)
+        for kind, (size, spike, roundness, share) in ("median", median), ("90th percentile", high):
             print(
                 f"    {name}, {kind}: size {share:.2%} ({size:.3f} SD), "
                 f"spike {spike:.3f} SD, round {roundness:.3f} SD",
@@ -88,7 +85,7 @@ def anywhere(lab: Studio, grains: Latents, trait: str) -> Latents:
 
 
 def survival(lab: Studio, grains: Latents) -> None:
-    """Each grain gets one of the moderate edits."""
+    """Give each grain one of the moderate edits, and print how often its taxon is unchanged."""
     for offset, (trait, target) in enumerate(MODERATE):
         some = grains[offset :: len(MODERATE)]
         jobs = [(grain, target) for grain in some]
@@ -101,17 +98,15 @@ def survival(lab: Studio, grains: Latents) -> None:
 
 
 def morphs(lab: Studio, grains: Latents) -> None:
+    """Print how evenly morph steps are spaced by LPIPS, compared with even steps in w."""
     lpips, spreads, found = Lpips(), [], []
     for start, end in zip(grains[:10], grains[::-1], strict=False):
         path = lab.interpolate(start, end)
         straight = Latents(start + place * (end - start) for place in np.linspace(0, 1, len(path)))
         found += [step.traits is not None for step in path]
         for steps in (path, straight):
-            rows = lpips(
-                torch.tensor(np.stack([one.pixels for one in steps.pictures]))
-                .permute(0, 3, 1, 2)
-                .float()
-            )
+            pixels = torch.tensor(np.stack([one.pixels for one in steps.pictures]))
+            rows = lpips(pixels.permute(0, 3, 1, 2).float())
             gaps = rows.diff(dim=0).norm(dim=1)
             spreads.append(float(gaps.std() / gaps.mean()))
     ours, even_in_w = np.median(np.reshape(spreads, (-1, 2)), axis=0)

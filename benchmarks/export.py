@@ -1,8 +1,8 @@
-"""How fast `export` is as a command, and its peak memory. Linux only.
+"""Measure the speed and peak memory of the `export` command. Linux only.
 
 python -m benchmarks.export [CROPS SLIDES] [more options for export]
 
-Rates leave out the start-up, which is timed by a set of one image.
+Rates exclude start-up, which is measured by exporting one image.
 """
 
 import os
@@ -13,6 +13,7 @@ import time
 
 
 def timed(format: str, count: int, options: list[str]) -> tuple[float, float]:
+    """Run one export, and return its seconds and peak GiB."""
     with tempfile.TemporaryDirectory() as folder:
         words = ["export", "--format", format, "--count", str(count), "-o", folder, *options]
         start = time.perf_counter()

@@ -1,6 +1,6 @@
 """LPIPS (Zhang et al. 2018) from timm's VGG16 and the heads that torchmetrics ships.
 
-It imports nothing of this project, so that the peer's process can load it too.
+It imports nothing from this project, so that `peer_side.py` can load it too.
 """
 
 from importlib.resources import files
@@ -24,7 +24,7 @@ class Lpips(nn.Module):
         self.requires_grad_(False)
 
     def forward(self, levels: Tensor, **_: object) -> Tensor:
-        """N × RGB × H × W in 0…255, to rows whose squared distances are LPIPS."""
+        """Map N × RGB × H × W images in 0…255 to rows whose squared distances are LPIPS."""
         mean, std = (levels.new_tensor(self.exposure[key]).view(3, 1, 1) for key in ("mean", "std"))
         x, rows = (levels / 255 - mean) / std, list[Tensor]()
         for depth, layer in enumerate(self.layers):
@@ -35,6 +35,6 @@ class Lpips(nn.Module):
         return torch.cat(rows, dim=1)
 
     def between(self, first: Tensor, second: Tensor) -> Tensor:
-        """Two batches of N × H × W × RGB bytes, to N distances."""
+        """Return the N distances between two uint8 batches of shape N × H × W × RGB."""
         ours, theirs = (self(batch.permute(0, 3, 1, 2).float()) for batch in (first, second))
         return (ours - theirs).square().sum(1)

@@ -1,9 +1,9 @@
-"""Training and generation beside stylegan2-ada-pytorch, on a GPU if there is one.
+"""Compare training and generation with stylegan2-ada-pytorch, on a GPU if there is one.
 
 python -m benchmarks.peer CHECKOUT FRAMES [--minutes 5] [--width 32] [--samples 500]
 
-CHECKOUT is a copy of that program, and FRAMES a prepared dataset. Each trains the same size of
-generator from scratch, at the same batch size, for the same time. Its default is `--width 128`.
+CHECKOUT is a copy of that program, and FRAMES a prepared dataset. Both train a generator of the
+same size from scratch, with the same batch size and time. That program's default is `--width 128`.
 """
 
 import argparse
@@ -39,6 +39,7 @@ from training.trainer import Networks, Trainer, TrainingConfig
 
 
 def ask_peer(**job: Any) -> dict[str, Any]:
+    """Run a task of ``peer_side.py`` in its own process, and return its result."""
     script = Path(__file__).with_name("peer_side.py")
     command = [sys.executable, "-I", str(script), json.dumps(job, default=str)]
     answer = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
@@ -58,11 +59,12 @@ def compare(name: str, ours: float, theirs: float) -> None:
 
 
 def steady(times: list[float], batch: int) -> float:
-    """Images a second, from the times at which steps ended. Both regularise every 16th step."""
+    """Return the median images a second over 16-step cycles, as both regularise every 16th step."""
     return 16 * batch / float(np.median(np.diff(times[::16])))
 
 
 def training(options: argparse.Namespace, frames: Frames, job: dict[str, Any]) -> Generator:
+    """Train both programs, print their speeds, and return our generator."""
     device, seconds = best_device(), options.minutes * 60
     config, times = TrainingConfig.on(device, options.batch), []
     peer = ask_peer(task="train", batch=config.batch, seconds=seconds, **job)["times"]
@@ -71,10 +73,10 @@ def training(options: argparse.Namespace, frames: Frames, job: dict[str, Any]) -
     trainer = Trainer(networks, Model().load(Backbone(), "trunk"), config, device)
     checkpoint = Checkpoint(job["frames"].with_name("checkpoint"), b"benchmark")
 
-    def clock(*_: object) -> None:
+    def record_time(*_: object) -> None:
         times.append(time.perf_counter())
 
-    loop.run(trainer, frames.pixels, frames.labels, Budget(seconds), checkpoint, clock)
+    loop.run(trainer, frames.pixels, frames.labels, Budget(seconds), checkpoint, record_time)
     print(f"{device}, {torch.get_num_threads()} threads, batch {config.batch}")
     compare("Training, images/s", steady(times[:-1], config.batch), steady(peer[1:], config.batch))
     print(f"Ours saw {trainer.images_seen} images in {seconds:.0f} s, with its checkpoints")
@@ -83,7 +85,7 @@ def training(options: argparse.Namespace, frames: Frames, job: dict[str, Any]) -
 
 
 def generation(theirs: Generator, ws: Floats, job: dict[str, Any]) -> None:
-    """From their weights. Each side's figure is its best of three."""
+    """Compare both programs' speed (best of three) and pixels, using the peer's weights."""
     np.save(job["latents"], ws)
     peer, speeds = ask_peer(task="generate", **job)["images_per_s"], []
     for _ in range(3):
@@ -95,15 +97,15 @@ def generation(theirs: Generator, ws: Floats, job: dict[str, Any]) -> None:
 
 
 def quality(options: argparse.Namespace, frames: Frames, *generators: Generator) -> None:
-    """DINO notices a cloudy ground, so their samples are also scored with our plain one."""
+    """Compare DINOv2 distances. A cloudy background affects DINO, so also try theirs made plain."""
     dino, count = FeatureExtractor.dino(), options.samples
     rows = np.random.default_rng(0).permutation(len(frames.labels))[:count]
     real = dino(frames.pixels[rows])
     drawn = [draw(generator, latents(generator, frames, count)) for generator in generators]
     drawn.append(from_tensor(plain_ground(to_tensor(drawn[1]))))
-    ours, theirs, helped = (frechet_distance(real, dino(samples)) for samples in drawn)
+    ours, theirs, theirs_plain = (frechet_distance(real, dino(samples)) for samples in drawn)
     compare(f"DINOv2 distance, {count} v {len(rows)}", ours, theirs)
-    compare("The same, theirs with a plain ground", ours, helped)
+    compare("The same, theirs with a plain ground", ours, theirs_plain)
     if options.sheet:
         contact_sheet([*drawn[0][:24], *drawn[1][:24]], 12).save(options.sheet)
 

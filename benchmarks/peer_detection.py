@@ -1,9 +1,9 @@
-"""`detect` beside stock `YOLO.predict` with one DINO call a crop, on the same weights.
+"""Compare `detect` with stock `YOLO.predict` plus one DINO call per crop, on the same weights.
 
 python -m benchmarks.peer_detection PIPELINE FIELDS TRAIN
 
-Theirs has DINO's own preprocessing, so it gets a classifier of its own, fitted to TRAIN. Ours also
-writes its overlays and tables. Loading the networks is not timed.
+The stock version uses DINO's own preprocessing, so it needs its own classifier, fitted to TRAIN.
+Our time includes writing overlays and tables. Loading the networks is not timed.
 """
 
 import sys
@@ -35,6 +35,8 @@ _CROPS_A_FIELD = 30
 
 
 class Stock:
+    """The pipeline rebuilt from plain Ultralytics and Transformers calls."""
+
     def __init__(self, folder: Path, train: list[Field], scratch: Path) -> None:
         self.settings = settings = Settings.read(folder)
         load_weights(network := yolo.build(settings.detector), folder / DETECTOR)
@@ -76,7 +78,7 @@ def main(folder: Path, source: Path, train: Path) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         stock, ours = Stock(folder, fields_in(train), Path(scratch)), Pipeline(folder)
         stock.detect(paths[0])
-        torch.set_num_threads(threads)  # Its predictor takes a core away.
+        torch.set_num_threads(threads)  # Ultralytics' predictor lowers the thread count.
         start = time.perf_counter()
         pairs = {"stock": [(stock.detect(field.path), field.annotations) for field in fields]}
         seconds = {"stock": time.perf_counter() - start}

@@ -36,7 +36,7 @@ def ours(fields: list[Field], view: View, minutes: float) -> yolo.DetectionModel
 
 
 def theirs(fields: list[Field], view: View, minutes: float) -> yolo.DetectionModel:
-    """It gets fields that are reduced already, and validates only at the end."""
+    """Train with Ultralytics on fields scaled down beforehand, validating only at the end."""
     with tempfile.TemporaryDirectory() as scratch:
         (images := Path(scratch, "images/train")).mkdir(parents=True)
         copies = []
@@ -47,7 +47,7 @@ def theirs(fields: list[Field], view: View, minutes: float) -> yolo.DetectionMod
             copies.append(replace(field, path=path, annotations=grains))
         write(Path(scratch), copies, ["grain"])
         settings.update(sync=False, tensorboard=False)
-        (settings.file.parent / "Arial.ttf").touch()  # Or it tries to download that font.
+        (settings.file.parent / "Arial.ttf").touch()  # Stops a download of this font.
         model = YOLO(f"{_LAYOUT}.yaml")
         options = {"batch": 4, "nbs": 4, "amp": False, "plots": False, "val": False, "cache": "ram"}
         data = os.path.join(scratch, "data.yaml")

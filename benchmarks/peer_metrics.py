@@ -1,4 +1,4 @@
-"""Time our FID, KID and mAP beside those of torchmetrics, and print both values.
+"""Time our FID, KID and mAP against those of torchmetrics, and print both values.
 
 python -m benchmarks.peer_metrics
 
@@ -20,8 +20,8 @@ from palynology.io.labels import Annotation, Detection
 from training.metrics.distances import frechet_distance, kernel_distance
 
 
-class _AsGiven(torch.nn.Identity):
-    """A feature extractor for input that is features already."""
+class _IdentityFeatures(torch.nn.Identity):
+    """A feature extractor that returns its input, which is already features."""
 
     def __init__(self, num_features: int) -> None:
         super().__init__()
@@ -29,21 +29,21 @@ class _AsGiven(torch.nn.Identity):
 
 
 def their_fid(real: Floats, fake: Floats) -> float:
-    metric = FrechetInceptionDistance(_AsGiven(real.shape[1]))
+    metric = FrechetInceptionDistance(_IdentityFeatures(real.shape[1]))
     metric.update(torch.tensor(real), real=True)
     metric.update(torch.tensor(fake), real=False)
     return float(metric.compute())
 
 
 def their_kid(real: Floats, fake: Floats) -> float:
-    metric = KernelInceptionDistance(_AsGiven(real.shape[1]), 20, min(len(real), 1000))
+    metric = KernelInceptionDistance(_IdentityFeatures(real.shape[1]), 20, min(len(real), 1000))
     metric.update(torch.tensor(real), real=True)
     metric.update(torch.tensor(fake), real=False)
     return float(metric.compute()[0])
 
 
 def their_map(pairs: Pairs) -> float:
-    """mAP@.5:.95, which torchmetrics has pycocotools compute."""
+    """Return mAP@.5:.95 from torchmetrics, which uses pycocotools."""
 
     def tensors(grains: list[Detection] | list[Annotation]) -> dict[str, torch.Tensor]:
         labels = torch.tensor([int(one.taxon) for one in grains])
@@ -58,16 +58,16 @@ def their_map(pairs: Pairs) -> float:
 
 
 def random_fields(count: int, seed: int = 0) -> Pairs:
-    """Thirty grains of three taxa in each. Detections are loose, and some are misnamed."""
+    """Make fields of 30 grains in three taxa, with jittered and partly mislabelled detections."""
     rng, pairs = np.random.default_rng(seed), []
     for _ in range(count):
         boxes = np.tile(rng.uniform(0, 900, (30, 2)), 2) + (0, 0, 60, 60)
         truth = [Annotation(tuple(box), str(rng.integers(3))) for box in boxes.tolist()]
-        loose = (boxes + rng.normal(0, 4, boxes.shape)).tolist()
+        jittered = (boxes + rng.normal(0, 4, boxes.shape)).tolist()
         taxa = [one.taxon if rng.random() < 0.8 else "0" for one in truth]
         scores = sorted(rng.random(26).tolist(), reverse=True)
         found = [
-            Detection(tuple(box), *rest) for box, *rest in zip(loose, scores, taxa, strict=False)
+            Detection(tuple(box), *rest) for box, *rest in zip(jittered, scores, taxa, strict=False)
         ]
         pairs.append((found, truth))
     return pairs
@@ -82,11 +82,9 @@ if __name__ == "__main__":
     fields = random_fields(50)
     ours = _timed(lambda: evaluate(fields, 0.5).map50_95)
     print(f"mAP of 50 fields: ours {ours}, theirs {_timed(partial(their_map, fields))}")
+    metrics = ("FID", frechet_distance, their_fid), ("KID", kernel_distance, their_kid)
     for size in (200, 2000):
         sets = np.random.default_rng(0).random((2, size, 2048), np.float32)
-        for name, own, other in (
-            ("FID", frechet_distance, their_fid),
-            ("KID", kernel_distance, their_kid),
-        ):
+        for name, own, other in metrics:
             ours, theirs = (_timed(partial(work, *sets)) for work in (own, other))
             print(f"{name} of {size}: ours {ours}, theirs {theirs}")

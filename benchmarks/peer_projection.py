@@ -1,4 +1,4 @@
-"""Projection beside stylegan2-ada-pytorch's, on the same generator and the same frames.
+"""Compare projection with stylegan2-ada-pytorch's, on the same generator and frames.
 
 python -m benchmarks.peer_projection CHECKOUT SOURCE [--grains 3] [--sheet X.png]
 

@@ -1,8 +1,8 @@
 """The stylegan2-ada-pytorch half of the peer benchmarks, which run this file as a script.
 
-That program's `training` package has the same name as ours, so it needs a process of its own. Its
-training loop insists on CUDA; this steps its own networks, loss and augmentation on the schedule
-of its `auto` configuration, on any device.
+That program's `training` package has the same name as ours, so it needs its own process. Its
+training loop requires CUDA, so this file runs its networks, loss and augmentation on any device,
+following the schedule of its `auto` configuration.
 """
 
 import copy
@@ -31,6 +31,7 @@ _AUGMENTATIONS = (
 
 
 def now() -> float:
+    """Return the time once all queued GPU work has finished."""
     if DEVICE.type == "cuda":
         torch.cuda.synchronize()
     return time.perf_counter()
@@ -41,7 +42,7 @@ def as_pixels(images: Tensor) -> Tensor:
 
 
 def build(shape: dict[str, Any], half: bool = DEVICE.type == "cuda") -> tuple[Any, Any]:
-    """Its generator at our size, and the discriminator that it pairs with that size."""
+    """Build the peer's generator at our size, and its matching discriminator."""
     networks = importlib.import_module("training.networks")
     names = {"c_dim": "classes", "img_resolution": "resolution", "img_channels": "colours"}
     common = {theirs: shape[ours] for theirs, ours in names.items()}
@@ -55,37 +56,36 @@ def build(shape: dict[str, Any], half: bool = DEVICE.type == "cuda") -> tuple[An
         synthesis_kwargs=widths,
         **common,
     )
-    critic = networks.Discriminator(**common, **widths)
-    return generator.to(DEVICE).requires_grad_(False), critic.to(DEVICE).requires_grad_(False)
+    discriminator = networks.Discriminator(**common, **widths).to(DEVICE).requires_grad_(False)
+    return generator.to(DEVICE).requires_grad_(False), discriminator
 
 
 class Trainer:
+    """The peer's training step: lazy regularisation, weight averaging and adaptive augmentation."""
+
     def __init__(self, shape: dict[str, Any], batch: int) -> None:
-        self.generator, self.critic = build(shape)
+        self.generator, self.discriminator = build(shape)
         self.average, self.batch = copy.deepcopy(self.generator).eval(), batch
         self.augment = importlib.import_module("training.augment").AugmentPipe(
             **dict.fromkeys(_AUGMENTATIONS.split(), 1)
         )
         self.augment.to(DEVICE).p.zero_()
-        self.signs = importlib.import_module("torch_utils.training_stats").Collector(
-            "Loss/signs/real"
-        )
+        stats = importlib.import_module("torch_utils.training_stats")
+        self.signs = stats.Collector("Loss/signs/real")
         self.loss = importlib.import_module("training.loss").StyleGAN2Loss(
             DEVICE,
             self.generator.mapping,
             self.generator.synthesis,
-            self.critic,
+            self.discriminator,
             self.augment,
             r1_gamma=0.0002 * shape["resolution"] ** 2 / batch,
         )
         self.phases = []
-        for side, network, period in (("G", self.generator, 4), ("D", self.critic, 16)):
+        for side, network, period in (("G", self.generator, 4), ("D", self.discriminator, 16)):
             lazy = period / (period + 1)
             adam = torch.optim.Adam(network.parameters(), 0.0025 * lazy, (0.0, 0.99**lazy))
-            self.phases += [
-                (f"{side}main", network, adam, 1),
-                (f"{side}reg", network, adam, period),
-            ]
+            self.phases.append((f"{side}main", network, adam, 1))
+            self.phases.append((f"{side}reg", network, adam, period))
 
     def step(self, index: int, real: Tensor, classes: Tensor) -> None:
         for name, network, adam, period in self.phases:
@@ -97,9 +97,8 @@ class Trainer:
                 network.requires_grad_(False)
                 adam.step()
         half_life = min(self.batch * 10_000 / 32, 0.05 * index * self.batch + 1e-8)
-        for mean, weight in zip(
-            self.average.parameters(), self.generator.parameters(), strict=True
-        ):
+        pairs = zip(self.average.parameters(), self.generator.parameters(), strict=True)
+        for mean, weight in pairs:
             mean.lerp_(weight, 1 - 0.5 ** (self.batch / half_life))
         self.average.mapping.w_avg.copy_(self.generator.mapping.w_avg)
         if index % 4 == 3:
@@ -109,21 +108,15 @@ class Trainer:
 
 
 def train(job: dict[str, Any]) -> dict[str, Any]:
-    """Train for the time given, or one whole cycle of steps if longer, and save a snapshot."""
+    """Train for the given time, but for at least one 16-step cycle, and save a snapshot."""
     trainer, data = Trainer(job["shape"], job["batch"]), np.load(job["frames"])
     frames, labels = torch.from_numpy(data["pixels"]), torch.from_numpy(data["labels"])
     classes = F.one_hot(labels).float()[:, : job["shape"]["classes"]]
     times = [now()]
     for index in itertools.count():
         chosen = torch.randint(len(frames), [trainer.batch])
-        real = (
-            frames[chosen][..., : job["shape"]["colours"]]
-            .to(DEVICE)
-            .permute(0, 3, 1, 2)
-            .contiguous()
-            / 127.5
-            - 1
-        )
+        pixels = frames[chosen][..., : job["shape"]["colours"]].to(DEVICE)
+        real = pixels.permute(0, 3, 1, 2).contiguous() / 127.5 - 1
         trainer.step(index, real, classes[chosen].to(DEVICE))
         times.append(now())
         if times[-1] - times[0] >= job["seconds"] and index >= 16:
@@ -134,7 +127,7 @@ def train(job: dict[str, Any]) -> dict[str, Any]:
 
 @torch.no_grad()
 def generate(job: dict[str, Any]) -> dict[str, Any]:
-    """Images a second from our latents, at whichever batch size suits it best."""
+    """Render our latents, and return the images a second at the fastest batch size."""
     generator = pickle.loads(Path(job["snapshot"]).read_bytes())["G_ema"].to(DEVICE)
     ws, speeds = torch.from_numpy(np.load(job["latents"])).to(DEVICE), []
 
@@ -152,7 +145,7 @@ def generate(job: dict[str, Any]) -> dict[str, Any]:
 
 
 def adopt(job: dict[str, Any]) -> Any:
-    """Its generator class with our weights and our last stage."""
+    """Return the peer's generator with our weights and, if used, our plain-background stage."""
     generator, weights = build(job["shape"], half=False)[0], load_file(job["weights"])
     for name, tensor in generator.state_dict(keep_vars=True).items():
         theirs = next((prefix for prefix in job["prefixes"] if name.startswith(prefix)), "")
@@ -160,18 +153,17 @@ def adopt(job: dict[str, Any]) -> Any:
             ours = job["prefixes"].get(theirs, "") + name.removeprefix(theirs)
             tensor.data = weights[ours].to(tensor)
     if job["shape"]["plain_ground"]:
-        ground = runpy.run_path(str(_HERE.parent / "training/networks/background.py"))[
-            "plain_ground"
-        ]
-        generator.synthesis.register_forward_hook(lambda _, __, images: ground(images))
+        module = runpy.run_path(str(_HERE.parent / "training/networks/background.py"))
+        make_plain = module["plain_ground"]
+        generator.synthesis.register_forward_hook(lambda _, __, images: make_plain(images))
     return generator.eval()
 
 
 def project(job: dict[str, Any]) -> dict[str, Any]:
-    """Its own `project`, from the mean of all taxa, with our copy of the network that it downloads.
+    """Run the peer's `project` from the mean of all taxa, with our LPIPS in place of its download.
 
-    Each frame gives two pictures: what its latent draws, which is what that program saves, and the
-    last step's, with the fitted noise that it then discards.
+    Each frame gives two pictures: the latent's own, which that program saves, and the last step's,
+    which includes the fitted noise that the program discards.
     """
     generator, theirs, last = adopt(job), importlib.import_module("projector"), [torch.zeros(0)]
     classes = torch.eye(max(1, generator.c_dim), device=DEVICE)

@@ -1,9 +1,9 @@
-"""Whether a rebuilt grain is the same grain.
+"""Measure how closely projected grains match their originals.
 
 python -m benchmarks.projection SOURCE -o DIR [--probe TRAIN] [--most N] [--model MODEL]
 
-SOURCE holds grains that the model never saw. With TRAIN, a DINOv2 probe fitted to it names each
-framed original and its reconstruction. DIR gets sheets to look at, and `latents.npz`.
+SOURCE holds grains that the model never saw. With TRAIN, a DINOv2 probe fitted to it classifies
+each framed original and its reconstruction. A contact sheet and `latents.npz` are written to DIR.
 """
 
 import argparse
@@ -28,23 +28,21 @@ from training.metrics.comparison import linear_probe
 
 
 def crop(specimen: Specimen) -> Picture:
-    """A boxed grain is cut out with a margin, as a user would."""
+    """Read a specimen. If it has a box, crop to that with a margin, as a user would."""
     picture = read_image(specimen.path)
     if specimen.box is None:
         return picture
     x0, y0, x1, y1 = specimen.box
     margin = 0.15 * max(x1 - x0, y1 - y0)
-    rows, columns = (
-        slice(max(0, int(a - margin)), int(b + margin)) for a, b in ((y0, y1), (x0, x1))
-    )
+    rows = slice(max(0, int(y0 - margin)), int(y1 + margin))
+    columns = slice(max(0, int(x0 - margin)), int(x1 + margin))
     return Picture(picture.pixels[rows, columns].copy(), picture.scale)
 
 
 def same_taxon(lab: Studio, train: Path, originals: Pixels, rebuilt: Pixels) -> float:
-    frames, dino = (
-        frames_of(train, lab.model.card.framing, None, no_progress, raise_error),
-        FeatureExtractor.dino(),
-    )
+    """Return the share of reconstructions that a DINOv2 probe classifies like their originals."""
+    frames = frames_of(train, lab.model.card.framing, None, no_progress, raise_error)
+    dino = FeatureExtractor.dino()
     probe = linear_probe().fit(dino.cached(frames.pixels, feature_cache(), ""), frames.labels)
     return float(np.mean(probe.predict(dino(originals)) == probe.predict(dino(rebuilt))))
 
@@ -52,10 +50,8 @@ def same_taxon(lab: Studio, train: Path, originals: Pixels, rebuilt: Pixels) -> 
 def report(fits: list[Projection], originals: Pixels, rebuilt: Pixels) -> None:
     errors = [1 if fit.diameter_error is None else abs(fit.diameter_error) for fit in fits]
     spikes = [(fit.original.spike, fit.rebuilt.spike if fit.rebuilt else 0) for fit in fits]
-    lpips, pairs = (
-        Lpips(),
-        zip(*(torch.tensor(side).split(2) for side in (originals, rebuilt)), strict=True),
-    )
+    lpips = Lpips()
+    pairs = zip(torch.tensor(originals).split(2), torch.tensor(rebuilt).split(2), strict=True)
     print(f"median PSNR {np.median([fit.psnr_db for fit in fits]):.1f} dB")
     print(f"mean LPIPS {torch.cat([lpips.between(*pair) for pair in pairs]).mean():.3f}")
     within = np.mean(np.less(errors, 0.03))

@@ -1,4 +1,4 @@
-"""How well the ruler works on held-out real grains.
+"""Measure how well grain outlining and the spike trait work on held-out real grains.
 
 python -m benchmarks.quality POLLEN73S/test [--model MODEL] [--sheets DIR]
 """
@@ -19,7 +19,7 @@ SPINY = ("aspilia", "cosmos", "chromolaena", "tridax", "sida", "mauritia")
 
 
 def outlined(picture: Picture, label: str, side: int = 160) -> Pixels:
-    """The outline in green, over the body in yellow."""
+    """Return a labelled tile with the outline drawn in green and the body in yellow."""
     image, zoom = Image.fromarray(picture.pixels), 2 * side / max(picture.pixels.shape)
     tile = Image.new("RGB", (2 * side, 2 * side), "grey")
     tile.paste(image.resize((round(image.width * zoom), round(image.height * zoom))))
@@ -32,6 +32,7 @@ def outlined(picture: Picture, label: str, side: int = 160) -> Pixels:
 
 
 def ruler(lab: Studio, files: list[Path]) -> None:
+    """Print how many grains are found, and how well spike separates spiny taxa from the rest."""
     pictures = [read_image(file) for file in files]
     traits = [lab.measure(picture) for picture in pictures]
     spikes = np.array([found.spike if found else 0 for found in traits])

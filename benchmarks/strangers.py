@@ -1,8 +1,8 @@
-"""How honest the classifiers are: their calibration, and what they call unknown.
+"""Measure the classifiers' calibration, and how often they call unfamiliar input unknown.
 
 python -m benchmarks.strangers TEST DARK_FIELD FIELDS [--methods cnn dino contour]
 
-TEST holds the model's own taxa. FIELDS are boxed grains of others; their Eucalyptus is left out.
+TEST holds the model's own taxa. FIELDS holds boxed grains of other taxa; Eucalyptus is left out.
 """
 
 import argparse
@@ -21,6 +21,7 @@ from palynology.slides import artifacts
 
 
 def pictures_of(source: Path, without: str | None = None) -> list[tuple[Picture, str]]:
+    """Return each specimen's picture and taxon, leaving out the taxon ``without``."""
     specimens = [one for one in list_specimens(source) if one.taxon != without]
     return [
         (Picture(crop(picture.pixels, one.box, 0.25, 160)) if one.box else picture, one.taxon)
@@ -31,17 +32,16 @@ def pictures_of(source: Path, without: str | None = None) -> list[tuple[Picture,
 
 
 def drawn(kind: str) -> list[Picture]:
-    rng, made = np.random.default_rng(0), []
+    """Draw 60 pictures without pollen: "bubbles", "debris", or else blank backgrounds."""
+    rng, pictures = np.random.default_rng(0), []
+    artefact = {"bubbles": artifacts.bubble, "debris": artifacts.fragment}.get(kind)
     for _ in range(60):
-        thing = {"bubbles": artifacts.bubble, "debris": artifacts.fragment}.get(kind)
-        depth = (thing(160, rng) if thing else np.zeros((160, 160)))[..., None] * rng.uniform(
-            0.5, 1.2, 3
-        ) ** (kind == "debris")
+        shape = artefact(160, rng) if artefact else np.zeros((160, 160))
+        depth = shape[..., None] * rng.uniform(0.5, 1.2, 3) ** (kind == "debris")
         background = rng.uniform(150, 220) * rng.normal(1, 0.04, 3)
-        made.append(
-            Picture(to_pixels(background * np.exp(-depth) + rng.normal(0, 1.5, depth.shape)))
-        )
-    return made
+        levels = background * np.exp(-depth) + rng.normal(0, 1.5, depth.shape)
+        pictures.append(Picture(to_pixels(levels)))
+    return pictures
 
 
 def main(test: Path, dark_field: Path, fields: Path, methods: list[str]) -> None:
@@ -56,12 +56,10 @@ def main(test: Path, dark_field: Path, fields: Path, methods: list[str]) -> None
     for method in methods:
         classifier = lab.classifier(method)
         names = [classifier.identify(picture) for picture, _ in own]
-        right = np.array(
-            [name.likeliest == taxon for name, (_, taxon) in zip(names, own, strict=True)]
-        )
-        error = calibration_error(
-            np.array([name.confidence or 0 for name in names]), right.astype(float)
-        )
+        pairs = zip(names, own, strict=True)
+        right = np.array([name.likeliest == taxon for name, (_, taxon) in pairs])
+        confidences = np.array([name.confidence or 0 for name in names])
+        error = calibration_error(confidences, right.astype(float))
         frame, start = groups["samples"][0].pixels[None], time.perf_counter()
         for _ in range(50):
             classifier.name_frames(frame)
@@ -72,10 +70,7 @@ def main(test: Path, dark_field: Path, fields: Path, methods: list[str]) -> None
         }
         for kind, found in answers.items():
             unknown = sum(name.taxon == "unknown" for name in found)
-            print(
-                f"  {kind}: {unknown} of {len(found)} unknown",
-                flush=True,
-            )
+            print(f"  {kind}: {unknown} of {len(found)} unknown", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""The public calls that no command times whole, in a process that has made each once."""
+"""Time the public calls that no command covers, in one process and after a warm-up call."""
 
 import os
 import statistics
@@ -19,21 +19,24 @@ Work = Callable[[], object]
 
 @dataclass(frozen=True)
 class Call:
-    name: str  # Several may be timed together, between commas.
+    """A public call to time at each of its input sizes."""
+
+    name: str  # Comma-separated if several calls are timed together.
     unit: str
     sizes: tuple[int, ...]
-    work: Callable[[int], Work]  # What it prepares for a size is not timed.
+    work: Callable[[int], Work]  # Does the untimed set-up for a size; returns the work to time.
 
 
 def calls(inputs: Inputs) -> list[Call]:
     lab, out = studio.Studio.load(), inputs.scratch
     sides, grains, one = (100, 300, 3000), (1, 20, 200), (1,)
+    crops, steps, figure = (1, 200, 2000), (2, 20, 200), out / "a.png"
 
     def image(call: Callable[..., object]) -> Callable[[int], Work]:
         return lambda side: partial(call, inputs.grain(side))
 
     def batch(call: Callable[..., object], least: int = 1) -> Callable[[int], Work]:
-        """Sampled anew, since a latent remembers its picture."""
+        """Time ``call`` on fresh samples, since a latent caches its picture."""
         return lambda count: lambda: call(lab.samples(range(max(least, count))))
 
     def once(call: Work) -> Callable[[int], Work]:
@@ -57,7 +60,7 @@ def calls(inputs: Inputs) -> list[Call]:
         studio.save_table(rows, out / "values.csv")
         return out / "values.csv"
 
-    def fresh() -> str:
+    def new_path() -> str:
         return f"{tempfile.mkdtemp(dir=out)}/new"
 
     @cache
@@ -66,12 +69,11 @@ def calls(inputs: Inputs) -> list[Call]:
 
     def save_fit(_: int) -> Work:
         (fit,) = filter(None, lab.fit(pictures(1)))
-        return partial(studio.save_fit, lab, fit, out / "a.png")
+        return partial(studio.save_fit, lab, fit, figure)
 
-    scores, grid = (
-        lab.model.folder / "scores.json",
-        partial(studio.grid, lab, "seed:1", "size", "spike"),
-    )
+    morph = partial(lab.interpolate, "seed:1", "seed:2")
+    scores = lab.model.folder / "scores.json"
+    grid = partial(studio.grid, lab, "seed:1", "size", "spike")
     return [
         Call("load", "", one, once(studio.Studio.load)),
         Call("read_image", "px wide", sides, image(studio.read_image)),
@@ -93,18 +95,11 @@ def calls(inputs: Inputs) -> list[Call]:
             batch(lambda some: (2 * some + lab.vector("size")).mean()),
         ),
         Call("saving latents", "grains", grains, batch(lambda some: some.save(out / "a.npz"))),
-        Call(
-            "batch, read_latents", "grains", grains, lambda count: partial(lab.batch, saved(count))
-        ),
+        Call("batch, read_latents", "grains", grains, lambda n: partial(lab.batch, saved(n))),
         Call("edit, try_edit", "", one, once(lambda: lab.edit("seed:1", size="+25%"))),
         Call("nudge, edges", "", one, once(lambda: lab.edges(lab.nudge("seed:1", spike=0.5)))),
         Call("real_ranges", "", one, once(lambda: lab.real_ranges("zea_mays"))),
-        Call(
-            "interpolate",
-            "steps",
-            (2, 20, 200),
-            lambda n: partial(lab.interpolate, "seed:1", "seed:2", steps=n),
-        ),
+        Call("interpolate", "steps", steps, lambda n: partial(morph, steps=n)),
         Call("grid", "", one, once(grid)),
         Call("vector_of", "", one, once(lambda: lab.vector_of("elongation"))),
         Call(
@@ -126,26 +121,26 @@ def calls(inputs: Inputs) -> list[Call]:
             "save_vector",
             "",
             one,
-            once(lambda: studio.Studio.load().save_vector("v", lab.sample(1), fresh())),
+            once(lambda: studio.Studio.load().save_vector("v", lab.sample(1), new_path())),
         ),
         Call("morphospace", "", one, once(lab.morphospace)),
         Call(
             "save_morphospace",
             "grains",
             grains,
-            batch(lambda some: studio.save_morphospace(lab.morphospace(), out / "a.png", some)),
+            batch(lambda some: studio.save_morphospace(lab.morphospace(), figure, some)),
         ),
         Call(
             "save_strip",
             "grains",
             (1, 9, 90),
-            batch(lambda some: studio.save_strip(lab, some, out / "a.png")),
+            batch(lambda some: studio.save_strip(lab, some, figure)),
         ),
         Call(
             "save_cells",
             "",
             one,
-            batch(lambda some: studio.save_cells(lab, some, out / "a.png", "x", "y"), 25),
+            batch(lambda some: studio.save_cells(lab, some, figure, "x", "y"), 25),
         ),
         Call("save_fit", "", one, save_fit),
         Call(
@@ -154,23 +149,18 @@ def calls(inputs: Inputs) -> list[Call]:
             (1, 2000, 20_000),
             lambda n: partial(_copy_table, table(n)),
         ),
-        Call(
-            "list_images",
-            "crops",
-            (1, 200, 2000),
-            lambda n: partial(studio.list_images, inputs.crops(n)),
-        ),
+        Call("list_images", "crops", crops, lambda n: partial(studio.list_images, inputs.crops(n))),
         Call(
             "list_collection, taxon_folders",
             "crops",
-            (1, 200, 2000),
+            crops,
             lambda n: partial(studio.list_collection, studio.taxon_folders(inputs.crops(n))),
         ),
         Call(
             "unpack",
             "crops",
-            (1, 200, 2000),
-            lambda n: partial(lambda path: studio.unpack(path, fresh()), inputs.archive(n)),
+            crops,
+            lambda n: partial(lambda path: studio.unpack(path, new_path()), inputs.archive(n)),
         ),
         Call("Scores.read", "", one, once(lambda: studio.Scores.read(scores))),
     ]
@@ -181,12 +171,12 @@ def _copy_table(path: Path) -> None:
 
 
 def run(call: Call, size: int) -> tuple[float, float]:
-    """The median seconds of up to nine runs, and the process's peak GiB meanwhile."""
+    """Return the median seconds of up to nine runs, and the process's peak GiB during them."""
     work, times = call.work(size), list[float]()
     with warnings.catch_warnings(action="ignore"):
         if size == call.sizes[0]:
             work()
-        Path("/proc/self/clear_refs").write_text("5")  # It resets the peak.
+        Path("/proc/self/clear_refs").write_text("5")  # Reset the peak memory counter.
         while len(times) < 9 and sum(times) < 1.5:
             start = time.perf_counter()
             work()

@@ -1,4 +1,4 @@
-"""Each command in a terminal of its own, with its start-up."""
+"""Time each command, including its start-up, in its own pseudo-terminal."""
 
 import os
 import pty
@@ -23,6 +23,8 @@ from benchmarks.speed.inputs import Inputs
 
 @dataclass(frozen=True)
 class Command:
+    """A command to time. ``words`` gives its arguments for a size; OUT stands for its output."""
+
     name: str
     unit: str
     sizes: tuple[int, ...]  # Small, usual, and ten times that.
@@ -31,10 +33,11 @@ class Command:
 
 
 def commands(inputs: Inputs) -> list[Command]:
-    """A line may use what an earlier one left in ``out``, under its name and size."""
+    """List the commands in order. Later ones may read earlier outputs, at ``out/NAME-SIZE``."""
     crops, fields, grain, data = inputs.crops, inputs.fields, inputs.grain, inputs.data
     test, snapshot = data / "cretan-fields/val", data / "nvidia-format/grey-conditional-64.pkl"
     few, many, sides = (1, 200, 2000), (16, 200, 2000), (100, 300, 3000)
+    tens = (1, 10, 100)
     proof = "--minutes 0.1 --slides 2 --steps 2 --seeds 2 --detector bundled"
     return [
         Command("--help", "", (1,), lambda _: "--help"),
@@ -47,13 +50,7 @@ def commands(inputs: Inputs) -> list[Command]:
             "identify", "crops", few, lambda n: f"identify {crops(n)} -o OUT.csv", "identify_files"
         ),
         Command("generate", "seeds", few, lambda n: f"generate --seeds 1-{n} -o OUT", "generate"),
-        Command(
-            "project",
-            "crops",
-            (1, 10, 100),
-            lambda n: f"project {crops(n)} -o OUT",
-            "project_files",
-        ),
+        Command("project", "crops", tens, lambda n: f"project {crops(n)} -o OUT", "project_files"),
         Command("edit", "px wide", sides, lambda n: f"edit {grain(n)} --spike +2sd -o OUT.png"),
         Command("grid", "px wide", sides, lambda n: f"grid {grain(n)} -o OUT.png", "save_grid"),
         Command(
@@ -65,7 +62,7 @@ def commands(inputs: Inputs) -> list[Command]:
         Command(
             "vector",
             "latents",
-            (1, 10, 100),
+            tens,
             lambda n: f"vector v --from out/project-{n} --to seed:1 -o OUT",
         ),
         Command(
@@ -134,7 +131,7 @@ def commands(inputs: Inputs) -> list[Command]:
         Command(
             "pellets predict",
             "photographs",
-            (1, 10, 100),
+            tens,
             lambda n: f"pellets predict {inputs.lots(n)} --model out/pellets_train-4 -o OUT",
             "predict_pellets",
         ),
@@ -143,23 +140,23 @@ def commands(inputs: Inputs) -> list[Command]:
 
 
 def _no_cached_features(folder: Path) -> dict[str, str]:
-    """The other caches stay where they are."""
+    """Return environment variables for an empty feature cache, keeping the other caches."""
     kept = {"HF_HUB_CACHE": HF_HUB_CACHE, "MPLCONFIGDIR": matplotlib.get_cachedir()}
     return kept | {"XDG_CACHE_HOME": tempfile.mkdtemp(dir=folder)}
 
 
 def peak_gib(process: int) -> float:
-    """The usual `ru_maxrss` would start from the parent's."""
+    """Return a process's peak memory. `ru_maxrss` will not do: it starts at the parent's peak."""
     peaks = re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{process}/status").read_text())
     return max(map(int, peaks), default=0) / 2**20
 
 
 def run(command: Command, size: int, folder: Path) -> tuple[float, float, float]:
-    """Seconds, peak GiB, and the longest that the terminal stood still."""
+    """Run a command, and return its seconds, peak GiB and longest gap in terminal output."""
     line = command.words(size).replace("OUT", f"out/{command.name.replace(' ', '_')}-{size}")
     screen, terminal = pty.openpty()
     termios.tcsetwinsize(terminal, (24, 100))
-    moments, shown, peak = [time.perf_counter()], b"", 0.0
+    times, output, peak = [time.perf_counter()], b"", 0.0
     process = subprocess.Popen(
         [sys.executable, "-m", "studio", *line.split()],
         cwd=folder,
@@ -170,14 +167,14 @@ def run(command: Command, size: int, folder: Path) -> tuple[float, float, float]
     while not (ended := os.waitpid(process.pid, os.WNOHANG))[0]:
         peak = max(peak, peak_gib(process.pid))
         if select.select([screen], [], [], 0.02)[0]:
-            shown = shown[-2000:] + os.read(screen, 2**16)
-            moments.append(time.perf_counter())
-            if b"Ctrl-C stops it" in shown:  # The browser studio is up.
+            output = output[-2000:] + os.read(screen, 2**16)
+            times.append(time.perf_counter())
+            if b"Ctrl-C stops it" in output:  # The browser studio is up.
                 os.kill(process.pid, signal.SIGKILL)
-    moments.append(time.perf_counter())
+    times.append(time.perf_counter())
     for end in (screen, terminal):
         os.close(end)
     if ended[1] and command.name != "ui":
-        sys.exit(f"{line} failed: {shown.decode(errors='replace')}")
-    still = max(later - earlier for earlier, later in pairwise(moments))
-    return moments[-1] - moments[0], peak, still
+        sys.exit(f"{line} failed: {output.decode(errors='replace')}")
+    longest_gap = max(later - earlier for earlier, later in pairwise(times))
+    return times[-1] - times[0], peak, longest_gap

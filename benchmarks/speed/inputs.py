@@ -1,4 +1,4 @@
-"""Inputs of any size, linked together from the real data."""
+"""Benchmark inputs of any size, made mostly of symbolic links to the real data."""
 
 import shutil
 from collections.abc import Callable
@@ -15,6 +15,8 @@ from palynology.io.labels import coco
 
 
 def _made_once(make: Callable[[Inputs, int, Path], object]) -> Callable[[Inputs, int], Path]:
+    """Turn a method that fills a folder into one that returns it, filled once for each count."""
+
     @wraps(make)
     def folder_of(inputs: Inputs, count: int) -> Path:
         if not (folder := inputs.scratch / f"{make.__name__}-{count}").exists():
@@ -27,15 +29,17 @@ def _made_once(make: Callable[[Inputs, int, Path], object]) -> Callable[[Inputs,
 
 @dataclass(frozen=True)
 class Inputs:
+    """Builds inputs from ``data`` under ``scratch``, on first use."""
+
     data: Path
     scratch: Path
 
     @_made_once
     def crops(self, count: int, folder: Path) -> None:
-        """Of up to as many taxa as leaves eight grains to each."""
+        """Link single-grain images into taxon folders: two or more, with eight grains to each."""
         taxa = sorted((self.data / "pollen73s" / "train").iterdir())[: max(2, count // 8)]
-        turns = zip_longest(*(sorted(taxon.iterdir()) for taxon in taxa))
-        for number, path in enumerate(islice(cycle(filter(None, sum(turns, ()))), count)):
+        rounds = zip_longest(*(sorted(taxon.iterdir()) for taxon in taxa))
+        for number, path in enumerate(islice(cycle(filter(None, sum(rounds, ()))), count)):
             (folder / path.parent.name).mkdir(exist_ok=True)
             (folder / path.parent.name / f"{number}.jpg").symlink_to(path)
 
@@ -43,17 +47,18 @@ class Inputs:
     def fields(self, count: int, folder: Path) -> None:
         own, linked = fields_in(self.data / "cretan-fields" / "train"), []
         for number in range(count):
-            field = own[7 * number % len(own)]  # In strides, so that few are of several taxa.
+            field = own[7 * number % len(own)]  # Stride, so that small sets span several taxa.
             (folder / f"{number}.jpg").symlink_to(field.path)
             linked.append(replace(field, path=folder / f"{number}.jpg"))
         coco.write(folder, linked, taxa_of(linked))
 
     @_made_once
     def lots(self, count: int, folder: Path) -> None:
+        """Link pellet photographs into the folders of two producers."""
         photographs = sorted((self.data / "pellets").glob("*.jp*g"))
         for number in range(count):
-            (folder / str(maker := number % 2)).mkdir(exist_ok=True)
-            (folder / str(maker) / f"{number}.jpg").symlink_to(photographs[maker])
+            (folder / str(producer := number % 2)).mkdir(exist_ok=True)
+            (folder / str(producer) / f"{number}.jpg").symlink_to(photographs[producer])
 
     @_made_once
     def _enlarged(self, side: int, folder: Path) -> None:
@@ -65,8 +70,6 @@ class Inputs:
 
     def archive(self, count: int) -> Path:
         path = self.scratch / f"{count}.zip"
-        return (
-            path
-            if path.exists()
-            else Path(shutil.make_archive(str(path.with_suffix("")), "zip", self.crops(count)))
-        )
+        if not path.exists():
+            shutil.make_archive(str(path.with_suffix("")), "zip", self.crops(count))
+        return path

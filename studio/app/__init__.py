@@ -1,1 +1,1 @@
-"""The browser studio. It calls only the public API."""
+"""The Gradio web app, a thin caller of the public `studio` API."""

@@ -1,4 +1,4 @@
-"""Who may ask for what. Every request passes here first."""
+"""Access control for every request: password, host, origin and allowed paths."""
 
 import base64
 import re
@@ -10,10 +10,10 @@ from starlette.responses import PlainTextResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 COOKIE = "pollen-studio"
-_TEN_YEARS = 315_360_000
+_TEN_YEARS_S = 315_360_000
 LOOPBACK = ("127.0.0.1", "localhost", "::1")
-# Gradio's own routes for files, uploads and proxies are not among these.
-_OPEN = re.compile(
+# Gradio's own file, upload and proxy routes are left out on purpose.
+_ALLOWED_PATHS = re.compile(
     r"/|/config|/theme\.css|/favicon\.ico|/manifest\.json|/(assets|static|svelte|studio)/.+"
     r"|/gradio_api/(info|app_id|queue/(join|data)|heartbeat/\w+)"
 )
@@ -25,7 +25,7 @@ _HEADERS = {
 
 
 class AccessMiddleware:
-    """Also gives each browser the cookie by which its grains and models are told from others'."""
+    """Refuse forbidden requests, add security headers, and set the cookie that names a user."""
 
     def __init__(self, app: ASGIApp, password: str | None) -> None:
         self._app, self._password = app, password
@@ -41,10 +41,10 @@ class AccessMiddleware:
             if message["type"] == "http.response.start":
                 headers = MutableHeaders(scope=message)
                 headers.update(_HEADERS)
-                if scope["path"] == "/":  # Sent each time, since browsers cap a cookie's age.
+                if scope["path"] == "/":  # Renew the cookie, since browsers cap its lifetime.
                     name = request.cookies.get(COOKIE) or secrets.token_hex(16)
-                    lasting = f"Max-Age={_TEN_YEARS}; Path=/; HttpOnly; SameSite=Lax"
-                    headers.append("Set-Cookie", f"{COOKIE}={name}; {lasting}")
+                    attributes = f"Max-Age={_TEN_YEARS_S}; Path=/; HttpOnly; SameSite=Lax"
+                    headers.append("Set-Cookie", f"{COOKIE}={name}; {attributes}")
                 if scope["path"] == "/" or scope["path"].startswith("/studio/"):
                     headers["Cache-Control"] = "no-store"
             await send(message)
@@ -52,20 +52,20 @@ class AccessMiddleware:
         return await self._app(scope, receive, with_headers)
 
     def _refusal(self, request: HTTPConnection) -> Response | None:
-        if self._password and not self._knows(request.headers.get("authorization", "")):
-            ask = {"WWW-Authenticate": 'Basic realm="Pollen Studio", charset="UTF-8"'}
-            return PlainTextResponse("This studio needs its password.", 401, ask)
-        # Another site could point a name of its own at this machine, or post from its own page.
-        stranger = not self._password and request.url.hostname not in LOOPBACK
+        if self._password and not self._password_matches(request.headers.get("authorization", "")):
+            challenge = {"WWW-Authenticate": 'Basic realm="Pollen Studio", charset="UTF-8"'}
+            return PlainTextResponse("This studio needs its password.", 401, challenge)
+        # Block DNS rebinding (a foreign host name) and cross-site requests (a foreign origin).
+        foreign_host = not self._password and request.url.hostname not in LOOPBACK
         origin = request.headers.get("origin")
-        if stranger or (origin and origin.partition("://")[2] != request.headers.get("host")):
+        if foreign_host or (origin and origin.partition("://")[2] != request.headers.get("host")):
             return PlainTextResponse("Open the studio at the address that it printed.", 403)
-        if not _OPEN.fullmatch(request.scope["path"]):
+        if not _ALLOWED_PATHS.fullmatch(request.scope["path"]):
             return PlainTextResponse("There is nothing here.", 404)
         return None
 
-    def _knows(self, authorisation: str) -> bool:
-        """Any user name will do."""
+    def _password_matches(self, authorisation: str) -> bool:
+        """Check the password in a Basic Authorization header. The user name is ignored."""
         try:
             given = base64.b64decode(authorisation.partition(" ")[2]).partition(b":")[2]
         except ValueError:

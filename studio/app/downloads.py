@@ -1,4 +1,4 @@
-"""What can be downloaded of a result. A file is made only when it is asked for."""
+"""Downloadable results. A file that is not yet on disk is written only when it is requested."""
 
 import shlex
 import shutil
@@ -10,19 +10,20 @@ from studio import Studio
 from studio.app.grains import Grain
 
 Write = Callable[[Path], object]
-Files = Mapping[str, Write | Path]  # By name: how to write each, or where it lies.
+Files = Mapping[str, Write | Path]  # File name to a function that writes it, or to its path.
 _OWN_MODEL = "my-model"
 
 
 @dataclass(frozen=True)
 class Command:
-    """As its user would type it, in a folder that holds its inputs."""
+    """A command line that reproduces a result when run in a folder with its input files."""
 
     words: Sequence[str]
     inputs: Mapping[str, Write] = field(default_factory=dict)
 
     @classmethod
     def of(cls, lab: Studio, verb: str, grains: Sequence[Grain], *options: object) -> Command:
+        """Build the subcommand ``verb``. Samples are passed by seed, other grains as files."""
         files = [f"input{f'-{n}' * (len(grains) > 1)}.npz" for n in range(1, len(grains) + 1)]
         pairs = list(zip(grains, files, strict=True))
         words = [verb, *(grain.seed or file for grain, file in pairs), *map(str, options)]
@@ -35,7 +36,7 @@ class Command:
         return shlex.join(self.words)
 
     def save(self, path: Path) -> None:
-        """A zip of the command and its inputs."""
+        """Write a zip of ``command.txt`` and the input files."""
         (folder := path.with_suffix("")).mkdir()
         (folder / "command.txt").write_text(f"{self}\n", "utf-8")
         for name, write in self.inputs.items():
@@ -45,6 +46,8 @@ class Command:
 
 @dataclass(frozen=True)
 class Download:
+    """The files of one result, and the command that reproduces it."""
+
     files: Files
     command: Command | None = None
 
@@ -57,4 +60,5 @@ def zip_up(folder: Path, path: Path) -> None:
 
 
 def in_formats(stem: str, suffixes: str, write: Write) -> dict[str, Write]:
+    """Map ``stem.suffix`` to ``write`` for each of the space-separated suffixes."""
     return {f"{stem}.{suffix}": write for suffix in suffixes.split()}

@@ -1,4 +1,4 @@
-"""The grain in hand: its edits, locks and history."""
+"""The grain being edited in a browser tab: its targets, locked traits and undo history."""
 
 import math
 from collections.abc import Mapping
@@ -9,14 +9,14 @@ from studio import Latent, PollenError, Studio
 from studio.app.grains import Grain
 
 TRAITS = {"size": "Size", "spike": "Spike", "round": "Roundness"}
-_LONGEST_HISTORY = 100
+_MAX_UNDO = 100
 _FIRST_TAXON, _FIRST_SEEDS = "cissus_spinosa", 30
 Values = Mapping[str, float]
 
 
 @dataclass(frozen=True, eq=False)
 class State:
-    """Every edit starts anew from the original grain, so one command reproduces it."""
+    """One step of editing. Edits always apply to the original, so one command reproduces it."""
 
     lab: Studio
     original: Grain
@@ -24,7 +24,7 @@ class State:
     targets: Values = field(default_factory=dict)
     locks: frozenset[str] = frozenset(TRAITS)
     notes: tuple[str, ...] = ()
-    options: tuple[str, ...] = ()  # Of that command.
+    options: tuple[str, ...] = ()  # The options of that `pollen-studio edit` command.
 
     @cached_property
     def edges(self) -> dict[str, tuple[float, float]]:
@@ -36,14 +36,14 @@ class State:
 
     @property
     def positions(self) -> Values:
-        """Of the sliders."""
-        return self._within({**self.measured, **self.targets})
+        """Each slider's position: the target, or else the measured value, clamped to its range."""
+        return self._clamped({**self.measured, **self.targets})
 
-    def _within(self, values: Values) -> Values:
+    def _clamped(self, values: Values) -> Values:
         return {name: min(max(values[name], a), b) for name, (a, b) in self.edges.items()}
 
     def moved(self, trait: str, value: float) -> State:
-        """Locked traits stay where their sliders are, and the others go along."""
+        """Edit the grain so that ``trait`` is ``value``. Locked traits stay; others may follow."""
         if not 0 <= value < 1e6:
             raise PollenError(f"{TRAITS[trait].lower()} takes a number from 0 to a million")
         kept = {name: target for name, target in self.targets.items() if name in self.locks}
@@ -65,35 +65,37 @@ class State:
         )
 
     def toggled(self, trait: str) -> State:
-        """A trait that went along with an edit is locked where it now is."""
+        """Lock or unlock a trait. After an edit, locking pins it at its target or measurement."""
         targets = self.targets
         if trait not in self.locks and targets:
             targets = {trait: _rounded(self.measured[trait]), **targets}
         return replace(self, locks=self.locks ^ {trait}, targets=targets)
 
     def glimpse(self, positions: Values) -> tuple[Latent, float]:
-        """A latent at once and unchecked, and the size that it is meant to have.
+        """Return a quick, unmeasured preview latent for slider positions, and its intended size.
 
-        Both set out from what is shown, so that the picture does not jump.
+        Both are offsets from the grain on screen, so that the picture does not jump.
         """
-        positions = self._within(positions)
+        positions = self._clamped(positions)
         size = self.measured["size"] * positions["size"] / self.positions["size"]
-        return self.grain.latent + self._aimed(positions) - self._shown, size
+        return self.grain.latent + self._nudged(positions) - self._current_nudge, size
 
     @cached_property
-    def _shown(self) -> Latent:
-        return self._aimed(self.positions)
+    def _current_nudge(self) -> Latent:
+        return self._nudged(self.positions)
 
-    def _aimed(self, positions: Values) -> Latent:
+    def _nudged(self, positions: Values) -> Latent:
+        """Nudge the original grain towards these slider positions, without measuring it."""
         amounts = []
-        for name, present in values_of(self.original.latent).items():
+        for name, current in values_of(self.original.latent).items():
             wanted, scale = positions[name], math.log if name == "size" else float
-            room = abs(scale(self.edges[name][wanted > present]) - scale(present))
-            amounts.append((scale(wanted) - scale(present)) / (room + 1e-9))
+            distance_to_edge = abs(scale(self.edges[name][wanted > current]) - scale(current))
+            amounts.append((scale(wanted) - scale(current)) / (distance_to_edge + 1e-9))
         return self.lab.nudge(self.original.latent, *amounts)
 
 
 def first_state(lab: Studio) -> State:
+    """Return a new tab's state: the first sample in which a grain can be measured."""
     taxon = _FIRST_TAXON if _FIRST_TAXON in lab.taxa else next(iter(lab.taxa), None)
     for seed in range(1, _FIRST_SEEDS):
         if (grain := Grain.sample(lab, seed, taxon)).latent.traits:
@@ -102,6 +104,7 @@ def first_state(lab: Studio) -> State:
 
 
 def values_of(latent: Latent) -> Values:
+    """Return the measured traits by slider name, or raise `PollenError` if there is no grain."""
     if latent.traits is None:
         raise PollenError("the ruler finds no grain in this picture; choose another")
     traits = latent.traits
@@ -114,7 +117,7 @@ def _rounded(value: float) -> float:
 
 @dataclass
 class EditHistory:
-    """One browser tab's states, the present one last."""
+    """One browser tab's undo stack, with the current state last."""
 
     states: list[State]
 
@@ -123,7 +126,7 @@ class EditHistory:
         return self.states[-1]
 
     def push(self, state: State) -> None:
-        self.states = [*self.states[-_LONGEST_HISTORY:], state]
+        self.states = [*self.states[-_MAX_UNDO:], state]
 
     def undo(self) -> None:
         self.states = self.states[:-1] or self.states

@@ -1,4 +1,4 @@
-"""Between Gradio's events and the views, which deal in visits and HTML."""
+"""Connect Gradio's events to view functions, which take a `Context` and return HTML."""
 
 import inspect
 from collections.abc import Callable, Iterator, Sequence
@@ -18,7 +18,7 @@ Handler = Callable[..., Any]
 
 
 class _Event(gr.EventData):
-    """Keeps whatever the page sent with an event."""
+    """Event data that keeps the raw payload sent by the page."""
 
     def __init__(self, target: Any, payload: Any) -> None:
         super().__init__(target, payload)
@@ -26,13 +26,15 @@ class _Event(gr.EventData):
 
 
 class Events:
+    """Creates the page's HTML panes and registers their event handlers."""
+
     def __init__(self, app_state: AppState) -> None:
         self.app_state = app_state
         self.panes: list[gr.HTML] = []
         self.shelf: gr.HTML  # Set before the views are built, as some of them change it.
 
     def pane(self, name: str, *scripts: str, value: str = "") -> gr.HTML:
-        """HTML whose buttons raise the events that `static/pane.js` lists."""
+        """Create an HTML component that runs ``static/pane.js``, then the named scripts."""
         code = "\n".join((STATIC / f"{one}.js").read_text("utf-8") for one in ("pane", *scripts))
         self.panes.append(gr.HTML(value, elem_id=name, js_on_load=code, apply_default_css=False))
         return self.panes[-1]
@@ -46,9 +48,10 @@ class Events:
         data: bool = False,
         latest: bool = False,
     ) -> None:
-        """``handler`` takes a visit, with ``data`` the event's, and the inputs. It may yield.
+        """Call ``handler(context, *inputs)`` on each trigger. The handler may be a generator.
 
-        With ``latest``, the events that come while it runs count as one.
+        With ``data``, the event's payload is passed after the context. With ``latest``, of the
+        events that arrive while the handler runs, only the last is handled.
         """
 
         @contextmanager
@@ -59,21 +62,21 @@ class Events:
                 context = Context(user, user.tab(str(request.session_hash)))
                 yield [context, event.payload] if data else [context]
             except (PollenError, OSError) as error:
-                raise _plain(user, error) from None
+                raise _error_toast(user, error) from None
 
         def once(request: gr.Request, event: _Event, *values: Any) -> Any:
-            with in_context(request, event) as first:
-                return handler(*first, *values)
+            with in_context(request, event) as arguments:
+                return handler(*arguments, *values)
 
         def in_steps(request: gr.Request, event: _Event, *values: Any) -> Iterator[Any]:
-            with in_context(request, event) as first:
-                yield from handler(*first, *values)
+            with in_context(request, event) as arguments:
+                yield from handler(*arguments, *values)
 
-        # `gr.on` joins Gradio's own events into one, but does not take a pane's.
+        # `gr.on` merges Gradio's built-in events into one, but rejects a pane's custom events.
         listed = triggers if isinstance(triggers, list) else [triggers]
-        own = [one for one in listed if hasattr(one, "has_trigger")]
-        listeners = [one for one in listed if one not in own] + [partial(gr.on, own)] * bool(own)
-        for listen in listeners:
+        native = [one for one in listed if hasattr(one, "has_trigger")]
+        custom = [one for one in listed if one not in native]
+        for listen in [*custom, partial(gr.on, native)] if native else custom:
             listen(
                 in_steps if inspect.isgeneratorfunction(handler) else once,
                 list(inputs),
@@ -85,11 +88,11 @@ class Events:
             )
 
 
-def _plain(user: User | None, error: Exception) -> gr.Error:
+def _error_toast(user: User | None, error: Exception) -> gr.Error:
     cause = error.strerror if isinstance(error, OSError) else error
-    message = escape(user.plain(cause) if user else str(cause))
-    return gr.Error(message, print_exception=False)
+    return gr.Error(escape(user.plain(cause) if user else str(cause)), print_exception=False)
 
 
 def tell(message: str) -> None:
+    """Show a message in a toast."""
     gr.Info(escape(message), duration=5)

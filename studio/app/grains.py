@@ -1,4 +1,4 @@
-"""A grain as the page knows it, and the shelf."""
+"""Grains as the page refers to them, and the shelf on which a user keeps them."""
 
 from dataclasses import dataclass, field, replace
 
@@ -10,9 +10,11 @@ SHELF_ROOM = 200
 
 @dataclass(frozen=True, eq=False)
 class Grain:
+    """A latent, with a random key by which the page refers to it."""
+
     latent: Latent
-    seed: str | None = None  # How a command names it, if it is a sample.
-    taxon: str | None = None  # If it is a sample or a reference grain.
+    seed: str | None = None  # A sample's command-line name, such as "seed:1:zea_mays".
+    taxon: str | None = None  # Known for samples, reference grains and their edits.
     key: str = field(default_factory=new_key)
 
     @classmethod
@@ -43,11 +45,13 @@ class Grain:
 
 
 def spaced(taxon: str) -> str:
-    """As botanists write it."""
+    """Format a taxon for display: ``zea_mays`` becomes ``Zea mays``."""
     return (taxon[:1].upper() + taxon[1:]).replace("_", " ")
 
 
 class Shelf(dict[str, Grain]):
+    """The grains that a user has kept, by key; `SHELF_ROOM` at most."""
+
     def keep(self, *grains: Grain) -> None:
         if len({*self, *(grain.key for grain in grains)}) > SHELF_ROOM:
             raise PollenError(f"the shelf holds {SHELF_ROOM} grains; download it and take some off")

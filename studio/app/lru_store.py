@@ -1,4 +1,4 @@
-"""Things that a page refers to by a random key, so that it never names a file or an object."""
+"""Objects stored under random keys, so that a page never names a path or object directly."""
 
 import secrets
 import threading
@@ -12,30 +12,30 @@ def new_key() -> str:
 
 
 class LruStore[T]:
-    """Holds those used last."""
+    """A thread-safe store that keeps the ``most`` items used most recently."""
 
     def __init__(self, most: int) -> None:
-        self._most, self._things, self._lock = most, OrderedDict[str, T](), threading.Lock()
+        self._capacity, self._items, self._lock = most, OrderedDict[str, T](), threading.Lock()
 
     def put(self, thing: T, key: str | None = None) -> str:
         key = key or new_key()
         with self._lock:
-            self._things[key] = thing
-            self._things.move_to_end(key)
-            while len(self._things) > self._most:
-                self._things.popitem(last=False)
+            self._items[key] = thing
+            self._items.move_to_end(key)
+            while len(self._items) > self._capacity:
+                self._items.popitem(last=False)
         return key
 
     def __getitem__(self, key: str) -> T:
-        thing = self._things.get(key)
+        thing = self._items.get(key)
         if thing is None:
             raise PollenError("this page is out of date; reload it")
         self.put(thing, key)
         return thing
 
     def __contains__(self, key: str) -> bool:
-        return key in self._things
+        return key in self._items
 
     def latest(self) -> T | None:
         with self._lock:
-            return next(reversed(self._things.values()), None)
+            return next(reversed(self._items.values()), None)

@@ -1,4 +1,4 @@
-"""From results to HTML. Templates escape all text, and pictures travel inside them."""
+"""Jinja rendering and its filters. All text is escaped, and pictures are inlined as data URLs."""
 
 from pathlib import Path
 
@@ -17,31 +17,31 @@ STATIC = Path(__file__).parent / "static"
 
 
 def source(picture: Picture | np.ndarray | Image.Image, exact: bool = False) -> str:
-    """A data URL."""
+    """Encode a picture as a data URL: PNG if ``exact``, otherwise JPEG."""
     pixels = picture.pixels if isinstance(picture, Picture) else picture
     image = Image.fromarray(pixels) if isinstance(pixels, np.ndarray) else pixels
     return embedded(image, "PNG" if exact else "JPEG", quality=92, subsampling=0, compress_level=1)
 
 
 def ground(picture: Picture) -> str:
+    """Return the picture's background as a CSS colour."""
     return "rgb({:.0f} {:.0f} {:.0f})".format(*picture.background)
 
 
 def number(value: float, digits: int = 3) -> str:
-    """With so many significant digits, and no exponent."""
+    """Format a number to ``digits`` significant digits, without an exponent."""
     return np.format_float_positional(round(value, 4), digits, fractional=False, trim="-")
 
 
 def trait(value: float, name: str) -> str:
-    return (
-        number(value, 4 if value >= 100 else 3)
-        if name == "size"
-        else f"{value:.{2 + (name == 'round')}f}"
-    )
+    """Format a value with the precision that suits the trait ``name``."""
+    if name == "size":
+        return number(value, 4 if value >= 100 else 3)
+    return f"{value:.3f}" if name == "round" else f"{value:.2f}"
 
 
 def called(panel: Panel) -> str:
-    """The CNN's name for a grain, if it is sure of one; blank without a CNN."""
+    """Return the CNN's taxon for a grain: "unknown" if it is unsure, "" if there is no CNN."""
     if panel.naming is None:
         return ""
     return spaced(panel.naming.taxon) if panel.naming.sure else "unknown"

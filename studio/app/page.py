@@ -1,4 +1,4 @@
-"""The page: a tab for each view, and the shelf beside them."""
+"""The page layout: a tab for each view, and the shelf beside them."""
 
 import gradio as gr
 
@@ -38,18 +38,18 @@ def build(app_state: AppState) -> gr.Blocks:
         ui.shelf = shelf.build(ui, page)
         with gr.Row(elem_id="studio"):
             with gr.Tabs(elem_id="views") as tabs:
-                with gr.Tab("Explore", id="explore") as first:
+                with gr.Tab("Explore", id="explore") as explore_tab:
                     explore_pane = ui.pane("explore", "sliders", value=render("waiting.html"))
                 for name, (title, view) in _VIEWS.items():
                     with gr.Tab(title, id=name) as tab:
                         view.build(ui, tab.select)
             ui.shelf.render()
 
-        def take_up(context: Context, key: str) -> tuple[str, gr.Tabs]:
+        def open_grain(context: Context, key: str) -> tuple[str, gr.Tabs]:
             context.take_up(context.user.grain(key))
             return explore.show(context), gr.Tabs(selected="explore")
 
-        ui.on([page.load, first.select], explore.show, explore_pane)
-        ui.on([pane.open for pane in ui.panes], take_up, [explore_pane, tabs], data=True)
+        ui.on([page.load, explore_tab.select], explore.show, explore_pane)
+        ui.on([pane.open for pane in ui.panes], open_grain, [explore_pane, tabs], data=True)
         ui.on([pane.keep for pane in ui.panes], shelf.keep, ui.shelf, data=True)
     return page

@@ -1,4 +1,4 @@
-"""What does not go through Gradio's queue: uploads, downloads, and the sliders."""
+"""HTTP routes that bypass Gradio's queue: uploads, downloads and the sliders."""
 
 import shutil
 import traceback
@@ -30,45 +30,46 @@ class Move(BaseModel):
 
 
 def add(app: FastAPI, app_state: AppState) -> None:
-    def visitor_of(request: Request) -> User:
+    """Register the routes and error handlers on ``app``."""
+
+    def user_of(request: Request) -> User:
         return app_state.user(request.cookies.get(COOKIE))
 
-    def visit_of(request: Request, tab: str) -> Context:
-        user = visitor_of(request)
+    def context_of(request: Request, tab: str) -> Context:
+        user = user_of(request)
         return Context(user, user.tabs[tab])
 
     @app.exception_handler(PollenError)
-    def refuse(request: Request, error: PollenError) -> Response:
-        known = request.cookies.get(COOKIE)
-        return PlainTextResponse(visitor_of(request).plain(error) if known else str(error), 400)
+    def bad_request(request: Request, error: PollenError) -> Response:
+        cookie = request.cookies.get(COOKIE)
+        return PlainTextResponse(user_of(request).plain(error) if cookie else str(error), 400)
 
     @app.exception_handler(Exception)
-    def fail(_: Request, error: Exception) -> Response:
+    def server_error(_: Request, error: Exception) -> Response:
         if not isinstance(error, ClientDisconnect):
             traceback.print_exception(error)
         return PlainTextResponse("the studio failed at this; its terminal says why", 500)
 
     @app.put("/studio/uploads/{batch}")
     async def upload(request: Request, batch: str, name: str) -> None:
-        await visitor_of(request).uploads.receive(batch, name, request.stream())
+        await user_of(request).uploads.receive(batch, name, request.stream())
 
     @app.get("/studio/downloads/{key}/{name}")
     def download(request: Request, key: str, name: str) -> Response:
-        user = visitor_of(request)
+        user = user_of(request)
         source = user.downloads[key].source(name)
         if source is None or (isinstance(source, Path) and not source.is_file()):
             raise PollenError("this file is gone; reload the page")
         if isinstance(source, Path):
             return FileResponse(source, filename=name)
         source(path := user.new_folder() / name)
-        return FileResponse(
-            path, filename=name, background=BackgroundTask(shutil.rmtree, path.parent)
-        )
+        cleanup = BackgroundTask(shutil.rmtree, path.parent)
+        return FileResponse(path, filename=name, background=cleanup)
 
     @app.post("/studio/tabs/{tab}/glimpse")
     def glimpse(request: Request, tab: str, positions: Positions) -> dict[str, str]:
-        return explore.glimpse(visit_of(request, tab), positions.model_dump())
+        return explore.glimpse(context_of(request, tab), positions.model_dump())
 
     @app.post("/studio/tabs/{tab}/move")
     def move(request: Request, tab: str, move: Move) -> dict[str, str]:
-        return {"html": explore.move(visit_of(request, tab), move.action, move.trait, move.value)}
+        return {"html": explore.move(context_of(request, tab), move.action, move.trait, move.value)}

@@ -1,4 +1,4 @@
-"""Starting and stopping the server."""
+"""Start and stop the web server."""
 
 import ctypes
 import os
@@ -36,12 +36,12 @@ def serve(
     workspace: Path | None = None,
     open_browser: bool = True,
 ) -> None:
-    """Serve until interrupted. Uploads live in a private folder that goes with the server."""
+    """Serve the app until interrupted. Uploads go to a temporary folder, deleted on exit."""
     if pipeline and not (pipeline / "pipeline.json").is_file():
         raise PollenError(f"{pipeline}: not a pipeline folder, as it has no pipeline.json")
-    first_state(lab)  # A model that cannot be shown is refused here, not in the page.
+    first_state(lab)  # Reject an unusable model at start-up rather than in the page.
     workspace = workspace or user_data_path("pollen-studio") / "models"
-    if platform.libc_ver()[0] == "glibc":  # Or every thread keeps the memory that it once needed.
+    if platform.libc_ver()[0] == "glibc":  # Limit malloc arenas, or each thread hoards memory.
         ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 2)
     _exit_on_signals()
     with (
@@ -56,8 +56,9 @@ def serve(
             timeout_graceful_shutdown=1,
             timeout_keep_alive=60,
         )
-        shown = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
-        address = f"http://{f'[{shown}]' if ':' in shown else shown}:{listener.getsockname()[1]}"
+        url_host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+        url_host = f"[{url_host}]" if ":" in url_host else url_host
+        address = f"http://{url_host}:{listener.getsockname()[1]}"
         print(f"Pollen Studio is at {address} (Ctrl-C stops it)", flush=True)
         if open_browser:
             webbrowser.open(address)
@@ -66,7 +67,7 @@ def serve(
 
 
 def _exit_on_signals() -> None:
-    """So that uploads are cleared away also when it is terminated, or its terminal is closed."""
+    """Exit cleanly on SIGTERM and SIGHUP (a closed terminal), so that uploads are deleted."""
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) == signal.SIG_DFL:
         signal.signal(signal.SIGHUP, lambda *_: signal.raise_signal(signal.SIGTERM))
@@ -80,7 +81,7 @@ def _listen(host: str, port: int | None) -> socket.socket:
         except OSError as error:
             cause = str(error.strerror).partition(" (")[0]
         else:
-            listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # Or replies wait 40 ms.
+            listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # Avoids a 40 ms delay.
             return listener
     raise PollenError(f"cannot listen on {host}, port {number}: {cause}; try --port or --host")
 

@@ -1,4 +1,4 @@
-"""What the server holds for each browser, and for each of its tabs."""
+"""Server-side state: of the whole app, of each user, and of each browser tab."""
 
 import hashlib
 import re
@@ -25,18 +25,21 @@ _AWAY_S = 12 * 3600
 
 @lru_cache(4)
 def load(folder: Path) -> Studio:
+    """Load a model, caching the four used most recently."""
     return Studio.load(folder)
 
 
 @dataclass
 class Tab:
+    """The state of one browser tab."""
+
     key: str
     history: EditHistory
     memory: dict[str, Any] = field(default_factory=dict)  # What each view keeps between events.
 
 
 class User:
-    """A browser. It reaches nothing but by keys of its own."""
+    """The state of one browser, identified by its cookie. Its keys reach only its own data."""
 
     def __init__(self, app_state: AppState, name: str) -> None:
         self.app_state, self.lab, self.seen_at = app_state, app_state.lab, time.monotonic()
@@ -44,26 +47,25 @@ class User:
         self.shelf, self.uploads = Shelf(), Uploads(self.scratch)
         self.grains, self.downloads = LruStore[Grain](1500), LruStore[Download](150)
         self.tabs = LruStore[Tab](12)
-        self.turn = threading.Lock()  # To show or to delete a model.
+        self.turn = threading.Lock()  # Held while a model is shown or deleted.
         self.jobs: dict[str, Job] = {}
-        self.collection: tuple[Path, Counter[str]] | None = None  # Uploaded, and not yet trained.
+        self.collection: tuple[Path, Counter[str]] | None = None  # Uploaded for training.
 
     def tab(self, key: str) -> Tab:
-        """A new or reloaded tab goes on from where the last one was."""
+        """Return the tab with this key. A new or reloaded tab copies the last one used."""
         if key not in self.tabs:
             last = self.tabs.latest()
-            history = list(last.history.states) if last else [first_state(self.lab)]
-            self.tabs.put(
-                Tab(key, EditHistory(history), memory=dict(last.memory) if last else {}), key
-            )
+            states = list(last.history.states) if last else [first_state(self.lab)]
+            memory = dict(last.memory) if last else {}
+            self.tabs.put(Tab(key, EditHistory(states), memory), key)
         return self.tabs[key]
 
     def key_of(self, grain: Grain) -> str:
-        """Its picture is not kept, as it takes ten times the room."""
+        """Store a grain and return its key. Its cached picture, ten times larger, is dropped."""
         return self.grains.put(replace(grain, latent=replace(grain.latent)), grain.key)
 
     def grain(self, key: str) -> Grain:
-        """As a grain of the model in use. One of another model is rebuilt from its picture."""
+        """Look up a measurable grain. One from another model is projected into the current one."""
         grain = self.shelf.get(key) or self.grains[key]
         if grain.model_id != self.lab.model.card.id:
             grain = Grain.named(self.lab.grain(grain.latent), f"{grain.name}, rebuilt anew")
@@ -71,13 +73,12 @@ class User:
         return grain
 
     def plain(self, message: object) -> str:
-        """A message without the server's paths."""
-        roots = (self.scratch, self.workspace, self.app_state.lab.model.folder.resolve().parent)
+        """Return a message with the server's paths removed."""
+        roots = [self.scratch, self.workspace, self.app_state.lab.model.folder.resolve().parent]
+        if self.app_state.pipeline:
+            roots.append(self.app_state.pipeline.parent)
         text = str(message)
-        for root in (
-            *roots,
-            *([self.app_state.pipeline.parent] if self.app_state.pipeline else ()),
-        ):
+        for root in roots:
             if root.parent != root:
                 text = re.sub(rf"{re.escape(str(root))}[/\\]?([0-9a-f]{{16}}[/\\]?)*", "", text)
         return text.removeprefix(".").removeprefix(": ")
@@ -98,13 +99,14 @@ class User:
             self.jobs[task].stop()
 
     def clear_job(self, task: str) -> Path:
-        """Delete what the last such job made, and return a folder for the next."""
+        """Delete the output of the task's previous job, and return a new folder for the next."""
         self.check_idle(task)
         if last := self.jobs.pop(task, None):
             shutil.rmtree(last.folder, ignore_errors=True)
         return self.new_folder()
 
     def delete(self, entry: Entry) -> None:
+        """Delete one of the user's models, unless a job or a grain on the shelf needs it."""
         if any(job.running and job.folder == entry.folder for job in self.jobs.values()):
             raise PollenError(f"{entry.name} is being worked on; stop that first")
         if any(grain.latent.model.folder == entry.model for grain in self.shelf.values()):
@@ -116,7 +118,7 @@ class User:
 
 
 class AppState:
-    """All visitors. While open, it clears away what they leave behind."""
+    """The state of all users. As a context manager, it sweeps regularly and stops jobs on exit."""
 
     def __init__(self, lab: Studio, scratch: Path, workspace: Path, pipeline: Path | None) -> None:
         self.lab, self.scratch, self.workspace = lab, scratch, workspace.resolve()
@@ -133,13 +135,13 @@ class AppState:
         return user
 
     def sweep(self) -> None:
-        """Of those who are long away, only the shelf stays."""
+        """Delete stale uploads, and reset users who have been away long, keeping their shelves."""
         for name, user in list(self._users.items()):
             user.uploads.sweep()
             busy = any(job.running for job in list(user.jobs.values()))
             if not busy and time.monotonic() - user.seen_at > _AWAY_S:
-                self._users[name] = returning = User(self, name)
-                returning.shelf, returning.lab = user.shelf, user.lab
+                self._users[name] = fresh = User(self, name)
+                fresh.shelf, fresh.lab = user.shelf, user.lab
                 if not user.shelf:
                     del self._users[name]
                 shutil.rmtree(user.scratch, ignore_errors=True)
@@ -163,7 +165,7 @@ class AppState:
 
 @dataclass(frozen=True)
 class Context:
-    """Who an event comes from."""
+    """The user and the browser tab that an event comes from."""
 
     user: User
     tab: Tab
@@ -174,26 +176,27 @@ class Context:
 
     @property
     def state(self) -> State:
-        """Another tab may have switched the model."""
+        """The tab's current edit state. It starts afresh if any tab has switched the model."""
         if self.tab.history.state.lab.model.card.id != self.lab.model.card.id:
             self.tab.history.states = [first_state(self.lab)]
         return self.tab.history.state
 
     @property
     def memory(self) -> dict[str, Any]:
-        """The views' memory. What was made with another model is forgotten."""
+        """What the views keep between events. It is cleared when the model changes."""
         if self.tab.memory.get("model") != self.lab.model.card.id:
             self.tab.memory = {"model": self.lab.model.card.id}
         return self.tab.memory
 
     def offer(self, download: Download) -> str:
-        """The address of its files. It replaces this tab's earlier download of that kind."""
+        """Register a download and return its base URL. It replaces this tab's last of its kind."""
         key = f"{self.tab.key}-{next(iter(download.files))}"
         return f"/studio/downloads/{self.user.downloads.put(download, key)}"
 
     def take_up(self, grain: Grain) -> None:
+        """Make ``grain`` the one being edited, keeping the locks."""
         self.tab.history.push(State(self.lab, grain, grain, locks=self.state.locks))
 
     def at_hand(self) -> list[Grain]:
-        """The grain in hand, and those on the shelf."""
+        """Return the grain being edited, followed by those on the shelf."""
         return list(({self.state.grain.key: self.state.grain} | self.user.shelf).values())

@@ -1,4 +1,4 @@
-"""Files that a visitor sends. They come in batches, each of which is deleted after its use."""
+"""Uploaded files. They arrive in batches, and each batch is deleted after use."""
 
 import re
 import shutil
@@ -23,11 +23,13 @@ class _Batch:
 
 
 class Uploads:
+    """One user's unclaimed batches, each in a folder named after its key."""
+
     def __init__(self, folder: Path) -> None:
         self._folder, self._batches = folder, dict[str, _Batch]()
 
     async def receive(self, key: str, name: str, chunks: AsyncIterator[bytes]) -> None:
-        """``name`` is a path inside the batch. A refusal takes the whole batch with it."""
+        """Store a file as ``name`` inside the batch ``key``. Any failure deletes the batch."""
         if not re.fullmatch("[0-9a-f]{16}", key):
             raise PollenError("this page is out of date; reload it")
         batch, folder = self._batches.setdefault(key, _Batch()), (self._folder / key).resolve()
@@ -35,13 +37,13 @@ class Uploads:
         try:
             if "\0" in name or folder not in (path := (folder / name).resolve()).parents:
                 raise PollenError(f"{name}: this name cannot be used")
-            most = MOST_BATCH_BYTES if path.suffix.lower() == ".zip" else MOST_BYTES
+            limit = MOST_BATCH_BYTES if path.suffix.lower() == ".zip" else MOST_BYTES
             path.parent.mkdir(parents=True, exist_ok=True)
             with path.open("xb") as file:
                 async for chunk in chunks:
                     size, batch.size = size + len(chunk), batch.size + len(chunk)
                     batch.touched_at = time.monotonic()
-                    self._check(name, size > most)
+                    self._check_limits(name, size > limit)
                     file.write(chunk)
         except OSError as error:
             self._drop(key)
@@ -50,24 +52,23 @@ class Uploads:
             self._drop(key)
             raise
 
-    def _check(self, name: str, too_large: bool) -> None:
+    def _check_limits(self, name: str, too_large: bool) -> None:
         batches = list(self._batches.values())
         if too_large:
             raise PollenError(f"{name}: is over the limit of 200 MB a file, or 2 GB for a zip")
-        if (
-            sum(b.size for b in batches) > MOST_BATCH_BYTES
-            or sum(b.files for b in batches) > MOST_FILES
-        ):
+        size, files = sum(b.size for b in batches), sum(b.files for b in batches)
+        if size > MOST_BATCH_BYTES or files > MOST_FILES:
             raise PollenError(f"an upload may have 2 GB and {MOST_FILES:,} files in all")
 
     def claim(self, key: str) -> Path:
-        """The batch's folder, which is then the caller's to delete."""
+        """Return a batch's folder. The caller must then delete it."""
         if self._batches.pop(key, None) is None:
             raise PollenError("that upload did not arrive; try it again")
         return self._folder / key
 
     @contextmanager
     def files(self, key: str) -> Iterator[list[Path]]:
+        """Yield a batch's files, and delete them afterwards."""
         folder = self.claim(key)
         try:
             yield sorted(path for path in folder.rglob("*") if path.is_file())

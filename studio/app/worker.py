@@ -1,4 +1,4 @@
-"""The process of one job. It works in the job's folder, so its files name no path of the server."""
+"""The process that runs one job. It works in the job's folder, so outputs name no server path."""
 
 import json
 import os
@@ -18,6 +18,7 @@ _SHEET_EVERY_S = 30
 
 
 def export(model: str, report: Any, **settings: Any) -> object:
+    """Export a synthetic set as ``set.zip``."""
     done = studio.export(studio.Studio.load(model), "set", report=report, **settings)
     report("Packing", 0)
     shutil.make_archive("set", "zip", "set")
@@ -26,10 +27,11 @@ def export(model: str, report: Any, **settings: Any) -> object:
 
 
 def count(model: str, pipeline: str | None, **watch: Any) -> object:
+    """Count the grains in ``photographs`` into ``counts``, then delete the photographs."""
     os.chdir("photographs")
-    dropped = list(Path().glob("[!.]*"))
-    zips = [path for path in dropped if path.suffix.lower() == ".zip"]
-    images = zips + [Path()] * (len(zips) < len(dropped))
+    uploaded = list(Path().glob("[!.]*"))
+    zips = [path for path in uploaded if path.suffix.lower() == ".zip"]
+    images = zips + [Path()] * (len(zips) < len(uploaded))
     try:
         return studio.detect(images, pipeline or studio.Studio.load(model), "../counts", **watch)
     finally:
@@ -38,7 +40,7 @@ def count(model: str, pipeline: str | None, **watch: Any) -> object:
 
 
 def train(minutes: float, um_per_px: float | None, **watch: Any) -> object:
-    """The photographs are deleted once their grains are framed."""
+    """Frame the grains in ``photographs``, delete that folder, and train or resume ``model``."""
     if not Path("frames/framing.json").exists():
         os.chdir("photographs")
         studio.prepare(source_in(Path()), "../frames", um_per_px=um_per_px, overwrite=True, **watch)
@@ -55,32 +57,33 @@ def score(**watch: Any) -> object:
 
 
 def main(task: Callable[..., object], folder: str, settings: dict[str, Any]) -> None:
-    channel, last = os.dup(1), ["", 0]
-    os.dup2(2, 1)  # So that no library's print can pass for news.
+    """Run a task, and send its progress and its result or error to stdout as JSON lines."""
+    channel, last_report = os.dup(1), ["", 0]
+    os.dup2(2, 1)  # Send prints to stderr, so that they cannot be mistaken for messages.
 
-    def tell(kind: str, news: object) -> None:
+    def send(kind: str, news: object) -> None:
         try:
             os.write(channel, f"{json.dumps([kind, news])}\n".encode())
-        except OSError:  # Nobody listens any more.
+        except OSError:  # The server stopped the job, or died.
             raise KeyboardInterrupt from None
 
     def report(stage: str, done: float) -> None:
-        if last != (now := [stage, int(5 * time.monotonic())]):
-            last[:] = now
-            tell("progress", [stage, done])
+        if last_report != (now := [stage, int(5 * time.monotonic())]):
+            last_report[:] = now
+            send("progress", [stage, done])
 
     os.chdir(folder)
     try:
-        tell("result", task(**settings, report=report, skip=lambda bad: tell("skipped", str(bad))))
+        send("result", task(**settings, report=report, skip=lambda bad: send("skipped", str(bad))))
     except studio.PollenError as error:
-        tell("error", str(error))
+        send("error", str(error))
     except OSError as error:
-        tell("error", error.strerror)
+        send("error", error.strerror)
 
 
 if __name__ == "__main__":
     if hasattr(os, "nice"):
         os.nice(15)
-    name, *order = json.loads(sys.argv[1])
+    name, *arguments = json.loads(sys.argv[1])
     with suppress(KeyboardInterrupt):
-        main({task.__name__: task for task in (export, count, train, score)}[name], *order)
+        main({task.__name__: task for task in (export, count, train, score)}[name], *arguments)

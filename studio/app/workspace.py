@@ -1,4 +1,4 @@
-"""A visitor's own models: those trained here, finished or not, and those brought along."""
+"""A user's own models on disk: trained here (finished or not), or uploaded."""
 
 import json
 import shutil
@@ -11,7 +11,7 @@ from studio.app.lru_store import new_key
 
 @dataclass(frozen=True)
 class Entry:
-    """A folder with ``about.json`` and any of ``photographs``, ``frames`` and ``model``."""
+    """One model's folder: ``about.json`` and any of ``photographs``, ``frames`` and ``model``."""
 
     folder: Path
     name: str
@@ -46,7 +46,7 @@ class Entry:
 
     @property
     def sheets(self) -> list[Path]:
-        """Of samples, the earliest first."""
+        """The sample sheets saved during training, earliest first."""
         return sorted(self.model.glob("**/samples/*-kimg.png"), key=lambda path: path.name)
 
     def delete(self) -> None:
@@ -54,22 +54,22 @@ class Entry:
 
 
 def source_in(upload: Path) -> Path:
-    """The collection that was dropped: a zip, the folder of taxa, or the taxa themselves."""
-    dropped = list(upload.glob("[!.]*"))
-    zips = [path for path in dropped if path.suffix.lower() == ".zip"]
-    if zips and len(dropped) > 1:
+    """Find the collection in an upload: a zip, or the folder that holds the taxon folders."""
+    uploaded = list(upload.glob("[!.]*"))
+    zips = [path for path in uploaded if path.suffix.lower() == ".zip"]
+    if zips and len(uploaded) > 1:
         raise studio.PollenError("drop either one zip or folders, not both")
     return zips[0] if zips else studio.taxon_folders(upload)
 
 
 def entries(workspace: Path) -> list[Entry]:
-    """The newest first."""
+    """Return the workspace's models, newest first."""
     abouts = sorted(workspace.glob("*/about.json"), key=lambda path: -path.stat().st_mtime)
     return [Entry(path.parent, **json.loads(path.read_bytes())) for path in abouts]
 
 
 def entry(workspace: Path, key: str) -> Entry:
-    found = [one for one in entries(workspace) if one.key == key]
-    if not found:
-        raise studio.PollenError("that model is gone")
-    return found[0]
+    for one in entries(workspace):
+        if one.key == key:
+            return one
+    raise studio.PollenError("that model is gone")

@@ -1,6 +1,6 @@
-// Clicks on the micrograph pick a grain or, after "Measure a scale bar", mark the bar's two ends.
+// The micrograph viewer. A click picks a grain or, after "Measure a scale bar", one end of the bar.
 
-let ends = null;
+let ends = null; // The bar's ends clicked so far, or null when no bar is being measured.
 
 function setEnds(next) {
   ends = next;
@@ -9,6 +9,7 @@ function setEnds(next) {
   if (ends?.length === 2) one("[name=length]").focus();
 }
 let shown = null;
+// After a redraw, stop measuring, and reset the zoom if the photograph has changed.
 watch("value", () => {
   ends = null;
   if (shown === (shown = one(".viewer image")?.getAttribute("href")) || !shown) return;

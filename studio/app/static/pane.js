@@ -1,9 +1,10 @@
-// Runs once for each pane. Gradio provides `element`, `props`, `trigger` and `watch`.
-// A pane raises "open" and "keep" with a grain's key, "act" with an action, and "upload".
+// Shared by all panes, and run once for each. Gradio provides `element`, `props`, `trigger`, `watch`.
+// A pane triggers "open" and "keep" with a grain's key, "act" with an action, and "upload" with a
+// batch's key.
 
 const one = (selector) => element.querySelector(selector);
 
-// `handle` gets the nearest ancestor of the event's target that matches.
+// Delegate events: call `handle` with the target, or its nearest ancestor, that matches `selector`.
 function on(type, selector, handle) {
   element.addEventListener(type, (event) => {
     const target = event.target.closest?.(selector);
@@ -11,7 +12,7 @@ function on(type, selector, handle) {
   });
 }
 
-// For what fails outside Gradio's events.
+// Show an error toast, for failures outside Gradio's events.
 function complain(text) {
   const toast = Object.assign(document.createElement("div"), { className: "complaint" });
   toast.textContent = text;
@@ -21,6 +22,7 @@ function complain(text) {
   setTimeout(() => toast.remove(), 10000);
 }
 
+// Fetch JSON, or throw an error whose message can be shown to the user.
 async function ask(address, options) {
   const reply = await fetch(address, options).catch(() => {
     throw new Error("the studio does not answer; is it still running?");
@@ -29,7 +31,7 @@ async function ask(address, options) {
   return reply.json();
 }
 
-// Where an event is, in the coordinates of an SVG.
+// Return a pointer event's position in the SVG's coordinates.
 function placeIn(svg, event) {
   return new DOMPoint(event.clientX, event.clientY).matrixTransform(svg.getScreenCTM().inverse());
 }
@@ -39,8 +41,8 @@ on("click", "[data-open]", (button) => {
   scrollTo(0, 0);
 });
 on("click", "[data-keep]", (button) => trigger("keep", button.dataset.keep));
-on("click", "[data-action]", ({ dataset: { action, value, confirm: doubt, prompt: question, now } }) => {
-  if (doubt && !confirm(doubt)) return;
+on("click", "[data-action]", ({ dataset: { action, value, confirm: warning, prompt: question, now } }) => {
+  if (warning && !confirm(warning)) return;
   trigger("act", { action, value, text: question && prompt(question, now) });
 });
 
@@ -62,7 +64,7 @@ function checkLimits({ mostBytes, mostBatchBytes, mostFiles }, files) {
   if (!files.length) throw new Error("there are no files in that");
 }
 
-// `files` are pairs of a relative path and a file.
+// Upload [relative path, file] pairs as one batch, three at a time, skipping hidden files.
 async function send(zone, files) {
   const batch = [...crypto.getRandomValues(new Uint8Array(8))]
     .map((byte) => byte.toString(16).padStart(2, "0"))
@@ -91,7 +93,7 @@ on("change", ".drop input", (input) => {
   send(input.closest(".drop"), [...input.files].map((file) => [file.webkitRelativePath || file.name, file]));
   input.value = "";
 });
-// The whole pane takes a drop. Anywhere else, the browser would leave the page to show the file.
+// The whole pane accepts drops. Ignore drops elsewhere, or the browser would navigate to the file.
 for (const type of ["dragover", "drop"]) addEventListener(type, (event) => event.preventDefault());
 element.addEventListener("dragover", () => one(".drop")?.classList.add("over"));
 element.addEventListener("dragleave", () => one(".drop")?.classList.remove("over"));

@@ -1,4 +1,4 @@
-// Every step is in the page already, so scrubbing needs no request.
+// The morph's slider. Every step is already in the page, so moving it needs no request.
 
 function scrub() {
   const range = one("input[type=range]");

@@ -1,5 +1,5 @@
-// While a slider moves, the server sends unchecked pictures, one request at a time and always for
-// the newest position. When it is let go, the measured edit follows, and replaces the whole pane.
+// The Explore sliders. During a drag, fetch unmeasured previews, one at a time and always for the
+// newest position. On release, request the measured edit, whose HTML replaces the whole pane.
 
 const ranges = () => [...element.querySelectorAll("input[type=range]")];
 const post = (verb, body) =>
@@ -43,11 +43,11 @@ async function move(next) {
   settling = false;
   if (dragging) return;
   [wanted, renders] = [null, renders + 1];
-  props.value = `${html.replace(/<!--\d+-->$/, "")}<!--${renders}-->`; // An equal text would not be redrawn.
+  props.value = `${html.replace(/<!--\d+-->$/, "")}<!--${renders}-->`; // Gradio redraws only if the value changes.
   requestAnimationFrame(sync);
 }
 
-// Redrawing sets attributes, which an input that has been touched no longer heeds.
+// Copy each input's value attribute to its value: once edited, an input ignores the attribute.
 function sync() {
   for (const input of element.querySelectorAll("input")) input.value = input.defaultValue;
 }
@@ -64,6 +64,6 @@ function settle({ name, value }) {
   move({ action: "set", trait: name, value: value === "" ? null : +value });
 }
 on("change", "input", settle);
-// A slider that is let go where it started raises no change.
+// A slider released where it started fires no change event.
 on("pointerup", "input[type=range]", (range) => setTimeout(() => dragging && settle(range)));
 on("click", "[data-move]", ({ dataset }) => move({ action: dataset.move, trait: dataset.trait }));

@@ -1,4 +1,4 @@
-"""Counting the grains in photographs of slides."""
+"""The Count tab: detect and count the grains in photographs of slides."""
 
 from pathlib import Path
 from typing import Any
@@ -22,6 +22,7 @@ def build(ui: Events, shown: Any) -> None:
 
 
 def start(context: Context, batch: str) -> tuple[str, gr.Timer]:
+    """Start counting an uploaded batch."""
     user, pipeline = context.user, context.user.app_state.pipeline
     folder = user.clear_job("count")
     user.uploads.claim(batch).rename(folder / "photographs")
@@ -38,20 +39,19 @@ def stop(context: Context) -> tuple[str, gr.Timer]:
 
 
 def watch(context: Context) -> tuple[str, gr.Timer]:
+    """Render the job's progress or results, and keep the timer on while it runs."""
     job = context.user.jobs.get("count")
     running, results = context.user.running("count"), {}
     if job and not running and job.result is not None:
         folder = job.folder / "counts"
         overlays = sorted((folder / "overlays").iterdir())
-        files: dict[str, Write | Path] = {
-            name: folder / name for name in ("counts.csv", "detections.csv")
-        }
+        tables = ("counts.csv", "detections.csv")
+        files: dict[str, Write | Path] = {name: folder / name for name in tables}
         files["overlays.zip"] = lambda to: zip_up(folder / "overlays", to)
+        previews = {f"{n}.jpg": path for n, path in enumerate(overlays[:_MOST_SHOWN])}
         results = {
             "download": Download(files, job.command),
-            "overlays": Download(
-                {f"{n}.jpg": path for n, path in enumerate(overlays[:_MOST_SHOWN])}
-            ),
+            "overlays": Download(previews),
             "photographs": len(overlays),
         }
     page = render("count.html", context=context, job=job, running=running, **results)

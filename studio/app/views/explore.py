@@ -1,4 +1,4 @@
-"""One grain and its sliders."""
+"""The Explore tab: one grain, with a slider for each trait."""
 
 import math
 from collections.abc import Mapping
@@ -19,11 +19,11 @@ def show(context: Context) -> str:
     panel = lab.describe(latent)
     taxon = _taxon(state)
     real = lab.real_ranges(taxon) if taxon else {}
-    # Pixels of another microscope say nothing of size.
+    # Sizes compare only in µm, or in pixels of the model's own photographs.
     units = {latent.scale.unit, lab.model.card.framing.unit}
     if units != {"um"} and not (units == {"px"} and state.original.taxon):
         real.pop("size", None)
-    stage = _stage(state)
+    stage = _viewer_width(state)
     nearest = [Grain.reference(one) for one in lab.nearest(latent, _NEAREST)]
     return render(
         "explore.html",
@@ -33,24 +33,25 @@ def show(context: Context) -> str:
         taxon=taxon and spaced(taxon),
         sliders=[_slider(state, name, real.get(name)) for name in TRAITS],
         stage=stage,
-        bar=_round_length(stage / 5),
+        bar=_scale_bar_length(stage / 5),
         nearest=nearest,
         download=_download(state, panel),
     )
 
 
 def glimpse(context: Context, positions: Mapping[str, float]) -> dict[str, str]:
-    """The picture while a slider moves, at the scale that the size slider asks for."""
+    """Return the preview shown during a drag: its data URL, background colour and CSS width."""
     state = context.state
     latent, size = state.glimpse(positions)
     return {
         "source": source(latent.picture),
         "ground": ground(latent.picture),
-        "width": f"{_span(latent, size) / _stage(state):.2%}",
+        "width": f"{_span(latent, size) / _viewer_width(state):.2%}",
     }
 
 
 def move(context: Context, action: str, trait: str, value: float) -> str:
+    """Apply an action (set, lock, another, undo or reset) and render the view."""
     state, history = context.state, context.tab.history
     if action == "set":
         history.push(state.moved(trait, value))
@@ -60,7 +61,7 @@ def move(context: Context, action: str, trait: str, value: float) -> str:
         seed = context.memory["seed"] = context.memory.get("seed", 100) + 1
         taxon = _taxon(state)
         grain = Grain.sample(context.lab, seed, taxon if taxon in context.lab.taxa else None)
-        values_of(grain.latent)  # It refuses a sample that shows no grain.
+        values_of(grain.latent)  # Raises if the sample shows no grain.
         context.take_up(grain)
     else:
         (history.undo if action == "undo" else history.reset)()
@@ -68,7 +69,7 @@ def move(context: Context, action: str, trait: str, value: float) -> str:
 
 
 def _taxon(state: State) -> str | None:
-    """That of the grain before its edits."""
+    """Return the unedited grain's taxon, if it is one that the CNN knows."""
     known, grain = state.lab.model.card.cnn_taxa, state.original
     if grain.taxon or not known:
         return grain.taxon if grain.taxon in known else None
@@ -80,7 +81,7 @@ def _slider(state: State, name: str, real: tuple[float, float] | None) -> dict[s
     position, measured = state.positions[name], state.measured[name]
     low, high = min(state.edges[name][0], measured), max(state.edges[name][1], measured)
 
-    def place(value: float) -> float:
+    def fraction(value: float) -> float:
         return min(1, max(0, (value - low) / (high - low + 1e-9)))
 
     return {
@@ -89,24 +90,24 @@ def _slider(state: State, name: str, real: tuple[float, float] | None) -> dict[s
         "high": high,
         "position": position,
         "measured": measured,
-        "mark": place(measured),
+        "mark": fraction(measured),
         "real": real,
-        "band": real and tuple(map(place, real)),
+        "band": real and tuple(map(fraction, real)),
     }
 
 
 def _span(latent: Latent, size: float) -> float:
-    """The true width of the picture of a grain of this size."""
+    """Return the physical width of the picture of a grain whose diameter is ``size``."""
     return latent.scale.span(size, latent.model.card.framing.resolution)
 
 
-def _stage(state: State) -> float:
-    """The stage keeps one scale through all edits, with room for the largest."""
+def _viewer_width(state: State) -> float:
+    """Return the viewer's physical width. It fits the largest edit, so the scale stays fixed."""
     original = state.original.latent
     return max(_span(original, state.edges["size"][1]), _span(original, state.measured["size"]))
 
 
-def _round_length(most: float) -> float:
+def _scale_bar_length(most: float) -> float:
     power = 10 ** math.floor(math.log10(most))
     return max(step * power for step in (1, 2, 5) if step * power <= most * 1.001)
 

@@ -1,4 +1,4 @@
-"""A synthetic set: a preview, and then all of it."""
+"""The Export tab: preview a synthetic dataset, then export it in a background job."""
 
 import shutil
 from typing import Any
@@ -39,6 +39,7 @@ def build(ui: Events, shown: Any) -> None:
 
 
 def list_taxa(context: Context, chosen: list[str] | None) -> Any:
+    """Update the dropdown with the current model's taxa."""
     taxa = context.lab.taxa
     return gr.update(
         choices=[(spaced(taxon), taxon) for taxon in taxa],
@@ -48,22 +49,16 @@ def list_taxa(context: Context, chosen: list[str] | None) -> Any:
 
 
 def _known(context: Context, taxa: list[str] | None) -> list[str]:
-    """Without those that were chosen under another model."""
+    """Drop the taxa that the current model lacks, which were chosen under another."""
     return [taxon for taxon in taxa or () if taxon in context.lab.taxa]
 
 
 def preview(context: Context, kind: str, taxa: list[str] | None, seed: float | None) -> str:
-    """The first of the very set that would be exported."""
+    """Render the first images of the set that these settings would export."""
     folder, count = context.user.new_folder(), _SHOWN_CROPS if kind == "crops" else 1
     try:
-        studio.export(
-            context.lab,
-            folder,
-            count,
-            kind,
-            seed=whole(seed or 0, "the seed", 0),
-            taxa=_known(context, taxa),
-        )
+        valid_seed, known = whole(seed or 0, "the seed", 0), _known(context, taxa)
+        studio.export(context.lab, folder, count, kind, seed=valid_seed, taxa=known)
         rows = studio.read_table(folder / "manifest.csv")
         pictures = {row["file"]: studio.read_image(folder / row["file"]) for row in rows}
     finally:
@@ -82,9 +77,7 @@ def start(
     }
     folder, model = context.user.clear_job("export"), context.lab.model.folder.resolve()
     context.user.jobs["export"] = job = Job("export", folder, model=model, **settings)
-    options = [
-        word for name in ("format", "count", "seed") for word in (f"--{name}", settings[name])
-    ]
+    options = ["--format", kind, "--count", settings["count"], "--seed", settings["seed"]]
     options += [word for taxon in taxa or () for word in ("--taxon", taxon)]
     job.command = Command.of(context.lab, "export", [], *options, "-o", "synthetic")
     return watch(context)
@@ -96,8 +89,8 @@ def stop(context: Context) -> tuple[str, gr.Timer]:
 
 
 def watch(context: Context) -> tuple[str, gr.Timer]:
-    job = context.user.jobs.get("export")
-    running = context.user.running("export")
+    """Render the job's progress or download link, and keep the timer on while it runs."""
+    job, running = context.user.jobs.get("export"), context.user.running("export")
     download = job and Download({"synthetic.zip": job.folder / "set.zip"}, job.command)
     page = render(
         "export-status.html", context=context, job=job, running=running, download=download

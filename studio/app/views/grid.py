@@ -1,4 +1,4 @@
-"""The 5 × 5 grid of a grain along two traits."""
+"""The Grid tab: 5 × 5 versions of a grain, varied along two traits."""
 
 import threading
 from collections.abc import Iterator
@@ -18,11 +18,13 @@ from studio.app.markup import render
 from studio.app.state import Context
 
 _SHARES = ("−100%", "−50%", "0%", "+50%", "+100%")
-_TURN = threading.Lock()  # A grid keeps every core busy, so several at once would slow the sliders.
+_GRID_LOCK = threading.Lock()  # One at a time: a grid uses every core and slows the sliders.
 
 
 @dataclass(frozen=True)
 class Grid:
+    """A computed grid. Its cells and their panels run row by row from the top left."""
+
     centre: Grain
     x: str
     y: str
@@ -49,12 +51,13 @@ def build(ui: Events, shown: Any) -> None:
 def show(context: Context, x: str, y: str) -> tuple[Any, ...]:
     names = list(context.lab.vectors)
     choices = [(TRAITS.get(name, name), name) for name in names]
-    pairs = ((x, "size"), (y, "spike"))
-    lists = [gr.update(choices=choices, value=now if now in names else or_) for now, or_ in pairs]
-    return _chooser(context), _figure(context), *lists
+    selected = (x if x in names else "size", y if y in names else "spike")
+    dropdowns = [gr.update(choices=choices, value=name) for name in selected]
+    return _chooser(context), _figure(context), *dropdowns
 
 
 def choose(context: Context, data: dict[str, Any]) -> str:
+    """Make the clicked grain the one being edited, and so the centre of the next grid."""
     context.take_up(context.user.grain(data["value"]))
     return _chooser(context)
 
@@ -64,21 +67,22 @@ def _chooser(context: Context) -> str:
 
 
 def make(context: Context, x: str, y: str, hold: bool) -> Iterator[str]:
+    """Compute the grid in a thread, yielding a progress bar and then the figure."""
     lab, centre, progress = context.lab, context.state.grain, [0.0]
 
-    def work() -> Grid:
-        with _TURN:
+    def compute() -> Grid:
+        with _GRID_LOCK:
             cells = grid(lab, centre.latent, x, y, hold, lambda _, done: progress.append(done))
             return Grid(centre, x, y, hold, cells, lab.describe_all(cells))
 
     with ThreadPoolExecutor(1) as pool:
-        result = pool.submit(work)
-        while wait([result], 0.3).not_done:
+        future = pool.submit(compute)
+        while wait([future], 0.3).not_done:
             yield render("grid.html", grid=None, done=progress[-1])
-    if not result.exception():
-        context.memory["grid"] = result.result()
+    if not future.exception():
+        context.memory["grid"] = future.result()
     yield _figure(context)
-    result.result()
+    future.result()  # Raise any error only after the progress bar has been replaced.
 
 
 def _figure(context: Context) -> str:
@@ -100,11 +104,7 @@ def _figure(context: Context) -> str:
         Grain.named(cell, f"{made.centre.name}, {x} {_SHARES[across]}, {y} {_SHARES[up]}")
         for cell, (across, up) in zip(made.cells, places, strict=True)
     ]
+    download = Download(files, Command.of(lab, "grid", [made.centre], *options))
     return render(
-        "grid.html",
-        context=context,
-        grid=made,
-        grains=grains,
-        shares=_SHARES,
-        download=Download(files, Command.of(lab, "grid", [made.centre], *options)),
+        "grid.html", context=context, grid=made, grains=grains, shares=_SHARES, download=download
     )

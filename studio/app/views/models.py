@@ -1,4 +1,4 @@
-"""How good the model is, and the choice of another."""
+"""The Model tab: the current model's scores, and choosing, uploading or deleting a model."""
 
 import shutil
 import zipfile
@@ -32,27 +32,27 @@ def build(ui: Events, shown: Any) -> None:
     ui.on(choice.upload, bring, outputs, data=True)
 
 
-def _offered(context: Context) -> dict[str, tuple[str, Path]]:
-    """The name and folder of each model, by key."""
-    first, offered = context.user.app_state.lab.model, {}
-    if not first.is_bundled:
-        offered["first"] = first.folder.resolve().name, first.folder
+def _available_models(context: Context) -> dict[str, tuple[str, Path]]:
+    """Return the name and folder of each model that the user can choose, by key."""
+    default, offered = context.user.app_state.lab.model, {}
+    if not default.is_bundled:
+        offered["first"] = default.folder.resolve().name, default.folder
     offered["bundled"] = "The bundled model", Studio.load().model.folder
     own = [one for one in entries(context.user.workspace) if one.finished]
     return offered | {one.key: (one.name, one.model) for one in own}
 
 
 def use(context: Context, folder: Path) -> None:
-    """A model that cannot be used is refused, and the present one stays."""
-    first = context.user.app_state.lab
-    lab = first if folder == first.model.folder else load(folder)
+    """Switch the user to the model in ``folder``. If it is unusable, raise and keep the old one."""
+    default = context.user.app_state.lab
+    lab = default if folder == default.model.folder else load(folder)
     first_state(lab)
     context.user.lab = lab
 
 
 def act(context: Context, data: dict[str, Any]) -> tuple[Any, ...]:
     user, action, key = context.user, data["action"], data.get("value")
-    if action == "use" and key in (offered := _offered(context)):
+    if action == "use" and key in (offered := _available_models(context)):
         use(context, offered[key][1])
     elif action == "delete":
         user.delete(entry(user.workspace, str(key)))
@@ -65,6 +65,7 @@ def act(context: Context, data: dict[str, Any]) -> tuple[Any, ...]:
 
 
 def bring(context: Context, batch: str) -> tuple[Any, ...]:
+    """Check an uploaded model, copy it to the user's workspace and switch to it."""
     with context.user.uploads.files(batch) as paths:
         files = _unzipped(paths[0]) if paths[0].suffix.lower() == ".zip" else paths
         cards = [path for path in files if path.name == "model.json"]
@@ -75,7 +76,7 @@ def bring(context: Context, batch: str) -> tuple[Any, ...]:
         lab.describe(first_state(lab).grain.latent)
         new = Entry.new(context.user.workspace, Path(context.user.plain(folder)).stem or "Mine")
         new.model.mkdir()
-        for path in sorted(_parts(folder), key=lambda path: path.name == "model.json"):
+        for path in sorted(_model_files(folder), key=lambda path: path.name == "model.json"):
             shutil.copyfile(path, new.model / path.name)
     use(context, new.model)
     tell(f"{new.name} is now in use.")
@@ -87,20 +88,20 @@ def _unzipped(path: Path) -> list[Path]:
     return list(folder.rglob("*"))
 
 
-def _parts(folder: Path) -> list[Path]:
-    """A model's own files, without its training logs or whatever else lies beside them."""
+def _model_files(folder: Path) -> list[Path]:
+    """List a model's own files, leaving out training logs and anything else in its folder."""
     names = ("model.json", "photographs.json", _SCORES, "*.safetensors")
     return [path for name in names for path in folder.glob(name)]
 
 
 def _pack(folder: Path, to: Path) -> None:
     with zipfile.ZipFile(to, "w") as archive:
-        for path in _parts(folder):
+        for path in _model_files(folder):
             archive.write(path, f"{to.stem}/{path.name}")
 
 
 def _scores(lab: Studio) -> Scores | None:
-    """Not those of an earlier model in the same folder."""
+    """Read the model's scores, ignoring any that an earlier model left in its folder."""
     try:
         scores = Scores.read(lab.model.folder / _SCORES)
     except PollenError:
@@ -114,12 +115,12 @@ def _samples(lab: Studio) -> list[Picture]:
 
 
 def show(context: Context) -> tuple[Any, ...]:
-    with context.user.turn:  # Or a slow page of one model could arrive after that of the next.
-        return _pages(context)
+    with context.user.turn:  # So that a slow render of one model cannot overwrite the next's.
+        return _render_panes(context)
 
 
-def _pages(context: Context) -> tuple[Any, ...]:
-    user, lab, offered = context.user, context.lab, _offered(context)
+def _render_panes(context: Context) -> tuple[Any, ...]:
+    user, lab, offered = context.user, context.lab, _available_models(context)
     folder, job = lab.model.folder, user.jobs.get("score")
     own = {one.key: one for one in entries(user.workspace)}
     key = next(key for key, (_, path) in offered.items() if path == folder)

@@ -1,4 +1,4 @@
-"""The map of a model's grains."""
+"""The Morphospace tab: a clickable map of the model's grains."""
 
 from collections import Counter
 from functools import lru_cache
@@ -20,9 +20,9 @@ _NEIGHBOURS = 12
 
 def build(ui: Events, shown: Any) -> None:
     with gr.Row(elem_classes="split"):
-        chart, there = ui.pane("map", "map"), ui.pane("there")
-    ui.on(shown, show, [chart, there])
-    ui.on(chart.act, look, there, data=True, latest=True)
+        chart, detail = ui.pane("map", "map"), ui.pane("there")
+    ui.on(shown, show, [chart, detail])
+    ui.on(chart.act, look, detail, data=True, latest=True)
 
 
 @lru_cache(4)
@@ -33,10 +33,10 @@ def _space(lab: Studio) -> Morphospace:
 def show(context: Context) -> tuple[str, str]:
     lab, space = context.lab, _space(context.lab)
     grains = [one for one in context.at_hand() if one.model_id == lab.model.card.id]
-    cloud, marks = space.real or space.generated, [space.place(one.latent) for one in grains]
+    cloud, points = space.real or space.generated, [space.place(one.latent) for one in grains]
     naming = lab.describe(grains[0].latent).naming
     taxon = naming.taxon if naming and naming.sure else None
-    reach = max(np.percentile(np.abs(cloud.places[:, :2]), 99.7), np.abs(marks)[:, :2].max())
+    reach = max(np.percentile(np.abs(cloud.places[:, :2]), 99.7), np.abs(points)[:, :2].max())
     chart = render(
         "map.html",
         context=context,
@@ -44,27 +44,24 @@ def show(context: Context) -> tuple[str, str]:
         cloud=cloud,
         kin=cloud.places[[name == taxon for name in cloud.taxa]],
         taxon=taxon,
-        marks=list(zip(grains, marks, strict=True)),
+        marks=list(zip(grains, points, strict=True)),
         reach=float(reach) * 1.1,
         download=_download(lab, space, grains),
     )
-    x, y = marks[0][:2].tolist()
+    x, y = points[0][:2].tolist()
     return chart, look(context, {"x": x, "y": y})
 
 
 def look(context: Context, data: dict[str, Any]) -> str:
+    """Render the grain generated at a point of the map, and the commonest taxa around it."""
     space, place = _space(context.lab), np.array([data["x"], data["y"]], float).clip(-20, 20)
     cloud = space.real or space.generated
     near = np.argsort(np.linalg.norm(cloud.places[:, :2] - place, axis=1))[:_NEIGHBOURS]
     latent = space.grain_near(*place)
     grain = Grain.named(latent, "at {:.1f}, {:.1f}".format(*place))
-    return render(
-        "there.html",
-        context=context,
-        grain=grain,
-        panel=context.lab.describe(grain.latent),
-        taxa=[name for name, _ in Counter(cloud.taxa[row] for row in near).most_common(3) if name],
-    )
+    taxa = [name for name, _ in Counter(cloud.taxa[row] for row in near).most_common(3) if name]
+    panel = context.lab.describe(grain.latent)
+    return render("there.html", context=context, grain=grain, panel=panel, taxa=taxa)
 
 
 def _download(lab: Studio, space: Morphospace, grains: list[Grain]) -> Download:
@@ -83,9 +80,9 @@ def _download(lab: Studio, space: Morphospace, grains: list[Grain]) -> Download:
             rows.append({**axes(place), "kind": kind, "taxon": taxon, "unit": unit, **traits})
         return rows
 
-    marked = [one.latent for one in grains]
+    latents = [one.latent for one in grains]
     files = in_formats(
-        "morphospace", "png svg pdf", lambda to: studio.save_morphospace(space, to, marked)
+        "morphospace", "png svg pdf", lambda to: studio.save_morphospace(space, to, latents)
     )
     files["morphospace.csv"] = lambda to: save_table(table(), to)
     return Download(files, Command.of(lab, "morphospace", grains, "-o", "morphospace.png"))

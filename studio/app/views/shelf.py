@@ -1,4 +1,4 @@
-"""The shelf, which stands beside every view."""
+"""The shelf: the user's kept grains, shown beside every view."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -12,7 +12,7 @@ from studio.app.grains import SHELF_ROOM, Grain
 from studio.app.markup import render
 from studio.app.state import Context
 
-_MOST_GB = 0.2  # Unpacked.
+_MOST_GB = 0.2  # The limit on an uploaded file once decompressed.
 
 
 def build(ui: Events, page: gr.Blocks) -> gr.HTML:
@@ -25,7 +25,7 @@ def build(ui: Events, page: gr.Blocks) -> gr.HTML:
 
 
 def show(context: Context) -> str:
-    """A file holds the grains of one model, so each model's have a download."""
+    """Render the shelf. It has a download for each model, as a file holds one model's grains."""
     grains, files = list(context.user.shelf.values()), {}
     for model in dict.fromkeys(grain.model_id for grain in grains):
         name = "shelf.npz" if model == context.lab.model.card.id else f"shelf-{model}.npz"
@@ -39,6 +39,7 @@ def keep(context: Context, key: str) -> str:
 
 
 def act(context: Context, data: dict[str, Any]) -> str:
+    """Remove or rename a grain."""
     shelf, key = context.user.shelf, data["value"]
     if data["action"] == "remove":
         shelf.pop(key, None)
@@ -48,6 +49,7 @@ def act(context: Context, data: dict[str, Any]) -> str:
 
 
 def load(context: Context, batch: str) -> Iterator[str]:
+    """Add the grains of uploaded latent files, projecting any that another model made."""
     lab, shelf = context.lab, context.user.shelf
     with context.user.uploads.files(batch) as paths:
         stored = [

@@ -1,4 +1,4 @@
-"""The gallery of taxa, and the samples and reference grains of each."""
+"""The Taxa tab: a gallery of taxa, with samples and reference grains of the chosen one."""
 
 from functools import lru_cache
 from typing import Any
@@ -29,15 +29,15 @@ def _gallery(lab: Studio) -> str:
 
 
 def act(context: Context, data: dict[str, Any]) -> str:
+    """Choose a taxon, or show its next page of samples."""
     taxon, start = _chosen(context)
-    context.memory["taxon"] = (
-        (taxon, start + _SAMPLES) if data["action"] == "more" else (data["value"], 1)
-    )
+    more = data["action"] == "more"
+    context.memory["taxon"] = (taxon, start + _SAMPLES) if more else (data["value"], 1)
     return show(context)
 
 
 def _chosen(context: Context) -> tuple[str | None, int]:
-    """The taxon, and the first seed of its samples."""
+    """Return the chosen taxon and the seed of the first sample to show."""
     taxa = context.lab.taxa
     taxon, start = context.memory.get("taxon", (context.state.original.taxon, 1))
     return taxon if taxon in taxa else next(iter(taxa), None), start

@@ -1,4 +1,4 @@
-"""Training a model on a visitor's own collection."""
+"""The Train tab: train a model on the user's own collection."""
 
 import shutil
 from collections import Counter
@@ -19,8 +19,8 @@ from studio.app.state import Context
 from studio.app.views import models
 from studio.app.workspace import Entry, entries, entry, source_in
 
-_FEWEST, _LONGEST_MINUTES = 8, 1440
-_ROWS, _COLUMNS = 4, 12  # Of samples.
+_MIN_GRAINS, _MAX_MINUTES = 8, 1440
+_ROWS, _COLUMNS = 4, 12  # Of the samples shown during training.
 
 
 def build(ui: Events, shown: Any) -> None:
@@ -44,18 +44,19 @@ def build(ui: Events, shown: Any) -> None:
 
 
 def _collection(context: Context) -> str:
-    waiting = context.user.collection
-    return render("collection.html", taxa=waiting and waiting[1])
+    pending = context.user.collection
+    return render("collection.html", taxa=pending and pending[1])
 
 
 def receive(context: Context, batch: str) -> str:
+    """Check an uploaded collection, count its taxa, and keep it until training starts."""
     user = context.user
     folder = user.uploads.claim(batch)
     try:
-        # What must be left out is named when training meets it again.
+        # Ignore unusable files here: the training job reports them.
         taxa = Counter(list_collection(source_in(folder), lambda _: None, confined=True))
-        if taxa.total() < _FEWEST:
-            raise PollenError(f"training needs {_FEWEST} grains or more, not {taxa.total()}")
+        if taxa.total() < _MIN_GRAINS:
+            raise PollenError(f"training needs {_MIN_GRAINS} grains or more, not {taxa.total()}")
     except BaseException:
         shutil.rmtree(folder, ignore_errors=True)
         raise
@@ -66,11 +67,12 @@ def receive(context: Context, batch: str) -> str:
 
 
 def start(context: Context, name: str, minutes: float | None, scale: str) -> tuple[Any, ...]:
+    """Move the uploaded collection into a new workspace entry and start training on it."""
     user, um_per_px = context.user, micrometres(scale or "")
     if user.collection is None:
         raise PollenError("first drop in your collection")
-    if minutes is None or not 0 < minutes <= _LONGEST_MINUTES:
-        raise PollenError(f"the minutes must be above 0, and {_LONGEST_MINUTES} at most")
+    if minutes is None or not 0 < minutes <= _MAX_MINUTES:
+        raise PollenError(f"the minutes must be above 0, and {_MAX_MINUTES} at most")
     user.check_idle("train")
     (folder, _), user.collection = user.collection, None
     new = Entry.new(user.workspace, name.strip()[:60] or "My collection", minutes, um_per_px)
@@ -86,6 +88,7 @@ def _resume(context: Context, run: Entry) -> None:
 
 
 def act(context: Context, data: dict[str, Any]) -> tuple[str, gr.Timer]:
+    """Stop, resume or delete a run, or switch to its model."""
     user, action = context.user, data["action"]
     if action == "stop":
         user.stop("train")
@@ -102,29 +105,34 @@ def act(context: Context, data: dict[str, Any]) -> tuple[str, gr.Timer]:
 
 
 def watch(context: Context) -> tuple[str, gr.Timer]:
-    job = context.user.jobs.get("train")
-    running = context.user.running("train")
+    """Render the training runs, and keep the timer on while one is running."""
+    job, running = context.user.jobs.get("train"), context.user.running("train")
     runs = [one for one in entries(context.user.workspace) if one.minutes]
     runs.sort(key=lambda one: not (job and job.folder == one.folder))
     page = render(
-        "runs.html", context=context, runs=runs, job=job, running=running, rows=_rows(runs[:1])
+        "runs.html",
+        context=context,
+        runs=runs,
+        job=job,
+        running=running,
+        rows=_sample_rows(runs[:1]),
     )
     return page, gr.Timer(active=running)
 
 
-def _rows(runs: list[Entry]) -> list[tuple[float, str]]:
-    """The same samples at a few times, from the first to the latest, with the kimg of each."""
+def _sample_rows(runs: list[Entry]) -> list[tuple[float, str]]:
+    """Return (kimg, data URL) for a few sample sheets, evenly spaced from first to latest."""
     sheets, rows = [sheet for run in runs for sheet in run.sheets], []
     places = {round(row * (len(sheets) - 1) / (_ROWS - 1)) for row in range(_ROWS)}
     for sheet in (sheets[place] for place in sorted(places) if sheets):
-        with suppress(OSError):  # It is being written, or moved.
-            rows.append((float(sheet.name.partition("-")[0]), _row(sheet)))
+        with suppress(OSError):  # The sheet may be half written, or just moved.
+            rows.append((float(sheet.name.partition("-")[0]), _sample_row(sheet)))
     return rows
 
 
 @lru_cache(32)
-def _row(path: Path) -> str:
-    """A sheet is sorted by taxon, so every eighth tile gives a fair share of each."""
+def _sample_row(path: Path) -> str:
+    """Join every eighth tile into a row. A sheet is sorted by taxon, so this spans the taxa."""
     with Image.open(path) as sheet:
         side = sheet.width // _COLUMNS
         row = Image.new("RGB", (sheet.width, side))
