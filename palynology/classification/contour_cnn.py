@@ -1,4 +1,4 @@
-"""The contour-signal paper's small CNN, which reads a grain's row of descriptors."""
+"""The contour-signal paper's small 1D CNN, which classifies a grain's vector of descriptors."""
 
 import math
 from collections.abc import Sequence
@@ -21,12 +21,12 @@ from palynology.morphometry.outline import Outline
 from palynology.morphometry.ruler import outline_frame
 
 _WIDTHS, _BATCH = (1, 32, 64, 128), 32
-_GUISES = 4
+_VARIANTS = 4
 EPOCHS = 40
 
 
 def row_of(frame: Pixels, outline: Outline | None) -> Floats:
-    """The descriptors and the size in the frame; not numbers if there is no outline."""
+    """Return the descriptors and the log diameter relative to the frame; NaN without an outline."""
     if outline is None:
         return np.full(len(names()) + 1, np.nan, np.float32)
     values = descriptors(frame, outline)
@@ -34,22 +34,22 @@ def row_of(frame: Pixels, outline: Outline | None) -> Floats:
 
 
 def rows_of(frames: Images, report: OnProgress = no_progress) -> Floats:
-    """N × descriptors."""
+    """Return the N × descriptors matrix of the frames, without augmentation."""
     return augmented_rows(frames, 0, report, 1)[:, 0]
 
 
 def augmented_rows(
-    frames: Images, seed: int = 0, report: OnProgress = no_progress, count: int = _GUISES
+    frames: Images, seed: int = 0, report: OnProgress = no_progress, count: int = _VARIANTS
 ) -> Floats:
-    """N × count × descriptors: each grain as it is, and in other stains and lights."""
+    """Return N × count × descriptors: each grain as it is, then with colour augmentation."""
 
     def describe(index: int) -> Floats:
         (frame,), rng = frames[[index]], np.random.default_rng([seed, index])
         variants = np.tile(row_of(frame, outline := outline_frame(frame)), (count, 1))
         if outline:
-            for guise in variants[1:]:
+            for variant in variants[1:]:
                 colours = list(colour_descriptors(relit(frame, rng), outline).values())
-                guise[-len(colours) - 1 : -1] = colours
+                variant[-len(colours) - 1 : -1] = colours
         return variants
 
     rows = track(range(len(frames)), "Describing outlines", report)
@@ -65,17 +65,11 @@ class ContourCNN(nn.Module):
         length = len(names()) + 1
         self.register_buffer("mean", torch.zeros(length))
         self.register_buffer("sd", torch.ones(length))
-        blocks = [
-            layer
-            for inputs, outputs in pairwise(_WIDTHS)
-            for layer in (
-                nn.Conv1d(inputs, outputs, 3, padding=1),
-                nn.BatchNorm1d(outputs),
-                nn.ReLU(),
-                nn.MaxPool1d(2, ceil_mode=True),
-            )
-        ]
-        # Each place in the row means something else, so the maps are flattened and not pooled.
+        blocks: list[nn.Module] = []
+        for inputs, outputs in pairwise(_WIDTHS):
+            blocks += [nn.Conv1d(inputs, outputs, 3, padding=1), nn.BatchNorm1d(outputs)]
+            blocks += [nn.ReLU(), nn.MaxPool1d(2, ceil_mode=True)]
+        # Each position is a different descriptor, so the maps are flattened and not pooled.
         self.body = nn.Sequential(
             *blocks, nn.Conv1d(128, 32, 1), nn.Flatten(), nn.Linear(32 * -(-length // 8), 128)
         )
@@ -86,6 +80,7 @@ class ContourCNN(nn.Module):
 
     @torch.inference_mode()
     def read(self, rows: Floats) -> Reading:
+        """Return the features and logits for N × descriptors rows."""
         features = self.body(self.standardised(torch.from_numpy(rows))[:, None])
         return features.numpy(), self.head(features).numpy()
 
@@ -97,19 +92,18 @@ def train_contour(
     seed: int = 0,
     report: OnProgress = no_progress,
 ) -> ContourCNN:
-    """Every taxon is drawn equally often."""
+    """Train on the output of ``augmented_rows``, sampling every taxon equally often."""
     torch.manual_seed(seed)
     rows = torch.from_numpy(variants)
     targets = torch.tensor(labels)
     network = ContourCNN(max(labels) + 1)
-    known = rows.flatten(0, 1).nanmean(0).nan_to_num()
-    network.mean = known
-    network.sd = (rows - known).square().nanmean((0, 1)).nan_to_num().sqrt() + 1e-2
-    rows, rarity = network.standardised(rows), 1 / targets.bincount()[targets]
+    network.mean = mean = rows.flatten(0, 1).nanmean(0).nan_to_num()
+    network.sd = (rows - mean).square().nanmean((0, 1)).nan_to_num().sqrt() + 1e-2
+    rows, weights = network.standardised(rows), 1 / targets.bincount()[targets]
     adam = torch.optim.AdamW(network.parameters(), weight_decay=0.1, fused=True)
     for step, done in enumerate(budget.steps(_BATCH), 1):
         adam.param_groups[0]["lr"] = 3e-3 * min(step / 20, 1 - done)
-        chosen = torch.multinomial(rarity, _BATCH, replacement=True)
+        chosen = torch.multinomial(weights, _BATCH, replacement=True)
         batch = rows[chosen, torch.randint(rows.shape[1], (_BATCH,))]
         logits = network.head(network.body((batch + 0.2 * torch.randn_like(batch))[:, None]))
         adam.zero_grad()

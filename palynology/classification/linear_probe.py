@@ -1,4 +1,4 @@
-"""Naming a grain from its embedding: L2 normalisation, z-scores and logistic regression."""
+"""Classifying a grain's embedding: L2 normalisation, z-scores and logistic regression."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ _PENALTY = 1 / 0.03  # On the squared weights.
 
 
 def crop(pixels: Pixels, box: Box, growth: float = GROWTH, size: int = CROP) -> Pixels:
-    """The square around a grown box, which keeps the grain's shape."""
+    """Return a square crop around the box, enlarged by the fraction ``growth``, undistorted."""
     x0, y0, x1, y1 = box
     side = (1 + growth) * max(x1 - x0, y1 - y0, 1)
     return to_pixels(Window((x0 + x1) / 2, (y0 + y1) / 2, side, size).cut(pixels))
@@ -32,7 +32,7 @@ class Probe:
 
     @classmethod
     def fit(cls, embeddings: Floats, labels: Sequence[int]) -> Probe:
-        """Every taxon counts equally, however many examples it has."""
+        """Fit with balanced class weights, so that every taxon counts equally."""
         unit, taxa = unit_rows(embeddings), max(labels) + 1
         mean, sd = unit.mean(0), unit.std(0) + 1e-8
         weights, biases = np.zeros((taxa, len(mean))), np.zeros(taxa)
@@ -44,10 +44,9 @@ class Probe:
         return cls(mean, sd, weights, biases)
 
     def logits(self, embeddings: Floats) -> Floats:
-        """N × taxa."""
-        return np.asarray(
-            (unit_rows(embeddings) - self.mean) / self.sd @ self.weights.T + self.biases
-        )
+        """Return N × taxa logits."""
+        standardised = (unit_rows(embeddings) - self.mean) / self.sd
+        return np.asarray(standardised @ self.weights.T + self.biases)
 
     def chances(self, embeddings: Floats) -> Floats:
         return np.asarray(softmax(self.logits(embeddings), axis=1))

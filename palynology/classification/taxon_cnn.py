@@ -1,4 +1,4 @@
-"""The taxon CNN: the pretrained trunk, fine-tuned on frames."""
+"""The taxon CNN: the pretrained backbone, fine-tuned on single-grain frames."""
 
 import math
 import time
@@ -24,7 +24,7 @@ _BATCH = 32
 
 
 class TaxonCNN(nn.Module):
-    """Frames of any size in −1…1 to one logit a taxon."""
+    """Maps N × 3 × H × W frames in −1…1, of any size, to N × taxa logits."""
 
     def __init__(self, taxon_count: int) -> None:
         super().__init__()
@@ -44,16 +44,16 @@ class TaxonCNN(nn.Module):
 
     @torch.inference_mode()
     def read(self, frames: Images | Sequence[Pixels]) -> Reading:
-        size = 8 if device_of(self).type == "cpu" else _BATCH  # Few stay in a processor's cache.
+        """Return the frames' normalised pooled features and their logits."""
+        size = 8 if device_of(self).type == "cpu" else _BATCH  # 8 fit in the CPU cache.
         batches = (frames[start : start + size] for start in range(0, len(frames), size))
-        pooled = torch.cat(
-            [self._pooled(to_tensor(batch).to(device_of(self))) for batch in batches]
-        )
+        tensors = (to_tensor(batch).to(device_of(self)) for batch in batches)
+        pooled = torch.cat([self._pooled(images) for images in tensors])
         features = self.head[0](pooled)
         return features.float().cpu().numpy(), self.head[1:](features).float().cpu().numpy()
 
     def probabilities(self, frames: Images | Sequence[Pixels]) -> Floats:
-        """N × taxa, uncalibrated."""
+        """Return N × taxa uncalibrated probabilities."""
         return np.asarray(torch.from_numpy(self.read(frames)[1]).softmax(1))
 
 
@@ -68,7 +68,7 @@ def train_classifier(
     seed: int = 0,
     checkpoint: checkpoints.Checkpoint | None = None,
 ) -> TaxonCNN:
-    """Fine-tune a copy of ``trunk``, drawing every taxon equally often."""
+    """Fine-tune a copy of ``backbone``, sampling every taxon equally often."""
     device, targets = device or best_device(), torch.tensor(labels)
     checkpoints.seed_step(seed)
     network = TaxonCNN(max(labels) + 1)
@@ -77,7 +77,7 @@ def train_classifier(
     rates = (1e-3, 4e-3)
     groups = [{"params": part.parameters()} for part in (network.backbone, network.head)]
     optimiser = torch.optim.AdamW(groups, weight_decay=0.05, fused=True)
-    rarity, first, spent = 1 / targets.bincount()[targets], 0, 0
+    weights, first, spent = 1 / targets.bincount()[targets], 0, 0
     if checkpoint and (state := checkpoint.read()):
         checkpoints.restore(state, network, optimiser)
         first, spent = state["progress"].tolist()
@@ -89,12 +89,11 @@ def train_classifier(
         for layer in network.modules():  # Or a short run would end on stale statistics.
             if isinstance(layer, nn.BatchNorm1d | nn.BatchNorm2d):
                 layer.momentum = max(0.1, 1 / step)
-        chosen = torch.multinomial(rarity, _BATCH, replacement=True)
-        images = _vary(to_tensor(frames[chosen.numpy()]).to(device))
+        chosen = torch.multinomial(weights, _BATCH, replacement=True)
+        images = _augment(to_tensor(frames[chosen.numpy()]).to(device))
         with mixed_precision(device):
-            loss = F.cross_entropy(
-                network(images), targets[chosen].to(device), label_smoothing=0.02
-            )
+            logits = network(images)
+            loss = F.cross_entropy(logits, targets[chosen].to(device), label_smoothing=0.02)
         optimiser.zero_grad()
         loss.backward()
         optimiser.step()
@@ -107,8 +106,8 @@ def train_classifier(
     return network.eval().requires_grad_(False)
 
 
-def _vary(images: Tensor) -> Tensor:
-    """Stain and magnification differ between laboratories, so the CNN must not lean on them."""
+def _augment(images: Tensor) -> Tensor:
+    """Augment a batch so that the CNN ignores stain and magnification, which vary by laboratory."""
     images = augment.restain(augment.reframe(augment.turn(images), 0.1, 0.02, 0.5), 1.0, 0.4)
     images = torch.lerp(images, images.mean(1, keepdim=True), augment.chance(images, 0.1))
     return augment.cut_out(images, 0.2)

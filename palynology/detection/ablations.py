@@ -1,4 +1,4 @@
-"""A pipeline tried on labelled fields, also with its settings changed and with taxa mixed."""
+"""Evaluating a pipeline on labelled fields: NMS and crop-padding ablations, and mosaics."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -17,7 +17,7 @@ from palynology.io.labels import Annotation, Detection, Field
 
 _NMS_IOUS = (0.3, 0.5, 0.65, 0.8)
 _GROWTHS = (0, 0.08, GROWTH, 0.16, 0.3)
-_MOST_ABLATED = 600  # Grains.
+_MAX_GRAINS = 600  # Grains.
 _MOSAICS = 4
 
 
@@ -34,56 +34,44 @@ def predict_field(
     annotations: Sequence[Annotation],
     um_per_px: float | None = None,
 ) -> list[Detection]:
-    """Even faint detections, for the precision-recall curve, but not thousands: each is named."""
+    """Detect and classify down to low confidence, for the PR curve, capping the weak detections."""
     found = pipeline.detector.find(pixels, FAINTEST, um_per_px)
-    return pipeline.name(
-        pixels, found[: max(50 + 2 * len(annotations), (found[:, 4] > 0.25).sum())]
-    )
+    limit = max(50 + 2 * len(annotations), (found[:, 4] > 0.25).sum())
+    return pipeline.name(pixels, found[:limit])
 
 
 def predict_fields(
     pipeline: Pipeline, fields: Sequence[Field], stage: str, report: OnProgress = no_progress
 ) -> Pairs:
     return [
-        (
-            predict_field(pipeline, field.pixels(), field.annotations, field.um_per_px),
-            field.annotations,
-        )
-        for field in track(fields, stage, report)
+        (predict_field(pipeline, one.pixels(), one.annotations, one.um_per_px), one.annotations)
+        for one in track(fields, stage, report)
     ]
 
 
 def ablate(
     pipeline: Pipeline, fields: Sequence[Field], pairs: Pairs, report: OnProgress
 ) -> Ablations:
-    """The classifier stays as it was trained, whatever the padding."""
+    """Score other NMS thresholds and crop paddings, without retraining the classifier."""
     threshold, tallies = pipeline.settings.threshold, np.zeros((len(_NMS_IOUS), 4))
     embedded: dict[float, list[Floats]] = {growth: [] for growth in _GROWTHS}
     truths: list[str] = []
-    stride = -(-max(1, sum(len(field.annotations) for field in fields)) // _MOST_ABLATED)
+    stride = -(-max(1, sum(len(field.annotations) for field in fields)) // _MAX_GRAINS)
     for field, pair in zip(track(fields, "Trying other settings", report), pairs, strict=True):
         pixels = field.pixels()
         candidates = pipeline.detector.candidates(pixels, field.um_per_px)
         for row, iou in enumerate(_NMS_IOUS):
             rows = suppress(candidates[candidates[:, 4] >= threshold], iou).tolist()
             kept = [Detection((x0, y0, x1, y1), sure, "") for x0, y0, x1, y1, sure in rows]
-            right = sum(
-                annotation is not None for _, annotation in matches([(kept, field.annotations)])
-            )
-            near = (
-                overlaps([one.box for one in kept], [one.box for one in field.annotations]) >= 0.5
-            )
-            tallies[row] += right, len(kept), len(field.annotations), int(near.any(1).sum()) - right
-        found = [
-            (one, annotation)
-            for one, annotation in matches([pair])
-            if annotation and one.confidence >= threshold
-        ]
-        truths += [annotation.taxon for _, annotation in found[::stride]]
+            right = sum(truth is not None for _, truth in matches([(kept, field.annotations)]))
+            ious = overlaps([one.box for one in kept], [one.box for one in field.annotations])
+            duplicates = int((ious >= 0.5).any(1).sum()) - right
+            tallies[row] += right, len(kept), len(field.annotations), duplicates
+        matched = [(one, truth) for one, truth in matches([pair]) if truth]
+        found = [(one, truth) for one, truth in matched if one.confidence >= threshold][::stride]
+        truths += [truth.taxon for _, truth in found]
         for growth in _GROWTHS if found else ():
-            embedded[growth].append(
-                pipeline.embed(pixels, [one.box for one, _ in found[::stride]], growth)
-            )
+            embedded[growth].append(pipeline.embed(pixels, [one.box for one, _ in found], growth))
     nms = [
         {
             "iou": iou,
@@ -98,9 +86,8 @@ def ablate(
     keys, padding = np.array([taxon_key(taxon) for taxon in pipeline.settings.taxa]), []
     for growth, parts in embedded.items():
         named = keys[pipeline.chances(np.concatenate(parts)).argmax(1)]
-        padding.append(
-            {"growth": growth, "accuracy": float(np.mean(named == list(map(taxon_key, truths))))}
-        )
+        accuracy = float(np.mean(named == list(map(taxon_key, truths))))
+        padding.append({"growth": growth, "accuracy": accuracy})
     return Ablations(nms, padding, _silhouettes(np.concatenate(embedded[GROWTH]), np.array(truths)))
 
 
@@ -112,7 +99,7 @@ def _silhouettes(embeddings: Floats, taxa: np.ndarray) -> dict[str, list[float]]
 
 
 def mosaics(fields: Sequence[Field]) -> list[tuple[Pixels, list[Annotation]]]:
-    """Each joins the busiest parts of four fields, of as many taxa as there are."""
+    """Build up to four 2 × 2 mosaics from the densest crops of fields, mixing their taxa."""
     ranks: dict[str, int] = {}
     turns = []
     for field in (field for field in fields if field.annotations):
@@ -127,7 +114,7 @@ def mosaics(fields: Sequence[Field]) -> list[tuple[Pixels, list[Annotation]]]:
         pixels, annotations = np.zeros((2 * side, 2 * side, 3), np.uint8), []
         for place in range(4):
             x, y = place % 2 * side, place // 2 * side
-            part, inside = _busiest(order[(first + place) % len(order)], side)
+            part, inside = _densest_crop(order[(first + place) % len(order)], side)
             pixels[y : y + side, x : x + side] = part
             annotations += [
                 replace(one, box=(one.box[0] + x, one.box[1] + y, one.box[2] + x, one.box[3] + y))
@@ -137,7 +124,7 @@ def mosaics(fields: Sequence[Field]) -> list[tuple[Pixels, list[Annotation]]]:
     return made
 
 
-def _busiest(field: Field, side: int) -> tuple[Pixels, list[Annotation]]:
+def _densest_crop(field: Field, side: int) -> tuple[Pixels, list[Annotation]]:
     corners = np.reshape([annotation.box for annotation in field.annotations], (-1, 2, 2))
     middles = corners.mean(1)
     starts = (middles - side / 2).clip(0, (field.width - side, field.height - side)).astype(int)
@@ -145,10 +132,8 @@ def _busiest(field: Field, side: int) -> tuple[Pixels, list[Annotation]]:
     x, y = starts[best := inside.sum(1).argmax()]
     boxes = (corners - (x, y)).clip(0, side).reshape(-1, 4).tolist()
     annotations = [
-        Annotation((x0, y0, x1, y1), annotation.taxon)
-        for (x0, y0, x1, y1), annotation, within in zip(
-            boxes, field.annotations, inside[best], strict=True
-        )
-        if within
+        Annotation((x0, y0, x1, y1), one.taxon)
+        for (x0, y0, x1, y1), one, keep in zip(boxes, field.annotations, inside[best], strict=True)
+        if keep
     ]
     return field.pixels()[y : y + side, x : x + side], annotations

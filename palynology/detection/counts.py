@@ -1,4 +1,4 @@
-"""From counts to what a laboratory reports: shares, honey classes and grains in the air."""
+"""Laboratory statistics from counts: shares, honey frequency classes and air concentrations."""
 
 import math
 from collections.abc import Mapping
@@ -9,14 +9,20 @@ from scipy.special import gammaincinv
 from palynology.core.errors import PollenError
 
 GRAINS_FOR_CLASSES = 300
-LEAST_READ = 0.1  # Of a trap's tape.
+LEAST_READ = 0.1  # The smallest share of a trap's tape that should be read.
 _Z = 1.959964  # Every interval is for 95%.
 _TAPE_WIDTH_MM, _TAPE_MM_AN_HOUR = 14, 2
 
 
 @dataclass(frozen=True)
 class Trap:
-    """A Hirst trap's tape, of which the photographs cover ``read_mm2``, with no part twice."""
+    """The sampling of a Hirst trap, which converts counts to grains per m³ of air.
+
+    Attributes:
+        read_mm2: Area of tape that the photographs cover, in mm², with no part counted twice.
+        hours: Exposure time. The tape is 14 mm wide and advances 2 mm an hour.
+        litres_a_minute: Air flow through the trap.
+    """
 
     read_mm2: float
     hours: float = 24
@@ -26,15 +32,14 @@ class Trap:
         if not all(0 < value < math.inf for value in vars(self).values()):
             raise PollenError("a trap's area read, hours and air flow must be positive numbers")
         if self.share_read > 1 + 1e-9:
-            raise PollenError(
-                f"{self.read_mm2:g} mm² is more tape than {self.hours:g} hours expose"
-            )
+            message = f"{self.read_mm2:g} mm² is more tape than {self.hours:g} hours expose"
+            raise PollenError(message)
 
     @classmethod
     def swept(
         cls, sweeps: int, field_mm: float, hours: float = 24, litres_a_minute: float = 10
     ) -> Trap:
-        """Read in lengthwise sweeps, each as wide as the field of view."""
+        """Return a trap whose tape was read in lengthwise sweeps, each ``field_mm`` wide."""
         if sweeps < 1:
             raise PollenError("a tape is read in one sweep or more")
         return cls(sweeps * field_mm * _TAPE_MM_AN_HOUR * hours, hours, litres_a_minute)
@@ -50,13 +55,14 @@ class Trap:
 
 
 def wilson(count: int, total: int) -> tuple[float, float]:
+    """Return the 95% Wilson score interval of a proportion."""
     middle = (count + _Z**2 / 2) / (total + _Z**2)
     half = _Z * math.sqrt(count * (total - count) / total + _Z**2 / 4) / (total + _Z**2)
     return max(0, middle - half), min(1, middle + half)
 
 
 def louveaux(count: int, total: int) -> str:
-    """The published classes leave out 15 to 16%, which here is still important minor."""
+    """Return Louveaux's frequency class. The published gap, 15 to 16%, is "important minor"."""
     if 100 * count > 45 * total:
         return "predominant"
     if 100 * count >= 16 * total:
@@ -65,21 +71,14 @@ def louveaux(count: int, total: int) -> str:
 
 
 def tally(counts: Mapping[str, int], trap: Trap | None = None) -> list[dict[str, object]]:
-    """A row for each taxon. A concentration's interval is Poisson's, for the count alone."""
+    """Return a row per taxon. Concentration intervals cover Poisson counting error only."""
     total, rows = sum(counts.values()), list[dict[str, object]]()
     for taxon, count in counts.items():
         low, high = wilson(count, total)
-        rows.append(
-            {
-                "taxon": taxon,
-                "count": count,
-                "share": count / total,
-                "share_low": low,
-                "share_high": high,
-            }
-        )
-        rows[-1]["frequency_class"] = louveaux(count, total)
+        row: dict[str, object] = {"taxon": taxon, "count": count, "share": count / total}
+        row |= {"share_low": low, "share_high": high, "frequency_class": louveaux(count, total)}
         if trap:
             least, most = (gammaincinv([count, count + 1], [0.025, 0.975]) * trap.factor).tolist()
-            rows[-1] |= {"per_m3": count * trap.factor, "per_m3_low": least, "per_m3_high": most}
+            row |= {"per_m3": count * trap.factor, "per_m3_low": least, "per_m3_high": most}
+        rows.append(row)
     return rows

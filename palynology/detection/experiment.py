@@ -1,4 +1,4 @@
-"""Training and scoring every arm of a proof, with each seed."""
+"""Training and scoring every condition of an experiment with every seed."""
 
 import json
 from collections.abc import Callable, Mapping, Sequence
@@ -26,25 +26,28 @@ def run_experiment(
     score: Callable[[Path], Evaluation],
     report: OnProgress,
 ) -> dict[str, list[dict[str, Any]]]:
-    """Each run has a core, and a folder ``<arm>-<seed>``. One that has its scores is done."""
-    homes = {(arm, seed): folder / f"{arm}-{seed}" for seed, arm in product(range(seeds), datasets)}
-    progress, ended = {run: float((home / SCORES).exists()) for run, home in homes.items()}, Event()
+    """Return scores per condition and seed. Runs train one per core; scored runs are skipped."""
+    runs = product(range(seeds), datasets)
+    paths = {(name, seed): folder / f"{name}-{seed}" for seed, name in runs}
+    progress, ended = {run: float((path / SCORES).exists()) for run, path in paths.items()}, Event()
 
     def train(run: tuple[str, int]) -> Path:
-        def tell(stage: str, done: float) -> None:
+        def on_progress(stage: str, done: float) -> None:
             if ended.is_set():
                 raise InterruptedError
             progress[run] = max(progress[run], 0.99 * done)
             report(_STAGE, sum(progress.values()) / len(progress))
 
-        homes[run].mkdir(exist_ok=True)
-        fit(homes[run], datasets[run[0]], seed=run[1], report=tell)
-        return homes[run]
+        paths[run].mkdir(exist_ok=True)
+        fit(paths[run], datasets[run[0]], seed=run[1], report=on_progress)
+        return paths[run]
 
-    for home in in_parallel(train, [run for run in homes if not progress[run]], ended=ended):
-        write_document(home / SCORES, asdict(score(home)))
+    for path in in_parallel(train, [run for run in paths if not progress[run]], ended=ended):
+        write_document(path / SCORES, asdict(score(path)))
     report(_STAGE, 1)
     return {
-        arm: [json.loads((homes[arm, seed] / SCORES).read_bytes()) for seed in range(seeds)]
-        for arm in datasets
+        condition: [
+            json.loads((paths[condition, seed] / SCORES).read_bytes()) for seed in range(seeds)
+        ]
+        for condition in datasets
     }

@@ -1,4 +1,4 @@
-"""How well detections match the boxes that people drew."""
+"""Detection metrics: average precision, F1, taxon accuracy and calibration error."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -10,14 +10,14 @@ from palynology.core.picture import Box, Floats
 from palynology.core.taxa import one_spelling, taxon_key
 from palynology.io.labels import Annotation, Detection
 
-Pairs = Sequence[tuple[Sequence[Detection], Sequence[Annotation]]]  # One a field, the surest first.
-BACKGROUND = ""  # In a confusion: no grain there, or none found.
-_OVERLAPS = np.linspace(0.5, 0.95, 10)
+Pairs = Sequence[tuple[Sequence[Detection], Sequence[Annotation]]]  # Per field; best score first.
+BACKGROUND = ""  # In the confusion matrix: a false positive's truth, or a miss's prediction.
+_IOUS = np.linspace(0.5, 0.95, 10)
 
 
 @dataclass(frozen=True)
 class Evaluation:
-    """A mAP needs the right taxon too. The other scores of finding grains ignore the taxon."""
+    """Detection scores. The mAPs need the right taxon; AP, precision, recall and F1 ignore it."""
 
     fields: int
     grains: int
@@ -35,15 +35,10 @@ class Evaluation:
 
 def evaluate(pairs: Pairs, threshold: float) -> Evaluation:
     grains = sum(len(annotations) for _, annotations in pairs)
-    found = _averages(pairs)
-    taxa = sorted(
-        {
-            *one_spelling(
-                annotation.taxon for _, annotations in pairs for annotation in annotations
-            ).values()
-        }
-    )
-    by_taxon = {taxon: _averages(_only(pairs, taxon)) for taxon in taxa}
+    found = _average_precisions(pairs)
+    names = (one.taxon for _, annotations in pairs for one in annotations)
+    taxa = sorted(set(one_spelling(names).values()))
+    by_taxon = {taxon: _average_precisions(_of_taxon(pairs, taxon)) for taxon in taxa}
     means = np.mean(list(by_taxon.values()) or [found], axis=0)
     kept = sum(one.confidence >= threshold for detections, _ in pairs for one in detections)
     confidence, right = namings(pairs, threshold)
@@ -64,7 +59,7 @@ def evaluate(pairs: Pairs, threshold: float) -> Evaluation:
 
 
 def best_threshold(pairs: Pairs) -> float | None:
-    """The middle of the gap below the confidence with the highest F1, if any detection is right."""
+    """Return the threshold with the best F1, midway between two scores; None if nothing matches."""
     confidence, precision, recall = curves(pairs)
     if not recall.any():
         return None
@@ -73,19 +68,16 @@ def best_threshold(pairs: Pairs) -> float | None:
 
 
 def curves(pairs: Pairs, overlap: float = 0.5) -> tuple[Floats, Floats, Floats]:
-    """Confidence, precision and recall, as ever less sure detections are admitted."""
+    """Return confidence, precision and recall at IoU ``overlap``, by descending confidence."""
     ranked = sorted(matches(pairs, overlap), key=lambda match: -match[0].confidence)
     right = np.cumsum([annotation is not None for _, annotation in ranked])
     grains = max(1, sum(len(annotations) for _, annotations in pairs))
-    return (
-        np.array([found.confidence for found, _ in ranked]),
-        right / np.arange(1, len(right) + 1),
-        right / grains,
-    )
+    confidence = np.array([found.confidence for found, _ in ranked])
+    return confidence, right / np.arange(1, len(right) + 1), right / grains
 
 
 def namings(pairs: Pairs, threshold: float) -> tuple[Floats, Floats]:
-    """For each grain found, the classifier's confidence, and 1 if its name is right."""
+    """Return, for each matched detection, the classifier's confidence and 1 if it is right."""
     rows = [
         (found.taxon_confidence or 0, taxon_key(found.taxon) == taxon_key(annotation.taxon))
         for found, annotation in matches(pairs)
@@ -96,60 +88,53 @@ def namings(pairs: Pairs, threshold: float) -> tuple[Floats, Floats]:
 
 
 def reliability(confidence: Floats, right: Floats) -> Floats:
-    """Count, mean confidence and accuracy, in each tenth of confidence that has any grains."""
+    """Return (count, mean confidence, accuracy) for each non-empty confidence bin of width 0.1."""
     tenths = np.minimum(10 * confidence, 9).astype(int)
     bins = [tenths == tenth for tenth in np.unique(tenths)]
     return np.array([(rows.sum(), confidence[rows].mean(), right[rows].mean()) for rows in bins])
 
 
 def calibration_error(confidence: Floats, right: Floats) -> float:
+    """Return the expected calibration error (ECE) over ten bins."""
     counts, claimed, accuracy = reliability(confidence, right).T
     return float(np.average(np.abs(claimed - accuracy), weights=counts))
 
 
 def confusion(pairs: Pairs, threshold: float) -> Counter[tuple[str, str]]:
-    """How often each true taxon was found as each."""
-    kept = [
-        (found, annotation) for found, annotation in matches(pairs) if found.confidence >= threshold
-    ]
-    claimed = {annotation for _, annotation in kept}
-    cells = [
-        (annotation.taxon if annotation else BACKGROUND, found.taxon) for found, annotation in kept
-    ]
-    cells += [
-        (one.taxon, BACKGROUND)
-        for _, annotations in pairs
-        for one in annotations
-        if one not in claimed
-    ]
+    """Count (true taxon, predicted taxon) pairs, with ``BACKGROUND`` for no match."""
+    kept = [(found, truth) for found, truth in matches(pairs) if found.confidence >= threshold]
+    matched = {truth for _, truth in kept}
+    cells = [(truth.taxon if truth else BACKGROUND, found.taxon) for found, truth in kept]
+    for _, annotations in pairs:
+        cells += [(one.taxon, BACKGROUND) for one in annotations if one not in matched]
     spelling = one_spelling([found for _, found in cells] + [true for true, _ in cells])
     return Counter((spelling[true], spelling[found]) for true, found in cells)
 
 
 def overlaps(ours: Sequence[Box], theirs: Sequence[Box]) -> Floats:
-    """The intersection over union of every pair."""
+    """Return the IoU matrix of two lists of boxes."""
     a, b = np.reshape(ours, (-1, 1, 2, 2)), np.reshape(theirs, (1, -1, 2, 2))
     sides = np.minimum(a[:, :, 1], b[:, :, 1]) - np.maximum(a[:, :, 0], b[:, :, 0])
-    shared = sides.clip(0).prod(2)
-    return np.asarray(shared / (np.ptp(a, axis=2).prod(2) + np.ptp(b, axis=2).prod(2) - shared))
+    common = sides.clip(0).prod(2)
+    return np.asarray(common / (np.ptp(a, axis=2).prod(2) + np.ptp(b, axis=2).prod(2) - common))
 
 
 def matches(pairs: Pairs, overlap: float = 0.5) -> list[tuple[Detection, Annotation | None]]:
-    """Each detection claims the free box that it overlaps most, if it overlaps it enough."""
-    claims: list[tuple[Detection, Annotation | None]] = []
+    """Greedily match each detection to the unmatched annotation of highest IoU ≥ ``overlap``."""
+    matched: list[tuple[Detection, Annotation | None]] = []
     for detections, annotations in pairs:
-        shared = overlaps([one.box for one in detections], [one.box for one in annotations])
-        for found, row in zip(detections, shared, strict=True):
+        ious = overlaps([one.box for one in detections], [one.box for one in annotations])
+        for found, row in zip(detections, ious, strict=True):
             if row.max(initial=0) >= overlap:
-                claims.append((found, annotations[row.argmax()]))
-                shared[:, row.argmax()] = 0
+                matched.append((found, annotations[row.argmax()]))
+                ious[:, row.argmax()] = 0
             else:
-                claims.append((found, None))
-    return claims
+                matched.append((found, None))
+    return matched
 
 
-def _only(pairs: Pairs, taxon: str) -> Pairs:
-    """Ranked by the chance that each is both a grain and of this taxon."""
+def _of_taxon(pairs: Pairs, taxon: str) -> Pairs:
+    """Keep one taxon, ranking its detections by detector times classifier confidence."""
     key, kept = taxon_key(taxon), []
     for detections, annotations in pairs:
         named = [
@@ -162,10 +147,10 @@ def _only(pairs: Pairs, taxon: str) -> Pairs:
     return kept
 
 
-def _averages(pairs: Pairs) -> Floats:
-    """Average precision at each overlap, over COCO's 101 levels of recall."""
+def _average_precisions(pairs: Pairs) -> Floats:
+    """Return the AP at each IoU from 0.5 to 0.95, with COCO's 101-point interpolation."""
     averages = []
-    for overlap in _OVERLAPS:
+    for overlap in _IOUS:
         _, precision, recall = curves(pairs, overlap)
         best = np.r_[np.maximum.accumulate(precision[::-1])[::-1], 0]
         averages.append(best[np.searchsorted(recall, np.linspace(0, 1, 101))].mean())

@@ -1,6 +1,6 @@
-"""What a detector learns from: small patches of fields, each turned, zoomed and relit anew.
+"""Training patches for the detector, with random flips, quarter turns, zoom and colour.
 
-Most of a field is empty, so patches around grains teach as much in a fraction of the time.
+Most of a field is empty, so patches around grains train as well in a fraction of the time.
 """
 
 from collections import defaultdict
@@ -15,10 +15,10 @@ from palynology.core.picture import Floats, Pixels, resized
 from palynology.core.taxa import taxon_key
 from palynology.io.labels import Annotation
 
-_ZOOM = 0.4  # The most that a patch's magnification strays, as a logarithm.
+_ZOOM = 0.4  # The range of the zoom augmentation, as a natural logarithm.
 _HEADROOM = 1.2  # Fields are kept this much larger than the detector sees them.
-_ANYWHERE = 0.2  # The share of patches that are not placed on a grain.
-_VISIBLE = 0.35  # Of a cut grain's box, for it to count.
+_RANDOM_SHARE = 0.2  # The share of patches that are not placed on a grain.
+_VISIBLE = 0.35  # The share of a cut grain's box that must remain for it to be labelled.
 
 
 class Patches:
@@ -29,15 +29,13 @@ class Patches:
         self._grains: dict[str, list[tuple[int, int]]] = defaultdict(list)
 
     def add(self, pixels: Pixels, annotations: Sequence[Annotation], zoom: float) -> None:
-        """A field, which the detector is to see at about ``zoom`` times its size."""
+        """Store a field, which the detector is to see at about ``zoom`` times its size."""
         kept = resized(pixels, min(1, zoom * _HEADROOM))
         factors = np.divide(kept.shape[1::-1], pixels.shape[1::-1])
         for index, annotation in enumerate(annotations):
             self._grains[taxon_key(annotation.taxon)].append((len(self._boxes), index))
         self._fields.append(kept)
-        self._boxes.append(
-            np.reshape([annotation.box for annotation in annotations], (-1, 2, 2)) * factors
-        )
+        self._boxes.append(np.reshape([one.box for one in annotations], (-1, 2, 2)) * factors)
         self._zooms.append(zoom / factors.mean())
 
     def __len__(self) -> int:
@@ -45,16 +43,14 @@ class Patches:
 
     @property
     def side(self) -> int:
-        """A patch's side that leaves room around nearly every grain."""
-        sizes = [
-            np.ptp(one, axis=1).max(1) * zoom
-            for one, zoom in zip(self._boxes, self._zooms, strict=True)
-        ]
+        """A patch size, in pixels, that leaves room around nearly every grain."""
+        fields = zip(self._boxes, self._zooms, strict=True)
+        sizes = [np.ptp(boxes, axis=1).max(1) * zoom for boxes, zoom in fields]
         return int(np.clip(32 * round(np.percentile(np.concatenate(sizes), 95) / 12), 192, 384))
 
     def draw(self, side: int, rng: Generator) -> tuple[Pixels, Floats]:
-        """A patch, and N × 2 × 2 corners of its grains. Every taxon is drawn equally often."""
-        if not self._grains or rng.random() < _ANYWHERE:
+        """Return a random patch and its N × 2 × 2 box corners, sampling taxa equally often."""
+        if not self._grains or rng.random() < _RANDOM_SHARE:
             row, grain = int(rng.integers(len(self))), None
         else:
             grains = list(self._grains.values())[rng.integers(len(self._grains))]
@@ -78,7 +74,7 @@ class Patches:
 
 
 def relit(pixels: Pixels, rng: Generator) -> Pixels:
-    """Another lamp, camera and focus, and a slightly different stain."""
+    """Randomly change hue, saturation, contrast and white balance, and sometimes blur."""
     grey, hue = np.full((3, 3), 1 / 3), rng.normal(0, 0.2)
     across = (np.roll(np.eye(3), 1, 0) - np.roll(np.eye(3), -1, 0)) / np.sqrt(3)
     chroma = ((np.eye(3) - grey) * np.cos(hue) + across * np.sin(hue)) * rng.lognormal(0, 0.3)

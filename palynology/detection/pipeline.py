@@ -1,4 +1,4 @@
-"""The pipeline: a YOLO detector finds grains, DINO embeds each, and a linear probe names it."""
+"""The pipeline: YOLO detects grains, DINO embeds each, and a linear probe classifies it."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
@@ -24,7 +24,7 @@ from palynology.nn.tensors import read_record
 DETECTOR, CLASSIFIER = "detector.safetensors", "classifier.safetensors"
 CALIBRATION = "classifier.caution.safetensors"
 _FORMAT = 3
-_AT_ONCE = 256
+_BATCH = 256
 
 
 @dataclass(frozen=True)
@@ -34,8 +34,8 @@ class Settings:
     threshold: Annotated[float, Meta(ge=0, le=1)]
     taxa: Annotated[list[str], Meta(min_length=1)]
     zoom: Annotated[float, Meta(gt=1e-4, le=256)] | None = None
-    dino: str | None = None  # In format 1, a taxon CNN names the grains instead.
-    um_per_px: Positive | None = None  # As the detector sees calibrated fields.
+    dino: str | None = None  # None in format 1, where a taxon CNN classifies instead.
+    um_per_px: Positive | None = None  # The pixel size to which calibrated fields are resized.
 
     def save(self, folder: Path) -> None:
         write_document(folder / "pipeline.json", {"format": _FORMAT, "settings": asdict(self)})
@@ -51,7 +51,7 @@ def embedder(dino: str) -> FeatureExtractor:
 
 class Pipeline:
     _embed: Callable[[Pixels], Floats]
-    chances: Callable[[Floats], Floats]  # Of each taxon, from embeddings.
+    chances: Callable[[Floats], Floats]  # Embeddings to N × taxa probabilities.
 
     def __init__(self, folder: Path, features: FeatureExtractor | None = None) -> None:
         self.settings = settings = Settings.read(folder)
@@ -72,12 +72,12 @@ class Pipeline:
     def detect(
         self, pixels: Pixels, threshold: float | None = None, um_per_px: float | None = None
     ) -> list[Detection]:
-        """The grains in a field, the surest first."""
+        """Detect and classify the grains in a field, the most confident first."""
         least = self.settings.threshold if threshold is None else threshold
         return self.name(pixels, self.detector.find(pixels, least, um_per_px))
 
     def name(self, pixels: Pixels, found: Floats) -> list[Detection]:
-        """From the detector's rows."""
+        """Classify the detector's N × 5 rows. Out-of-distribution grains are named ``UNKNOWN``."""
         boxes = [(x0, y0, x1, y1) for x0, y0, x1, y1 in found[:, :4].tolist()]
         if not boxes:
             return []
@@ -91,8 +91,8 @@ class Pipeline:
         return [Detection(box, confidence, *name) for box, confidence, name in rows]
 
     def embed(self, pixels: Pixels, boxes: Sequence[Box], growth: float = GROWTH) -> Floats:
-        parts = (boxes[start : start + _AT_ONCE] for start in range(0, len(boxes), _AT_ONCE))
-        crops = (
-            np.stack([crop(pixels, box, growth, self._crop) for box in part]) for part in parts
-        )
-        return np.concatenate([self._embed(batch) for batch in crops])
+        embeddings = []
+        for start in range(0, len(boxes), _BATCH):
+            crops = [crop(pixels, box, growth, self._crop) for box in boxes[start : start + _BATCH]]
+            embeddings.append(self._embed(np.stack(crops)))
+        return np.concatenate(embeddings)

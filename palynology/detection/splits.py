@@ -1,4 +1,4 @@
-"""Which photographs train a pipeline, and which may judge it."""
+"""Splitting fields into training, validation and test sets without leakage."""
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ from palynology.io.labels import Field, read_fields
 from palynology.io.labels.formats import FORMS
 
 _HELD_OUT = 0.15  # Of the photographs, for validation, and again for the test.
-_FEWEST = 10  # With fewer photographs than this, none is spared.
+_MIN_FIELDS = 10  # With fewer distinct photographs than this, none is held out.
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ def fields_in(
     sources: Sources | None = None,
     report: OnProgress = no_progress,
 ) -> list[Field]:
-    """Given a command's ``sources``, it may be a zip, and bad fields are set aside beforehand."""
+    """Read a split's labelled fields. With ``sources``, accept a zip and skip unreadable images."""
     if not Path(source).exists():
         raise PollenError(f"{source}: no such file or folder")
     folder = sources.open(source) if sources else Path(source)
@@ -46,11 +46,8 @@ def fields_in(
     if not (sources and fields):
         return fields
     known = {field.path: field for field in fields}
-    return list(
-        each_picture(
-            lambda path, _: known[path], list(known), "Checking fields", report, sources.skip
-        )
-    )
+    paths, stage = list(known), "Checking fields"
+    return list(each_picture(lambda path, _: known[path], paths, stage, report, sources.skip))
 
 
 def split_fields(
@@ -63,16 +60,16 @@ def split_fields(
     sources: Sources | None = None,
     report: OnProgress = no_progress,
 ) -> Splits:
-    """Splits that are not given come from the source's own, or else those in ``spare`` are drawn.
+    """Use the given splits, else the source's own, else draw those named in ``spare``.
 
-    Only real photographs that neither training nor a generator has seen may judge the result.
+    Validation and test fields must be real, and unseen by both training and the generator.
     """
     read = partial(fields_in, sources=sources, report=report)
     own = {name: read(source, name) for name in ("train", "val", "test")}
     added = [*read(synthetic, "train"), *read(synthetic, "val")] if synthetic else []
     if wrong := [field for field in added if field.real]:
         raise PollenError(f"{wrong[0].path}: is not a slide that `export` wrote")
-    made = {one.path: one for part in (*own.values(), added) for one in part if not one.real}
+    generated = {one.path: one for part in (*own.values(), added) for one in part if not one.real}
     train = [field for field in own["train"] if field.real]
     held: dict[str, list[Field]] = {}
     for name, given in (("val", val), ("test", test)):
@@ -83,24 +80,25 @@ def split_fields(
         held[name] = read(given, name) or read(given)
         if wrong := [field for field in held[name] if not field.real]:
             raise PollenError(f"{wrong[0].path}: is synthetic, so it cannot serve as --{name}")
-    seen = Provenance.behind(made)
+    seen = Provenance.behind(generated)
     refuse_seen(held["val"] + held["test"], seen)
-    held["val"] = _apart(held["val"], held["test"])
-    train = _apart(train, held["val"] + held["test"])
+    held["val"] = _deduplicate(held["val"], held["test"])
+    train = _deduplicate(train, held["val"] + held["test"])
     if not held["val"]:
-        train, drawn = _spare(train, [name for name in spare if not held[name]], seen, seed)
+        train, drawn = _hold_out(train, [name for name in spare if not held[name]], seen, seed)
         held |= drawn
-    if not any(field.annotations for field in (*train, *made.values())):
+    if not any(field.annotations for field in (*train, *generated.values())):
         raise PollenError(f"{source}: its annotations hold no boxes")
     if not seen.complete and any(held.values()):
         note(
             "the synthetic set does not record which photographs its generator saw; "
             "the scores hold only if the validation and test fields were not among them"
         )
-    return Splits(train, held["val"], held["test"], list(made.values()))
+    return Splits(train, held["val"], held["test"], list(generated.values()))
 
 
 def refuse_seen(fields: list[Field], seen: Provenance) -> None:
+    """Raise PollenError if any field, or a duplicate of it, is recorded in ``seen``."""
     for field, leaks in zip(fields, seen.among(list(map(signature_of, fields))), strict=True):
         if leaks:
             raise PollenError(
@@ -109,8 +107,8 @@ def refuse_seen(fields: list[Field], seen: Provenance) -> None:
             )
 
 
-def _apart(fields: list[Field], later: list[Field]) -> list[Field]:
-    """Without repeats of the ``later`` fields. The very same file in both is a mistake."""
+def _deduplicate(fields: list[Field], later: list[Field]) -> list[Field]:
+    """Drop duplicates of the ``later`` fields. Raise PollenError if a file is in both lists."""
     ours, theirs = (tuple(map(signature_of, part if later else ())) for part in (fields, later))
     digests = {one.digest for one in ours}
     for field, signature in zip(later, theirs, strict=True):
@@ -118,36 +116,33 @@ def _apart(fields: list[Field], later: list[Field]) -> list[Field]:
             raise PollenError(f"{field.path}: is in an earlier split too, so it cannot judge")
     groups = groups_of([*ours, *theirs], copies_among(fields + later)) if ours else []
     held = set(groups[len(ours) :])
-    repeats = [one.path for one, group in zip(fields, groups, strict=False) if group in held]
-    for path in repeats:
+    duplicates = [one.path for one, group in zip(fields, groups, strict=False) if group in held]
+    for path in duplicates:
         note(f"{path} shows a held-out field again, and is left out")
-    return [field for field in fields if field.path not in repeats]
+    return [field for field in fields if field.path not in duplicates]
 
 
-def _spare(
+def _hold_out(
     fields: list[Field], names: list[str], seen: Provenance, seed: int
 ) -> tuple[list[Field], dict[str, list[Field]]]:
-    """Whole groups of repeats are drawn, taxon by taxon, and each taxon stays in training."""
+    """Hold out whole groups of duplicates, stratified by taxon, keeping every taxon in training."""
     signatures, groups = list(map(signature_of, fields)), defaultdict(list)
-    copies = copies_among(fields) if names and len(fields) >= _FEWEST else []
+    copies = copies_among(fields) if names and len(fields) >= _MIN_FIELDS else []
     for field, group in zip(fields, groups_of(signatures, copies), strict=True):
         groups[group].append(field)
-    if len(groups) < _FEWEST or not names:
+    if len(groups) < _MIN_FIELDS or not names:
         return fields, {}
-    known = {
-        field.path for field, leaks in zip(fields, seen.among(signatures), strict=True) if leaks
-    }
+    leaked = seen.among(signatures)
+    known = {field.path for field, leaks in zip(fields, leaked, strict=True) if leaks}
     taxa = {
-        group: Counter(
-            taxon_key(annotation.taxon) for field in members for annotation in field.annotations
-        )
+        group: Counter(taxon_key(one.taxon) for field in members for one in field.annotations)
         for group, members in groups.items()
     }
     free = [group for group in groups if known.isdisjoint(field.path for field in groups[group])]
     left = Counter(taxon for one in taxa.values() for taxon in one)
     drawn: dict[str, list[Field]] = {name: [] for name in names}
     most, count = len(names) * round(_HELD_OUT * len(groups) + 0.3), 0
-    for group in _in_turns({group: taxa[group] for group in free}, len(names), seed):
+    for group in _stratified_order({group: taxa[group] for group in free}, len(names), seed):
         if count < most and all(left[taxon] > 1 for taxon in taxa[group]):
             left.subtract(list(taxa[group]))
             drawn[names[count % len(names)]] += groups[group]
@@ -158,8 +153,8 @@ def _spare(
     return [field for field in fields if field.path not in out], drawn
 
 
-def _in_turns(taxa: dict[int, Counter[str]], run: int, seed: int) -> list[int]:
-    """The groups shuffled, ``run`` of one main taxon at a time, and a common taxon more often."""
+def _stratified_order(taxa: dict[int, Counter[str]], run: int, seed: int) -> list[int]:
+    """Shuffle the groups, interleaving main taxa ``run`` at a time in proportion to frequency."""
     main = {group: max(one, key=one.__getitem__, default="") for group, one in taxa.items()}
     sizes, turns, places = Counter(main.values()), Counter[str](), {}
     for group in np.random.default_rng(seed).permutation(list(taxa)).tolist():

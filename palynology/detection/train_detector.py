@@ -19,24 +19,20 @@ from palynology.detection.patches import Patches
 from palynology.nn.devices import best_device
 from palynology.nn.tensors import channels_last, mixed_precision, to_tensor
 
-Batch = list[
-    tuple[Pixels, Floats]
-]  # Square patches, each with the N × 2 × 2 corners of its grains.
+Batch = list[tuple[Pixels, Floats]]  # Square patches, each with its N × 2 × 2 box corners.
 BATCH = 16
 _RATE, _TUNING_RATE, _DECAY = 4e-3, 1.5e-3, 0.05
 _NORM_BATCHES = 32
-_SEEDING = threading.Lock()  # New weights are drawn from the one stream that threads share.
+_SEEDING = threading.Lock()  # Initialisation uses torch's global RNG, which threads share.
 
 
 def new_detector(layout: str, seed: int, start: Mapping[str, Tensor]) -> yolo.DetectionModel:
-    """With those of the ``start`` weights that fit, which is all but another task's classes."""
+    """Build a detector and load the ``start`` weights that fit: all but another task's classes."""
     with _SEEDING, torch.random.fork_rng([]):
         torch.manual_seed(seed)
         network = yolo.build(layout)
     own = network.state_dict()
-    fitting = {
-        name: one for name, one in start.items() if name in own and one.shape == own[name].shape
-    }
+    fitting = {key: one for key, one in start.items() if key in own and one.shape == own[key].shape}
     if start and len(fitting) < 0.85 * len(own):
         raise PollenError(f"the weights named {layout} belong to another layout")
     network.load_state_dict(fitting, strict=False)
@@ -51,7 +47,7 @@ def train_detector(
     pretrained: bool = False,
     report: OnProgress = no_progress,
 ) -> int:
-    """Every batch is shared equally among the ``sources``. Returns the number of steps."""
+    """Train on batches drawn equally from the ``sources``. Return the number of steps."""
     side, rng = sources[0].side, np.random.default_rng(seed)
     batches = (
         [sources[row % len(sources)].draw(side, rng) for row in range(BATCH)] for _ in count()
@@ -66,7 +62,7 @@ def fit_detector(
     pretrained: bool = False,
     report: OnProgress = no_progress,
 ) -> int:
-    """A step for each share of the run in ``schedule``. Returns the number of steps."""
+    """Take one step per progress value (0 to 1) in ``schedule``. Return the number of steps."""
     device = best_device()
     channels_last(network).to(device).train().requires_grad_(True)
     loss_of, weights = yolo.loss_of(network), dict(network.named_parameters())
@@ -85,16 +81,16 @@ def fit_detector(
         batch = next(batches)
         images, corners = images_of(batch), [boxes / len(patch) for patch, boxes in batch]
         with mixed_precision(device):
-            guess = network(images)
-        guess = {name: one.float() if name != "feats" else one for name, one in guess.items()}
+            output = network(images)
+        output = {name: one.float() if name != "feats" else one for name, one in output.items()}
         network.zero_grad()
-        loss_of(guess, _targets(corners, device))[0].sum().backward()
+        loss_of(output, _targets(corners, device))[0].sum().backward()
         nn.utils.clip_grad_norm_(weights.values(), 10, foreach=True)
         adam.param_groups[0]["lr"] = rate
         adam.step()
-        _orthogonal_step(kernels, momenta, rate)
+        _muon_step(kernels, momenta, rate)
         report("Training the detector", done)
-    # Running averages lag behind the weights, in a short run so far that nothing would be found.
+    # Recompute batch-norm statistics: after a short run they lag so far that nothing is found.
     update_bn(map(images_of, islice(batches, min(_NORM_BATCHES, 4 + step // 8))), network)
     report("Training the detector", 1)
     network.eval().requires_grad_(False)
@@ -110,15 +106,15 @@ def _targets(corners: list[np.ndarray], device: torch.device) -> dict[str, Tenso
         "bboxes": np.hstack([boxes.mean(1), np.ptp(boxes, axis=1)]),
     }
     return {
-        name: torch.tensor(one, dtype=torch.float32, device=device) for name, one in columns.items()
+        key: torch.tensor(one, dtype=torch.float32, device=device) for key, one in columns.items()
     }
 
 
 @torch.no_grad()
-def _orthogonal_step(kernels: Sequence[Tensor], momenta: Sequence[Tensor], rate: float) -> None:
-    """Muon (Jordan et al. 2024): a step of equal length along every direction of the momentum.
+def _muon_step(kernels: Sequence[Tensor], momenta: Sequence[Tensor], rate: float) -> None:
+    """Take a Muon step (Jordan et al. 2024): momentum orthogonalised by Newton-Schulz iteration.
 
-    PyTorch's own takes no convolutions, and computes in bfloat16, which older processors emulate.
+    PyTorch's Muon rejects convolutions, and computes in bfloat16, which older processors emulate.
     """
     for kernel, momentum in zip(kernels, momenta, strict=True):
         assert kernel.grad is not None
@@ -132,6 +128,5 @@ def _orthogonal_step(kernels: Sequence[Tensor], momenta: Sequence[Tensor], rate:
                 blend = torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315)
                 step = torch.addmm(step, blend, step, beta=3.4445)
         length = 0.2 * rate * math.sqrt(step.shape[1])
-        kernel.mul_(1 - rate * _DECAY).sub_(
-            (step.T if tall else step).reshape(kernel.shape), alpha=length
-        )
+        update = (step.T if tall else step).reshape(kernel.shape)
+        kernel.mul_(1 - rate * _DECAY).sub_(update, alpha=length)

@@ -1,4 +1,4 @@
-"""From labelled fields to a pipeline's folder."""
+"""Training a pipeline's detector and classifier from labelled fields."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
@@ -23,22 +23,22 @@ from palynology.nn.feature_extractor import FeatureExtractor
 from palynology.nn.hub import lasting_name
 from palynology.nn.tensors import read_tensors, save_arrays, save_weights
 
-THRESHOLD = 0.5  # Where there is nothing to choose one on.
-_ENOUGH = 8  # Grains of a taxon.
-_NEW_FIELDS = 1.1  # How much stranger the grains of other fields may be.
-_EXAMPLES = 2000  # For the classifier, from each kind of material.
+THRESHOLD = 0.5  # The default, without validation fields to tune it on.
+_MIN_GRAINS = 8  # Per taxon, for the classifier to do without synthetic grains.
+_OOD_MARGIN = 1.1  # Widens the out-of-distribution limit for grains from unseen fields.
+_EXAMPLES = 2000  # Classifier crops from each dataset.
 
 
 @dataclass(frozen=True, eq=False)
 class InitialWeights:
-    """A detector before training."""
+    """The layout and weights from which a detector starts training."""
 
     layout: str
     weights: Mapping[str, Tensor]
 
     @classmethod
     def named(cls, name: str) -> InitialWeights:
-        """``bundled``, a layout with random weights, or a ``.pt`` file of Ultralytics'."""
+        """Resolve ``bundled``, an Ultralytics ``.pt`` file, or a layout name (random weights)."""
         if name == "bundled":
             return cls(BUNDLED_LAYOUT, read_tensors(BUNDLED_WEIGHTS))
         if name.endswith(".pt"):
@@ -48,19 +48,14 @@ class InitialWeights:
 
 
 def taxa_of(fields: Sequence[Field]) -> list[str]:
-    return sorted(
-        {
-            *one_spelling(
-                annotation.taxon for field in fields for annotation in field.annotations
-            ).values()
-        }
-    )
+    names = (annotation.taxon for field in fields for annotation in field.annotations)
+    return sorted(set(one_spelling(names).values()))
 
 
 def gather(
     fields: Sequence[Field], scale: View | SlideAdapter, report: OnProgress = no_progress
 ) -> TrainingData:
-    """Real fields as a view has them, or synthetic ones in the likeness of those."""
+    """Load training data: real fields scaled by a ``View``, synthetic by a ``SlideAdapter``."""
     dataset = TrainingData(annotation for field in fields for annotation in field.annotations)
     kind = "synthetic slides" if isinstance(scale, SlideAdapter) else "fields"
     pictures = in_parallel(Field.pixels, track(fields, f"Reading {kind}", report), 2)
@@ -84,11 +79,11 @@ def train_pipeline(
     seed: int,
     report: OnProgress = no_progress,
 ) -> int:
-    """Returns the detector's number of steps, in which each kind of material has an equal share.
+    """Train a pipeline into ``folder``, and return the number of detector steps.
 
-    Generated grains made the classifier worse wherever it had real ones, so it takes the later
-    materials only if the first has too few of some taxon. Then it takes them for every taxon, or
-    it would know that one by its generated look.
+    The detector samples all ``datasets`` equally. Generated grains made the classifier worse where
+    it had real ones, so it uses the later datasets only if the first has too few of some taxon,
+    and then for every taxon, or it would recognise that one by its generated appearance.
     """
     network = new_detector(start.layout, seed, start.weights)
     patches = [dataset.patches for dataset in datasets]
@@ -96,7 +91,7 @@ def train_pipeline(
     save_weights(network, folder / DETECTOR)
     most = min(_EXAMPLES, 4 * budget.seconds, budget.images)
     each, rng = int(np.clip(most / len(taxa), 24, 300)), np.random.default_rng(seed)
-    if all(datasets[0].count(taxon) >= _ENOUGH for taxon in taxa):
+    if all(datasets[0].count(taxon) >= _MIN_GRAINS for taxon in taxa):
         datasets = datasets[:1]
     parts, labels, grains = [], list[int](), list[int]()
     for label in track(range(len(taxa)), "Training the classifier", report):
@@ -107,11 +102,11 @@ def train_pipeline(
         grains += [row for _, row in examples[0]] + [-1] * (len(crops) - len(examples[0]))
     embeddings, first = np.concatenate(parts), np.not_equal(grains, -1)
     save_arrays(asdict(Probe.fit(embeddings, labels)), folder / CLASSIFIER)
-    # Only real grains tell how strange a real grain may be. Without names, none is strange.
+    # The out-of-distribution limit needs real, named grains. Otherwise every grain is accepted.
     calibration, real = Calibration.none(), view.zoom is not None
     if real and any(taxa) and all(map(datasets[0].count, taxa)):
         classes, owners = (np.array(column)[first] for column in (labels, grains))
-        calibration = Calibration.cross_validated(embeddings[first], classes, owners, _NEW_FIELDS)
+        calibration = Calibration.cross_validated(embeddings[first], classes, owners, _OOD_MARGIN)
     calibration.save(folder / CALIBRATION)
     dino = lasting_name(features.name)
     Settings(start.layout, view.side, THRESHOLD, taxa, view.zoom, dino, view.um_per_px).save(folder)

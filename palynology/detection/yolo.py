@@ -38,7 +38,7 @@ finally:
     for _name in set(os.environ) - set(_environment):
         del os.environ[_name]
     os.environ.update(_environment)
-    Image.open = _open  # It wraps this in a function that installs a package when a file is bad.
+    Image.open = _open  # Undo Ultralytics' wrapper, which installs a package when a file is bad.
 
 __all__ = ["DetectionModel", "build", "check_layout", "loss_of", "pretrained"]
 
@@ -48,7 +48,7 @@ _RELEASE = "https://github.com/ultralytics/assets/releases/download/v8.3.0"
 
 
 def check_layout(name: str) -> tuple[str, str]:
-    """Its family and size. Only stock layouts pass, as Ultralytics evaluates the text in one."""
+    """Return a layout's family and size. Only stock ones pass, as Ultralytics evals their YAML."""
     if not (match := _LAYOUT.fullmatch(name)):
         raise PollenError(
             f"no detector {name!r}: use yolo12, yolo11, yolov8 or yolov5, plus t, n, s, m, l or x"
@@ -57,7 +57,7 @@ def check_layout(name: str) -> tuple[str, str]:
 
 
 def build(layout: str) -> DetectionModel:
-    """A detector of one class, with random weights."""
+    """Build a single-class detector with random weights."""
     family, size = check_layout(layout)
     stock = yaml.safe_load((ROOT / "cfg" / "models" / family / f"yolo{family}.yaml").read_bytes())
     scales = {size: stock["scales"].get(size, _TINY)}
@@ -70,7 +70,7 @@ def loss_of(network: DetectionModel) -> v8DetectionLoss:
 
 
 def pretrained(file: Path) -> tuple[str, dict[str, torch.Tensor]]:
-    """The layout and weights in a file such as ``yolo12n.pt``. A bare name is downloaded once."""
+    """Return the layout and weights in a file like ``yolo12n.pt``; download a bare name once."""
     layout = file.stem.removesuffix("u")
     family, size = check_layout(layout)
     if not file.exists() and file.name == str(file) and size != "t":
@@ -83,7 +83,7 @@ def pretrained(file: Path) -> tuple[str, dict[str, torch.Tensor]]:
             raise PollenError(f"cannot download {name} from {_RELEASE} ({error})") from None
     if not file.is_file():
         raise PollenError(f"{file}: no such file")
-    # Ultralytics rewrites some paths, and then downloads what it cannot find. Not so a plain name.
+    # Ultralytics rewrites some paths and downloads what it then misses. A plain name is safe.
     shutil.copyfile(file, Path(_home, "start.pt"))
     try:
         with chdir(_home):

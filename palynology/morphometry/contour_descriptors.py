@@ -1,4 +1,4 @@
-"""Named numbers that describe a contour signal. None depends on where the contour starts."""
+"""Named descriptors of a contour signal, none of which depends on where the contour starts."""
 
 from functools import cache
 
@@ -13,40 +13,40 @@ Descriptors = dict[str, float]
 HARMONICS = 48
 _SCALES = (1.5, 2.5, 4, 6, 10, 16, 26, 42)
 _WAVELETS, _LEVELS = ("haar", "db5", "db8"), 6
-_RINGS = (1.0, 0.9, 0.75, 0.5, 0.25)  # Where colours are read, as shares of the way out.
+_RINGS = (1.0, 0.9, 0.75, 0.5, 0.25)  # Where colours are sampled, as fractions of the radius.
 _FLOOR = 2e-4  # In radii. Amplitudes are given as logarithms, and anything less is noise.
 
 
 def spectrum(signal: Floats) -> Floats:
-    """The amplitude of 1, 2, 3… waves around the outline, in radii."""
+    """Return the amplitudes of Fourier harmonics 1, 2, 3… of a radial signal, in radii."""
     return np.asarray(2 * np.abs(np.fft.rfft(signal))[1:] / len(signal))
 
 
 def shape_descriptors(outline: Outline) -> Descriptors:
-    """Free of size, place, turn and colour. The start of each name tells its kind."""
+    """Return descriptors invariant to size, position and rotation, named by family prefix."""
     signal = clean_signal(outline)
-    waves = signal - signal.mean()
-    spread = waves.std() + _FLOOR
+    centred = signal - signal.mean()
+    spread = centred.std() + _FLOOR
     values: dict[str, float | np.floating] = {
         "signal_sd": _log(spread),
-        "signal_skewness": np.mean((waves / spread) ** 3),
-        "signal_kurtosis": np.log1p(np.mean((waves / spread) ** 4)),
-        "signal_highest": _log(waves.max()),
-        "signal_lowest": _log(-waves.min()),
-        "signal_roughness": _log(np.abs(waves - np.roll(waves, 1)).mean()),
+        "signal_skewness": np.mean((centred / spread) ** 3),
+        "signal_kurtosis": np.log1p(np.mean((centred / spread) ** 4)),
+        "signal_highest": _log(centred.max()),
+        "signal_lowest": _log(-centred.min()),
+        "signal_roughness": _log(np.abs(centred - np.roll(centred, 1)).mean()),
     }
     places = _normalised(outline)
     for name, reference in _references().items():
         cosine = np.abs(np.fft.ifft(np.fft.fft(places) * reference)).max()  # At the best start.
         values[f"similarity_{name}"] = -_log(1 - cosine)
     values |= {f"fourier_{k}": _log(one) for k, one in enumerate(spectrum(signal)[:HARMONICS], 1)}
-    ripples = pywt.cwt(np.tile(waves, 3), _SCALES, "mexh", method="fft")[0]
-    for scale, row in zip(_SCALES, ripples[:, len(waves) : -len(waves)], strict=True):
+    cwt = pywt.cwt(np.tile(centred, 3), _SCALES, "mexh", method="fft")[0]
+    for scale, row in zip(_SCALES, cwt[:, len(centred) : -len(centred)], strict=True):
         amounts = {"rms": row.std(), "bump": row.max(), "dent": -row.min()}
         values |= {f"cwt_{scale:g}_{name}": _log(one / scale**0.5) for name, one in amounts.items()}
     for wavelet in _WAVELETS:
-        # The undecimated transform is the usual one, taken from every start at once.
-        bands = pywt.swt(waves, wavelet, _LEVELS, trim_approx=True, norm=True)
+        # The undecimated transform covers every starting point at once.
+        bands = pywt.swt(centred, wavelet, _LEVELS, trim_approx=True, norm=True)
         for level, band in zip(["smooth", *range(_LEVELS, 0, -1)], bands, strict=True):
             values[f"dwt_{wavelet}_{level}_rms"] = _log(band.std())
             values[f"dwt_{wavelet}_{level}_peak"] = _log(np.abs(band).max())
@@ -54,16 +54,16 @@ def shape_descriptors(outline: Outline) -> Descriptors:
 
 
 def colour_descriptors(pixels: Pixels, outline: Outline) -> Descriptors:
-    """Along the outline and smaller copies of it, as shares of full light."""
+    """Return colour statistics (full scale is 1) along the outline and shrunken copies of it."""
     values: Descriptors = {}
     for ring in _RINGS:
         points = outline.centre + ring * (outline.points - outline.centre)
         x, y = points.astype(int).clip(0, np.subtract(pixels.shape[1::-1], 1)).T
         light = (colours := pixels[y, x] / 255).mean(1)
         red, _, blue = colours.mean(0) - light.mean()
-        grain = np.abs(light - np.roll(light, 6)).mean()
+        texture = np.abs(light - np.roll(light, 6)).mean()
         amounts = {"light": light.mean(), "red": red, "blue": blue}
-        amounts |= {"sd": _log(light.std()), "grain": _log(grain)}
+        amounts |= {"sd": _log(light.std()), "grain": _log(texture)}
         values |= {f"colour_{100 * ring:.0f}_{name}": float(one) for name, one in amounts.items()}
     return values
 
@@ -78,7 +78,7 @@ def names() -> list[str]:
 
 
 def shape_count() -> int:
-    """So many of the names, the first, are of shape alone."""
+    """Return the number of shape descriptors, which come first in ``names()``."""
     return len(shape_descriptors(_regular(3)))
 
 

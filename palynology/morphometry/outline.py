@@ -11,13 +11,13 @@ from numpy.typing import NDArray
 from palynology.core.picture import Floats
 
 _POINTS = 512
-_LEAST_BLUR, _FORM = 2.5, 4  # In points, and in harmonics.
+_MIN_SIGMA, _SHAPE_HARMONICS = 2.5, 4  # Smoothing: sigma in points, and the harmonics it spares.
 # Lengths as fractions of the diameter, which makes every shape trait independent of size.
-_SMALLEST_NOOK = 0.003
+_MIN_NOTCH_DEPTH = 0.003
 _WIDEST_SPINE = 0.36
 _LOWEST_SPINE = 0.004
-_MOST_BLUR = 0.008
-_TALLEST_IN_NOOKS = 9  # A lobe that is this much taller than its feet are deep is a corner.
+_MAX_BLUR = 0.008
+_CORNER_RATIO = 9  # A bump this many times its notches' depth is a corner.
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,12 +25,12 @@ class Outline:
     """A closed curve of evenly spaced ``(x, y)`` points, anticlockwise if y points up."""
 
     points: Floats
-    crispness: Floats | None = None  # From 0 to 1 at each point, if a network drew it.
-    flag: str | None = None  # Why it is not that of one whole grain.
+    crispness: Floats | None = None  # Edge sharpness per point, 0 to 1, if the U-Net drew it.
+    flag: str | None = None  # Why this is not one whole grain: flags.CUT or flags.SEVERAL.
 
     @classmethod
     def through(cls, points: Floats) -> Outline:
-        """The outline through any sequence of points."""
+        """Resample the closed polygon through N × 2 ``points`` to 512 evenly spaced points."""
         ring = np.vstack([points, points[:1]])
         if signed_area(ring) < 0:
             ring = ring[::-1]
@@ -62,7 +62,7 @@ class Outline:
 
     @property
     def calipers(self) -> tuple[float, float]:
-        """The widest and the narrowest span between parallel lines (Feret diameters)."""
+        """The maximum and minimum Feret diameters."""
         angles = np.radians(np.arange(0, 180, 0.5))
         spans = np.ptp(np.array([np.cos(angles), np.sin(angles)]).T @ self.points.T, axis=1)
         return float(spans.max()), float(spans.min())
@@ -72,7 +72,7 @@ class Outline:
         return min(1.0, self.area / float(shapely.LinearRing(self.points).convex_hull.area))
 
     def lobes(self, most: int) -> NDArray[np.complexfloating]:
-        """a + ib for 2 to ``most`` lobes k, the log radius being a sum of a cos kθ + b sin kθ."""
+        """Return a + ib for k = 2 to ``most``, where log radius = Σ a cos kθ + b sin kθ."""
         places = (self.points - self.centre) @ [1, 1j]
         even = np.linspace(0, 2 * np.pi, _POINTS, endpoint=False)
         radii = np.interp(even, np.angle(places), np.abs(places), period=2 * np.pi)
@@ -80,32 +80,32 @@ class Outline:
 
     @property
     def body(self) -> Outline:
-        """The outline with its spines cut off at their feet."""
-        return self._dissection[0]
+        """The outline with its spines cut off at their bases."""
+        return self._decomposition[0]
 
     @property
     def spine_heights(self) -> Floats:
-        return self._dissection[1]
+        return self._decomposition[1]
 
     @property
     def spine_stretches(self) -> list[np.ndarray]:
-        """The points of each spine, from foot to foot."""
-        return self._dissection[2]
+        """The point indices of each spine, from one side of its base to the other."""
+        return self._decomposition[2]
 
     @cached_property
-    def _dissection(self) -> tuple[Outline, Floats, list[np.ndarray]]:
-        """A spine is a narrow stretch that stands out between two feet.
+    def _decomposition(self) -> tuple[Outline, Floats, list[np.ndarray]]:
+        """The body, spine heights and spine indices. A spine is a narrow bump between two notches.
 
-        Asking for a foot on both sides spares the corners of a triangular grain, which have none,
-        and the rim of a furrow, which has one.
+        Requiring both excludes a triangular grain's corners (no notch) and a furrow's rim (one).
         """
-        size, depth = self.diameter, self._nook_depths()
-        deepest = depth == _highest_near(depth, 2)
-        ripple = depth < 0.2 * _highest_near(depth, 20)  # On the flank of a spine.
-        feet = np.flatnonzero(deepest & ~ripple & (depth > _SMALLEST_NOOK * size))
+        size, depth = self.diameter, self._notch_depths()
+        deepest = depth == _rolling_max(depth, 2)
+        ripple = depth < 0.2 * _rolling_max(depth, 20)  # On the flank of a spine.
+        notches = np.flatnonzero(deepest & ~ripple & (depth > _MIN_NOTCH_DEPTH * size))
         body, heights, stretches = self.points.copy(), [], []
-        body[feet] = self._sharpened(feet, np.minimum(_MOST_BLUR * size, depth[feet] / 6))
-        for start, end in zip(feet, np.r_[feet[1:], feet[:1] + _POINTS], strict=True):
+        shifts = np.minimum(_MAX_BLUR * size, depth[notches] / 6)
+        body[notches] = self._sharpened(notches, shifts)
+        for start, end in zip(notches, np.r_[notches[1:], notches[:1] + _POINTS], strict=True):
             stretch = np.arange(start, end + 1) % _POINTS
             first, chord = body[stretch[0]], body[stretch[-1]] - body[stretch[0]]
             width = float(np.hypot(*chord))
@@ -114,17 +114,17 @@ class Outline:
             outward = np.array([chord[1], -chord[0]]) / width
             bulge = width**2 / (4 * size)  # How far a round body would rise over this chord.
             height = float(((body[stretch] - first) @ outward).max()) - bulge
-            if _LOWEST_SPINE * size < height < _TALLEST_IN_NOOKS * depth[stretch[[0, -1]]].min():
+            if _LOWEST_SPINE * size < height < _CORNER_RATIO * depth[stretch[[0, -1]]].min():
                 heights.append(height)
                 stretches.append(stretch)
                 t = np.linspace(0, 1, len(stretch))[:, None]
                 body[stretch] = first + t * chord + 4 * t * (1 - t) * bulge * outward
-        # Feet stand at uneven heights, so the spinier the outline, the more its body is smoothed.
+        # Notches lie at uneven heights, so a spinier outline has its body smoothed more.
         spiny_share = float((body != self.points).any(axis=1).mean())
         return Outline.through(body)._smoothed(22 * spiny_share**2), np.array(heights), stretches
 
     def _sharpened(self, feet: np.ndarray, limits: Floats) -> Floats:
-        """Where the two flanks of each nook would meet, had blur not filled its bottom."""
+        """Move each notch to where its two flanks would meet without blur, within ``limits``."""
         step = max(1, round(0.012 * self.diameter / self.perimeter * _POINTS))
         far_a, a, here, b, far_b = (self.points[(feet + k * step) % _POINTS] for k in range(-2, 3))
         into_a, into_b = a - far_a, b - far_b
@@ -136,24 +136,23 @@ class Outline:
         return here + shift * share[:, None]
 
     def _smoothed(self, sigma_points: float) -> Outline:
-        """Smoothed, with the same area. The first harmonics, which are its form, lose little."""
+        """Low-pass filter the outline, keeping its area and, nearly, its lowest harmonics."""
         harmonics = np.abs(np.fft.fftfreq(_POINTS, 1 / _POINTS))[:, None]
-        blur = _LEAST_BLUR * harmonics + sigma_points * (harmonics - _FORM).clip(0)
+        blur = _MIN_SIGMA * harmonics + sigma_points * (harmonics - _SHAPE_HARMONICS).clip(0)
         gains = np.exp(-((2 * np.pi * blur / _POINTS) ** 2) / 2)
         smooth = Outline.through(np.fft.ifft(np.fft.fft(self.points, axis=0) * gains, axis=0).real)
-        return Outline(
-            self.centre + (smooth.points - self.centre) * self.diameter / smooth.diameter
-        )
+        offsets = (smooth.points - self.centre) * self.diameter / smooth.diameter
+        return Outline(self.centre + offsets)
 
-    def _nook_depths(self) -> Floats:
-        """How far each point lies below the path of a grain-sized ball rolled around it."""
+    def _notch_depths(self) -> Floats:
+        """Return each point's depth inside the morphological closing by a grain-sized disc."""
         size = self.diameter
         shape = shapely.Polygon(self.points).simplify(size / 2000)
-        rolled = shape.buffer(size / 2, quad_segs=24).buffer(-size / 2, quad_segs=24)
-        return shapely.distance(shapely.points(self.points), rolled.boundary)
+        closed = shape.buffer(size / 2, quad_segs=24).buffer(-size / 2, quad_segs=24)
+        return shapely.distance(shapely.points(self.points), closed.boundary)
 
 
-def _highest_near(ring: Floats, reach: int) -> Floats:
+def _rolling_max(ring: Floats, reach: int) -> Floats:
     return np.asarray(sliding_window_view(np.pad(ring, reach, "wrap"), 2 * reach + 1).max(1))
 
 

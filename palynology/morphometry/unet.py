@@ -1,4 +1,4 @@
-"""The small U-Net that tells a grain's pixels from everything around them."""
+"""The small U-Net that segments the central grain."""
 
 import numpy as np
 import torch
@@ -8,19 +8,19 @@ from torch import Tensor, nn
 
 from palynology.core.picture import Floats
 
-VIEW = 160  # The side of the square that the network looks at, in pixels.
+VIEW = 160  # The side of the network's square input, in pixels.
 _WIDTHS = (24, 40, 56, 80, 112)
 
 
 def exposure(view: Floats, inside: NDArray[np.bool_]) -> tuple[Floats, float]:
-    """A view's mean colour and contrast. The floor keeps a blank's noise looking faint."""
-    planes, there = np.moveaxis(view[::2, ::2], 2, 0), inside[::2, ::2]
-    known = np.array([plane[there] for plane in planes]) if there.any() else view[0].T
-    return known.mean(axis=1), float(np.sqrt(known.var(axis=1).mean())) + 3
+    """Return the mean colour and contrast. A floor on contrast keeps a blank's noise faint."""
+    planes, valid = np.moveaxis(view[::2, ::2], 2, 0), inside[::2, ::2]
+    values = np.array([plane[valid] for plane in planes]) if valid.any() else view[0].T
+    return values.mean(axis=1), float(np.sqrt(values.var(axis=1).mean())) + 3
 
 
 def normalise(view: Floats, inside: NDArray[np.bool_]) -> Floats:
-    """The network's input, VIEW × VIEW × 4: normalised RGB, and where the image exists."""
+    """Return the H × W × 4 network input: standardised RGB, and the ``inside`` (image) mask."""
     mean, contrast = exposure(view, inside)
     planes = np.empty((4, *inside.shape), np.float32)  # Arithmetic on triples is slow.
     planes[:3], planes[3] = np.moveaxis(view, 2, 0), inside
@@ -35,7 +35,7 @@ def _layer(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> nn.Se
 
 
 class UNet(nn.Module):
-    """N × 4 × VIEW × VIEW in, one logit a pixel out: is it part of the central grain?"""
+    """Maps N × 4 × H × W inputs to N × H × W logits of the central grain's mask."""
 
     def __init__(self) -> None:
         super().__init__()

@@ -1,4 +1,4 @@
-"""From pellets' pixels to a palette, and from its shares to a producer."""
+"""Predicting the producer of pellets from their histogram over a k-means colour palette."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,11 +17,11 @@ from palynology.core.picture import Floats, Pixels
 
 SPACES = ("uv", "luv", "hs", "hsv")
 METHODS = ("svm", "forest", "mlp")
-_FOLDS, _MOST_PIXELS = 10, 100_000
+_FOLDS, _MAX_PIXELS = 10, 100_000
 
 
 def coordinates(colours: Pixels, space: str) -> Floats:
-    """N × RGB in a colour space. Hue is an angle, so it and saturation make a plane."""
+    """Convert N × 3 RGB to one of ``SPACES``. Hue and saturation become Cartesian coordinates."""
     rgb = colours[None].astype(np.float32) / 255
     if "uv" in space:
         light, *plane = cv2.cvtColor(rgb, cv2.COLOR_RGB2Luv)[0].T
@@ -33,7 +33,8 @@ def coordinates(colours: Pixels, space: str) -> Floats:
 
 
 def palette_of(photographs: Sequence[Floats], size: int) -> Floats:
-    pooled = np.concatenate([one[: -(-_MOST_PIXELS // len(photographs))] for one in photographs])
+    """Return ``size`` k-means centres of the colour coordinates pooled from all photographs."""
+    pooled = np.concatenate([one[: -(-_MAX_PIXELS // len(photographs))] for one in photographs])
     return np.asarray(MiniBatchKMeans(size, n_init=1, random_state=0).fit(pooled).cluster_centers_)
 
 
@@ -42,11 +43,12 @@ def nearest_colours(places: Floats, palette: Floats) -> np.ndarray:
 
 
 def shares_of(places: Floats, palette: Floats) -> Floats:
+    """Return the fraction of the colours in ``places`` that is nearest to each palette entry."""
     return np.bincount(nearest_colours(places, palette), minlength=len(palette)) / len(places)
 
 
 def fitted(method: str, shares: Floats, labels: np.ndarray) -> Any:
-    """It is quick and repeatable, so a model stores the shares and fits again when it is opened."""
+    """Fit a classifier. This is fast and deterministic, so saved models refit when loaded."""
     estimators = {
         "svm": SVC(kernel="poly", degree=6, C=0.91, coef0=1.3),
         "forest": RandomForestClassifier(200, random_state=0),
@@ -57,7 +59,7 @@ def fitted(method: str, shares: Floats, labels: np.ndarray) -> Any:
 
 @dataclass(frozen=True, eq=False)
 class Validation:
-    guesses: np.ndarray  # For each photograph, by a model that saw none of its sample.
+    guesses: np.ndarray  # The out-of-fold prediction for each photograph.
     folds: int
     accuracy: float
     macro_f1: float
@@ -67,21 +69,22 @@ class Validation:
 def cross_validate(
     photographs: Sequence[Floats], labels: np.ndarray, samples: np.ndarray, method: str, size: int
 ) -> Validation:
-    """Test-retest correlates each producer's F1 on every other photograph with that on the rest."""
+    """Cross-validate with a palette of ``size`` colours, keeping each sample in one fold.
+
+    Test-retest is the correlation of per-producer F1 between even and odd photographs.
+    """
     folds = min(_FOLDS, *(len(set(samples[labels == label])) for label in set(labels)))
-    guesses = np.zeros_like(labels)
+    predicted = np.zeros_like(labels)
     for train, test in StratifiedGroupKFold(folds).split(labels, labels, samples):
         palette = palette_of([photographs[row] for row in train], size)
         shares = np.array([shares_of(one, palette) for one in photographs])
-        guesses[test] = fitted(method, shares[train], labels[train]).predict(shares[test])
-    first, second, whole = (
-        f1_score(
-            labels[rows], guesses[rows], labels=np.unique(labels), average=None, zero_division=0
-        )
+        predicted[test] = fitted(method, shares[train], labels[train]).predict(shares[test])
+    producers = np.unique(labels)
+    even, odd, whole = (
+        f1_score(labels[rows], predicted[rows], labels=producers, average=None, zero_division=0)
         for rows in (np.s_[::2], np.s_[1::2], np.s_[:])
     )
-    varied = len(first) > 2 and np.ptp(first) > 0 and np.ptp(second) > 0
-    retest = float(np.corrcoef(first, second)[0, 1]) if varied else None
-    return Validation(
-        guesses, folds, float(np.mean(guesses == labels)), float(whole.mean()), retest
-    )
+    varied = len(even) > 2 and np.ptp(even) > 0 and np.ptp(odd) > 0
+    retest = float(np.corrcoef(even, odd)[0, 1]) if varied else None
+    accuracy = float(np.mean(predicted == labels))
+    return Validation(predicted, folds, accuracy, float(whole.mean()), retest)

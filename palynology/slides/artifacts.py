@@ -1,6 +1,6 @@
-"""What lies on a slide besides pollen, and which a detector must learn to leave alone.
+"""Synthetic debris, bubbles and stain, which a detector must learn to ignore.
 
-It is all drawn as relief: the logarithm of the share of light that passes, so that things add up.
+Layers add up in log transmittance ("relief"); a single object is drawn as positive absorbance.
 """
 
 import cv2
@@ -11,25 +11,24 @@ from palynology.core.masks import ramp
 from palynology.core.picture import Floats
 
 _GREY, _BROWN = np.ones(3, np.float32), np.array([0.6, 0.9, 1.3], np.float32)
-_COARSE = 4  # What is far out of focus is drawn this many times smaller.
+_COARSE = 4  # Out-of-focus haze is drawn this many times smaller.
 
 
 def clouds(size: int, cells: int, rng: Generator) -> Floats:
-    """Smooth noise of about unit spread, with ``cells`` bumps across."""
+    """Return size × size smooth noise of about unit variance, with ``cells`` bumps across."""
     bumps = rng.standard_normal((cells + 1, cells + 1), np.float32)
     return np.asarray(cv2.resize(bumps, (size, size), interpolation=cv2.INTER_CUBIC), np.float32)
 
 
 def overlap(side: int, corner: np.ndarray, size: int) -> tuple[tuple[slice, ...], ...]:
-    """Where a square patch at ``corner`` meets a slide: in the slide, and in the patch."""
+    """Return the slices of the slide, and of a square patch at (x, y) ``corner``, that overlap."""
     low, high = corner[::-1].clip(0, side), (corner[::-1] + size).clip(0, side)
-    return tuple(map(slice, low, high, strict=True)), tuple(
-        map(slice, low - corner[::-1], high - corner[::-1], strict=True)
-    )
+    in_patch = tuple(map(slice, low - corner[::-1], high - corner[::-1], strict=True))
+    return tuple(map(slice, low, high, strict=True)), in_patch
 
 
 def debris(side: int, grain_px: float, dye: Floats, amount: float, rng: Generator) -> Floats:
-    """side × side × RGB. ``dye`` is how much of each colour the slide's stain absorbs."""
+    """Return side × side × 3 log transmittance of debris. ``dye`` is the stain's RGB absorbance."""
     tints = _GREY, _BROWN if np.ptp(dye) else _GREY, dye
     relief = cv2.resize(_haze(side // _COARSE, dye, amount, rng), (side, side))
     grit = cv2.cvtColor(_grit(side, grain_px, amount, rng), cv2.COLOR_GRAY2RGB)
@@ -47,7 +46,7 @@ def debris(side: int, grain_px: float, dye: Floats, amount: float, rng: Generato
 
 
 def _haze(size: int, dye: Floats, amount: float, rng: Generator) -> Floats:
-    """Clouds of stain, and smears and dust on the glass."""
+    """Draw clouds of stain, and smears and dust on the glass."""
     dirt = np.zeros((size, size), np.float32)
     heap, spread = rng.uniform(0, size, 2), size * rng.uniform(0.1, 0.8)
     for _ in range(rng.poisson(amount * (250 if rng.random() < 0.2 else 12))):
@@ -62,8 +61,8 @@ def _haze(size: int, dye: Floats, amount: float, rng: Generator) -> Floats:
 
 
 def _grit(side: int, grain_px: float, amount: float, rng: Generator) -> Floats:
-    """Specks and fibres."""
-    ink = np.full((side, side), 32, np.uint8)  # Less than this is brighter than the ground.
+    """Draw specks and fibres."""
+    ink = np.full((side, side), 32, np.uint8)  # Below 32 is brighter than the background.
     for _ in range(rng.poisson(30 * amount)):
         size = min(0.5 + rng.exponential(0.035 * grain_px), 0.15 * grain_px)
         corners = rng.normal(rng.uniform(0, side, 2), size, (6, 2))
@@ -86,7 +85,7 @@ def _radii(size: int, stretch: float = 1, angle: float = 0) -> Floats:
 
 
 def bubble(size: int, rng: Generator) -> Floats:
-    """Air refracts strongly: a black rim, a faint inner ring, and a clear middle."""
+    """Draw an air bubble: a black rim from refraction, a faint inner ring and a clear middle."""
     radii, clear = _radii(size) / 0.85, rng.uniform(0.35, 0.85)
     rim = ramp(radii, clear - 0.15, clear + 0.1) * ramp(radii, 1 + 2 / size, 1 - 2 / size)
     ring = np.exp(-(((radii - (clear + 1) / 2) / 0.03) ** 2))
@@ -94,14 +93,14 @@ def bubble(size: int, rng: Generator) -> Floats:
 
 
 def _crumbs(size: int, rng: Generator) -> Floats:
-    """What a burst grain spills."""
+    """Draw the granular contents spilt by a burst grain."""
     heap = ramp(_radii(size) + 0.2 * clouds(size, 3, rng), 0.8, 0.2)
     grains = clouds(size, max(3, int(size / rng.uniform(2, 6))), rng) + rng.uniform(-0.5, 1.5)
     return np.asarray(heap * grains.clip(-0.2) * rng.uniform(0.1, 0.4), np.float32)
 
 
 def fragment(size: int, rng: Generator) -> Floats:
-    """A ragged piece of tissue, soot or dried stain."""
+    """Draw a ragged piece of tissue, soot or dried stain."""
     radii = _radii(size, np.exp(rng.uniform(0, 1.2)), rng.uniform(0, np.pi))
     lumps, crumbs = clouds(size, 4, rng), clouds(size, min(size // 2, 14), rng)
     depth = (0.55 - radii + 0.2 * lumps + 0.09 * crumbs) - ramp(_radii(size), 0.75, 1)

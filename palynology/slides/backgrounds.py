@@ -1,4 +1,4 @@
-"""The empty field that grains are laid on: drawn, or a photograph with its grains wiped away."""
+"""Backgrounds for synthetic slides: drawn, or photographs with their grains inpainted."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,18 +15,18 @@ from palynology.io.labels import Field, box_sizes
 from palynology.slides.artifacts import clouds
 
 CELLS = 64
-_MOST_FIELDS = 64
-_GRAIN_PX, _LONGEST = 100, 4096  # Photographs are kept no larger than either needs.
+_MAX_FIELDS = 64
+_GRAIN_PX, _LONGEST = 100, 4096  # Photographs are reduced to this grain width and longer side.
 
 
 @dataclass(frozen=True, eq=False)
 class Background:
     levels: Floats  # side × side × RGB
-    lit: Mask  # CELLS × CELLS: true where a grain would be seen, and not in a black surround.
+    lit: Mask  # CELLS × CELLS: false in an eyepiece's black surround.
 
 
 def drawn_background(colour: Floats, side: int, rng: Generator) -> Background:
-    """Unevenly lit, and sometimes seen through an eyepiece."""
+    """Draw an unevenly lit background, one time in five with an eyepiece's black surround."""
     size = side // 2
     axis = np.linspace(-0.5, 0.5, size, dtype=np.float32)
     x, y = rng.normal(0, 0.12, 2).tolist()
@@ -43,21 +43,21 @@ def drawn_background(colour: Floats, side: int, rng: Generator) -> Background:
 
 
 class Backgrounds:
-    """Photographed fields without their boxed grains."""
+    """Photographed fields with their annotated grains removed by inpainting."""
 
     def __init__(self, fields: Sequence[Field], report: OnProgress = no_progress) -> None:
-        self.fields = [fields[row] for row in spaced(len(fields), _MOST_FIELDS)]
+        self.fields = [fields[row] for row in spaced(len(fields), _MAX_FIELDS)]
         sizes = np.concatenate([box_sizes(field.annotations) for field in fields])
         typical = float(np.median(sizes)) if len(sizes) else _GRAIN_PX
         self._empty, self._grain_px = ImageStack(), []
         for field in track(self.fields, "Clearing backgrounds", report):
             zoom = min(1, _GRAIN_PX / typical, _LONGEST / max(field.width, field.height))
             boxes = np.reshape([annotation.box for annotation in field.annotations], (-1, 4)) * zoom
-            self._empty.append(_wiped(resized(field.pixels(), zoom), boxes))
+            self._empty.append(_inpaint(resized(field.pixels(), zoom), boxes))
             self._grain_px.append(typical * zoom)
 
     def background(self, side: int, grain_px: float, rng: Generator) -> Background:
-        """Some part of a field, at about the magnification that makes grains ``grain_px`` wide."""
+        """Return a random crop, scaled so that the field's grains would be ``grain_px`` wide."""
         row = int(rng.integers(len(self.fields)))
         field = self._empty.one(row)
         span = max(1, min(round(side * self._grain_px[row] / grain_px), *field.shape[:2]))
@@ -73,8 +73,8 @@ class Backgrounds:
         return Background(levels.astype(np.float32, order="C"), np.rot90(lit, turns))
 
 
-def _wiped(pixels: Pixels, boxes: Floats) -> Pixels:
-    """Each box is filled with the colour around it, and with the fine texture of another place."""
+def _inpaint(pixels: Pixels, boxes: Floats) -> Pixels:
+    """Inpaint each box from the colour around it, and add fine texture from elsewhere."""
     if not len(boxes):
         return pixels
     holes = np.zeros(pixels.shape[:2], np.uint8)

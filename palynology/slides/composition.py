@@ -1,7 +1,7 @@
-"""A slide: grains at true relative size, in one stain, among debris, as a camera would see them.
+"""Composing a slide: grains at true relative size, in one stain, with debris and camera noise.
 
-A grain is laid down as the share of light that it lets through, so it takes on the light of its
-new place, and its halo fades out without a seam.
+Grains are composited in log transmittance, so each takes on the illumination of its new position
+and its halo fades out without a seam.
 """
 
 from collections.abc import Callable, Sequence
@@ -22,10 +22,10 @@ from palynology.slides.artifacts import debris, overlap
 from palynology.slides.backgrounds import CELLS, Backgrounds, drawn_background
 from palynology.slides.placement import arrange
 
-_PEDESTAL = 40  # Light multiplies bright grounds and adds to black ones; this blends the two.
+_PEDESTAL = 40  # An offset, so that multiplying by transmittance also works on black backgrounds.
 _SMALLEST_PX = 12
 _OPACITY = 0.75
-# The red, green and blue that each absorbs: fuchsin, safranin, acetolysis, none, and cotton blue.
+# RGB absorbance of fuchsin, safranin, acetolysis, no stain and cotton blue.
 _DYES = np.array([(0.3, 1, 0.5), (0.2, 1, 0.85), (0.3, 0.6, 1), (0.2, 0.35, 1), (1, 0.65, 0.2)])
 _DYE_SHARES = (0.45, 0.2, 0.15, 0.12, 0.08)
 _DYE_CHANCE = 0.55
@@ -33,7 +33,7 @@ _DYE_CHANCE = 0.55
 
 @dataclass(frozen=True, eq=False)
 class Cutout:
-    """A grain's frame, with its outline there."""
+    """A single-grain picture, with its outline and taxon."""
 
     picture: Picture
     outline: Outline
@@ -41,7 +41,7 @@ class Cutout:
 
     @cached_property
     def body(self) -> Outline:
-        """A nearly convex outline has next to no spines, and is spared the search for them."""
+        """The outline without spines. A nearly convex one has next to none, so is used as it is."""
         return self.outline if self.outline.solidity > 0.975 else self.outline.body
 
     @property
@@ -50,8 +50,8 @@ class Cutout:
 
 
 @dataclass(frozen=True, eq=False)
-class _Look:
-    """What the grains of one slide share."""
+class _Style:
+    """The stain and focus shared by all grains on a slide."""
 
     dye: Floats
     dyed: float  # How far the dye replaces a grain's own colours.
@@ -68,7 +68,7 @@ def compose(
     grain_px: float | None = None,
     draw_debris: Callable[[int, float, Floats, float, Generator], Floats] = debris,
 ) -> tuple[Picture, list[Annotation]]:
-    """A slide, and each grain's mark. ``grain_px`` is the typical width, as far as room allows."""
+    """Return a slide and its annotations. ``grain_px`` is the median grain width, if it fits."""
     spans = np.array([2 * grain.outline.reach * grain.per_pixel for grain in grains])
     wanted = grain_px or side * np.exp(rng.uniform(np.log(0.04), np.log(0.16)))
     zoom = max(wanted / np.median(spans), _SMALLEST_PX / spans.min())
@@ -76,25 +76,26 @@ def compose(
     typical = float(np.median(spans) * zoom)
     colour = grains[0].picture.background
     may_dye = backgrounds is None and float(colour.mean()) > 2 * _PEDESTAL
-    look = _look(grains[0].picture, may_dye, rng)
+    style = _style(grains[0].picture, may_dye, rng)
     if backgrounds:
         background = backgrounds.background(side, typical, rng)
     else:
-        lamp = colour + look.dyed * (rng.uniform(140, 235) - colour)
-        cast = rng.normal(0, 0.025, 3) * (np.ptp(look.dye) > 0)
+        lamp = colour + style.dyed * (rng.uniform(140, 235) - colour)
+        cast = rng.normal(0, 0.025, 3) * (np.ptp(style.dye) > 0)
         background = drawn_background(lamp * (rng.normal(1, 0.05) + cast), side, rng)
-    relief = draw_debris(side, typical, look.dye, rng.exponential(0.3 if backgrounds else 1), rng)
+    relief = draw_debris(side, typical, style.dye, rng.exponential(0.3 if backgrounds else 1), rng)
     relief *= 1 if colour.mean() > _PEDESTAL else -1  # In a dark field, dirt shines.
 
     poses = [_pose(rng) * grain.per_pixel * zoom for grain in grains]
     laid = list(zip(grains, poses, strict=True))
     bodies = [(one.body.points[::4] - one.outline.centre) @ pose.T for one, pose in laid]
     # The slide's edge may cut a grain, but a surround must not, since its box would not follow.
-    clear = binary_erosion(
-        background.lit, iterations=1 + int(0.6 * typical * CELLS / side), border_value=1
-    )
+    margin = 1 + int(0.6 * typical * CELLS / side)
+    clear = binary_erosion(background.lit, iterations=margin, border_value=1)
     centres = arrange(bodies, side, clear, rng)
-    annotations = [_lay(relief, *one, at, look, rng) for one, at in zip(laid, centres, strict=True)]
+    annotations = [
+        _paste(relief, *one, at, style, rng) for one, at in zip(laid, centres, strict=True)
+    ]
     pedestal = _PEDESTAL if colour.mean() <= _PEDESTAL else 0  # A black surround stays black.
     levels = (background.levels + pedestal) * np.exp(relief, out=relief) - pedestal
     first = grains[0].picture
@@ -102,15 +103,15 @@ def compose(
     return Picture(_photograph(levels, rng), scale, "sampled", first.model_id), annotations
 
 
-def _look(example: Picture, may_dye: bool, rng: Generator) -> _Look:
-    """Without a dye of its own, a slide keeps the grains' stain, and its debris takes that up."""
-    absorbed = -_relief(example.pixels[::4, ::4], example.background).mean((0, 1))
+def _style(example: Picture, may_dye: bool, rng: Generator) -> _Style:
+    """Pick a random dye, or keep the stain of ``example``. The debris takes the same stain."""
+    absorbed = -_log_transmittance(example.pixels[::4, ::4], example.background).mean((0, 1))
     dye, dyed = (np.abs(absorbed) + 1e-6) / (np.abs(absorbed).max() + 1e-6), 0.0
     if may_dye and np.ptp(dye) > 0 and rng.random() < _DYE_CHANCE:
         dye = _DYES[rng.choice(len(_DYES), p=_DYE_SHARES)] * rng.lognormal(0, 0.15, 3)
         dyed = min(1, rng.uniform(0.6, 1.3))
     blur = 0.02 * rng.random() ** 3
-    return _Look(dye.astype(np.float32), dyed, rng.uniform(0, 1.1), rng.lognormal(0, 0.2), blur)
+    return _Style(dye.astype(np.float32), dyed, rng.uniform(0, 1.1), rng.lognormal(0, 0.2), blur)
 
 
 def _pose(rng: Generator) -> Floats:
@@ -118,20 +119,21 @@ def _pose(rng: Generator) -> Floats:
     return np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]]) * (mirror, 1)
 
 
-def _relief(pixels: Pixels, background: Floats) -> Floats:
+def _log_transmittance(pixels: Pixels, background: Floats) -> Floats:
     pedestal = np.float32(_PEDESTAL if background.mean() <= _PEDESTAL else 8)
     return np.log((pixels + pedestal) / (background + pedestal).astype(np.float32))
 
 
-def _lay(
-    relief: Floats, grain: Cutout, pose: Floats, centre: Floats, look: _Look, rng: Generator
+def _paste(
+    relief: Floats, grain: Cutout, pose: Floats, centre: Floats, look: _Style, rng: Generator
 ) -> Annotation:
+    """Composite one grain into ``relief``, in place, and return its annotation."""
     zoom, frame = float(np.linalg.norm(pose[0])), grain.picture.pixels
     width = grain.outline.diameter * zoom
     size = int(2 * grain.outline.reach * zoom + 0.3 * width) + 8
     corner = np.rint(centre - size / 2).astype(int)
     points = (grain.outline.points[::2] - grain.outline.centre) @ pose.T + centre
-    # Reduced first, as the warp does not filter. OpenCV counts from the middles of pixels.
+    # Reduce first, as the warp does not antialias. OpenCV's coordinates are pixel centres.
     small = resized(frame, min(1, 1.3 * zoom))
     linear = pose * len(frame) / len(small)
     shift = centre - corner - 0.5 - pose @ grain.outline.centre + linear @ (0.5, 0.5)
@@ -142,7 +144,7 @@ def _lay(
     away = cv2.distanceTransform(outside, cv2.DIST_L2, 3)
     inside = cv2.GaussianBlur((outside == 0).astype(np.float32), (0, 0), 0.4 + width / 100)
 
-    own = _relief(np.asarray(patch, np.uint8), grain.picture.background)
+    own = _log_transmittance(np.asarray(patch, np.uint8), grain.picture.background)
     own *= ramp(away, 1.5 + width / 10, width / 40)[..., None]
     if look.dyed:
         tint = 0.4 + 0.6 * look.dye / look.dye.mean()
@@ -155,15 +157,16 @@ def _lay(
     layers = np.dstack([own, inside])
     if (blur := width * (look.blur + 0.04 * rng.random() ** 12)) > 0.4:
         layers = cv2.GaussianBlur(layers, (0, 0), blur)
-    there, here = overlap(len(relief), corner, size)
-    relief[there] = relief[there] * (1 - _OPACITY * layers[here][..., 3:]) + layers[here][..., :3]
+    in_slide, in_patch = overlap(len(relief), corner, size)
+    layers = layers[in_patch]
+    relief[in_slide] = relief[in_slide] * (1 - _OPACITY * layers[..., 3:]) + layers[..., :3]
     outline = points.clip(0, len(relief))
     (left, top), (right, bottom) = outline.min(0).tolist(), outline.max(0).tolist()
     return Annotation((left, top, right, bottom), grain.taxon, outline[::2])
 
 
 def _photograph(levels: Floats, rng: Generator) -> Pixels:
-    """The lens's softness, and the sensor's noise."""
+    """Add lens blur and sensor noise, and convert to uint8."""
     soft = cv2.GaussianBlur(levels, (3, 3), rng.uniform(0.2, 0.7))
     noise = rng.standard_normal(levels.shape[:2], np.float32) * rng.uniform(0.4, 2.2)
     pixels = cv2.add(soft, cv2.cvtColor(noise, cv2.COLOR_GRAY2RGB), dtype=cv2.CV_8U)
