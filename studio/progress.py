@@ -1,4 +1,4 @@
-"""Showing progress: a bar in a terminal or a notebook, and a line now and then in a log."""
+"""Progress display: a bar in a terminal or notebook, or occasional lines in a log."""
 
 import inspect
 import sys
@@ -12,35 +12,34 @@ lazy from tqdm import tqdm
 
 from palynology.core.progress import no_progress
 
-_PATIENCE_S, _TICK_S, _LONGEST_SILENCE_S = 1.5, 0.25, 60
+_PATIENCE_S, _TICK_S, _MAX_LOG_GAP_S = 1.5, 0.25, 60
 _BAR = "{desc}: {percentage:3.0f}%|{bar}| {unit}"
-_SHARED = {
+_COMMON_ARGS = {
     "overwrite": "Replace earlier results. Without it, they raise a PollenError.",
     "report": "Called with a stage's name and the share done, 0 to 1. By default, a bar shows.",
     "skip": "Called with each bad file's PollenError, and work goes on. By default it is raised.",
 }
-_SCREEN = threading.Lock()  # Work within work shows no bar of its own.
+_DISPLAY_LOCK = threading.Lock()  # Held by the outermost call, so nested calls show no bar.
 
 
 class Progress:
-    """While it is open, it shows the latest report, or else that time is passing."""
+    """A context manager that shows the latest progress report, or else the elapsed time."""
 
     def __init__(self, logs: bool = False) -> None:
         self._draws = sys.stderr is not None and (sys.stderr.isatty() or "ipykernel" in sys.modules)
         self._shows = self._draws or logs
         self._began, self._ended = time.monotonic(), threading.Event()
-        self._now, self._first = ("", 1.0), (self._began, 0.0)
-        self._ticker = threading.Thread(
-            target=self._draw if self._draws else self._log, daemon=True
-        )
+        self._latest, self._stage_start = ("", 1.0), (self._began, 0.0)
+        display = self._draw if self._draws else self._log
+        self._ticker = threading.Thread(target=display, daemon=True)
 
     def report(self, stage: str, done: float) -> None:
-        if stage != self._now[0]:
-            self._first = time.monotonic(), done
-        self._now = stage, done
+        if stage != self._latest[0]:
+            self._stage_start = time.monotonic(), done
+        self._latest = stage, done
 
     def __enter__(self) -> Self:
-        if self._shows and _SCREEN.acquire(blocking=False):
+        if self._shows and _DISPLAY_LOCK.acquire(blocking=False):
             self._ticker.start()
         return self
 
@@ -48,10 +47,10 @@ class Progress:
         self._ended.set()
         if self._ticker.ident is not None:
             self._ticker.join()
-            _SCREEN.release()
+            _DISPLAY_LOCK.release()
 
-    def _left(self) -> str:
-        (since, done_then), done = self._first, self._now[1]
+    def _eta(self) -> str:
+        (since, done_then), done = self._stage_start, self._latest[1]
         if done <= done_then:
             return ""
         seconds = (time.monotonic() - since) * (1 - done) / (done - done_then)
@@ -62,24 +61,23 @@ class Progress:
             return
         with tqdm(total=1, leave=False, dynamic_ncols=True, bar_format="Working") as bar:
             while not self._ended.wait(_TICK_S):
-                stage, bar.n = self._now
-                bar.desc, bar.unit = stage, self._left()
-                bar.bar_format = (
-                    _BAR if bar.n < 1 else f"Working: {time.monotonic() - self._began:.0f} s"
-                )
+                stage, bar.n = self._latest
+                bar.desc, bar.unit = stage, self._eta()
+                elapsed = time.monotonic() - self._began
+                bar.bar_format = _BAR if bar.n < 1 else f"Working: {elapsed:.0f} s"
                 bar.refresh()
 
     def _log(self) -> None:
-        silence = _PATIENCE_S
-        while not self._ended.wait(silence):
-            stage, done = self._now
-            if done < 1 and time.monotonic() - self._first[0] > _TICK_S:
-                say(", ".join(filter(None, [f"{stage}: {done:.0%}", self._left()])), sys.stderr)
-                silence = min(2 * silence, _LONGEST_SILENCE_S)
+        gap = _PATIENCE_S
+        while not self._ended.wait(gap):
+            stage, done = self._latest
+            if done < 1 and time.monotonic() - self._stage_start[0] > _TICK_S:
+                say(", ".join(filter(None, [f"{stage}: {done:.0%}", self._eta()])), sys.stderr)
+                gap = min(2 * gap, _MAX_LOG_GAP_S)
 
 
 def say(text: str, stream: TextIO) -> None:
-    """A line, which a bar makes way for."""
+    """Print a line without corrupting an active progress bar."""
     if bars := getattr(sys.modules.get("tqdm"), "tqdm", None):
         bars.write(text, stream)
     else:
@@ -87,7 +85,7 @@ def say(text: str, stream: TextIO) -> None:
 
 
 def with_progress[**P, R](work: Callable[P, R]) -> Callable[P, R]:
-    """Show a progress bar during a public call, and document the parameters that all share."""
+    """Show a progress bar during a public call, and add the common arguments to its docstring."""
     signature = inspect.signature(work)
 
     @wraps(work)
@@ -101,7 +99,7 @@ def with_progress[**P, R](work: Callable[P, R]) -> Callable[P, R]:
             return work(*call.args, **call.kwargs)
 
     shared = [
-        f"    {name}: {text}" for name, text in _SHARED.items() if name in signature.parameters
+        f"    {name}: {text}" for name, text in _COMMON_ARGS.items() if name in signature.parameters
     ]
     if shared:
         shown.__doc__ = "\n".join([inspect.cleandoc(work.__doc__ or ""), "\nCommon args:", *shared])

@@ -49,7 +49,7 @@ app.add_typer(pellets.app, name="pellets")
 
 
 @app.callback(invoke_without_command=True)
-def _bare(context: typer.Context) -> None:
+def _default_to_ui(context: typer.Context) -> None:
     if context.invoked_subcommand is None:
         grains.ui()
 
@@ -57,7 +57,7 @@ def _bare(context: typer.Context) -> None:
 def main(arguments: list[str] | None = None) -> None:
     """Run a command. Bad input ends in one line on stderr and exit status 1."""
     if arguments is None:
-        _own_the_process()
+        _configure_process()
     try:
         with warnings.catch_warnings():
             warnings.showwarning = _show_note
@@ -72,33 +72,29 @@ def main(arguments: list[str] | None = None) -> None:
 
 
 def _show_note(message: Warning | str, category: type[Warning], *_: object, **__: object) -> None:
-    """What libraries warn of is for programmers, and nothing that a user could act on."""
+    """Print only a `PollenNote`: users cannot act on the warnings of libraries."""
     if issubclass(category, PollenNote):
         complain(message, "note")
 
 
-def _leave_quickly() -> None:
-    """Extensions would then report their objects as leaks, in lines that bury a real error."""
+def _exit_quickly() -> None:
+    """Skip the final garbage collection, and hide the leak reports that extensions then print."""
     gc.freeze()
     with suppress(OSError, ValueError, AttributeError):
         sys.stderr.flush()
         os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
 
 
-def _own_the_process() -> None:
+def _configure_process() -> None:
     # By default, idle threads spin so long that two busy programs slow each other thirtyfold.
     if "OMP_WAIT_POLICY" not in os.environ:
         os.environ.setdefault("GOMP_SPINCOUNT", "3000")
-    # Looking for garbage among PyTorch's modules takes a second, as they load and again at exit.
+    # Garbage collection over PyTorch's modules costs a second at import, and again at exit.
     gc.set_threshold(50_000)
-    atexit.register(_leave_quickly)
-    for library in (
-        "tifffile",
-        "liffile",
-        "czifile",
-        "roifile",
-    ):  # A damaged file gets one line of ours instead.
+    atexit.register(_exit_quickly)
+    # A damaged file is reported in one error line, without the reader's own log.
+    for library in ("tifffile", "liffile", "czifile", "roifile"):
         logging.getLogger(library).disabled = True
     for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):  # A name may not exist in the console's encoding.
+        if isinstance(stream, io.TextIOWrapper):  # The console may be unable to encode a name.
             stream.reconfigure(errors="backslashreplace")

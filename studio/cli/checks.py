@@ -1,4 +1,4 @@
-"""Refusing what cannot work before PyTorch loads, which takes seconds. These are callbacks."""
+"""Typer callbacks that reject bad input before PyTorch loads, which takes seconds."""
 
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -12,18 +12,18 @@ lazy from palynology.io.images import header_of
 
 
 def images(paths: list[Path]) -> list[Path]:
-    _some_readable(find_images(paths))
+    _require_one_readable(find_images(paths))
     return paths
 
 
 def source(path: Path | None) -> Path | None:
-    """A folder without images may still have labels that point to some."""
+    """Check a collection. A folder without images passes, as its labels may point elsewhere."""
     for file in (path.iterdir() if path.is_dir() else [path]) if path else ():
         limit = {".json": limits.LABELS, ".csv": limits.TABLE}.get(file.suffix.lower())
         if limit and file.is_file():
             limit.check(file.stat().st_size / 1e6, file)
     if path and path.is_dir() and any(path.iterdir()):
-        _some_readable(files_under(path, SUFFIXES))
+        _require_one_readable(files_under(path, SUFFIXES))
     elif path and (not path.is_file() or path.suffix.lower() in {*SUFFIXES, ".zip"}):
         images([path])
     return path
@@ -35,7 +35,7 @@ def grains(given: Any) -> Any:
         if path.suffix.lower() == ".npz":
             check_size(path, limits.LATENTS)
         elif not (str(name).startswith("seed:") or path.is_dir()):
-            _some_readable([path])
+            _require_one_readable([path])
     return given
 
 
@@ -47,11 +47,11 @@ def within(limit: limits.Limit, option: str) -> Callable[[int | None], int | Non
     return check
 
 
-def _some_readable(paths: Iterable[Path]) -> None:
-    def look(path: Path) -> object:
+def _require_one_readable(paths: Iterable[Path]) -> None:
+    def probe(path: Path) -> object:
         if is_archive(path):
             with opened(path):
                 return path
         return header_of(path)
 
-    next(successes((attempt(look, path) for path in paths), list[PollenError]().append), None)
+    next(successes((attempt(probe, path) for path in paths), list[PollenError]().append), None)

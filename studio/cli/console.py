@@ -1,4 +1,4 @@
-"""What commands share: their common options, progress bars, and how they print."""
+"""Progress, error and result output for the commands."""
 
 import inspect
 import json
@@ -17,7 +17,7 @@ def complain(message: object, label: str = "error") -> None:
 
 
 class CommandProgress(Progress):
-    """If a file was skipped, the command finishes its work and then exits with status 1."""
+    """A command's progress display. If a file was skipped, it exits with status 1 at the end."""
 
     def __init__(self) -> None:
         super().__init__(logs=True)
@@ -28,7 +28,7 @@ class CommandProgress(Progress):
         complain(error)
 
     def call[R](self, work: Callable[..., R], options: Mapping[str, Any], **others: Any) -> R:
-        """Call a workflow with those of a command's ``options`` that are named like its own."""
+        """Call `work` with the `options` and `others` whose names match its parameters."""
         values = {**options, "report": self.report, "skip": self.skip, **others}
         names = values.keys() & inspect.signature(work).parameters.keys()
         return work(**{name: values[name] for name in names})
@@ -44,7 +44,7 @@ def show(
     as_json: bool,
     summary: str | None = None,
 ) -> None:
-    """Print a result as JSON, or else its summary, or else all of it."""
+    """Print a result as JSON, or else its summary if there is one, or else as plain text."""
     if as_json:
         text = json.dumps(result, indent=2)
     elif isinstance(result, Mapping):

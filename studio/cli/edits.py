@@ -1,4 +1,4 @@
-"""Commands that move grains in w, and that learn the directions."""
+"""Commands that edit grains in w and learn vectors."""
 
 import re
 from pathlib import Path
@@ -25,9 +25,7 @@ def edit(
     spike: Target = None,
     round: Target = None,
     hold: Annotated[bool, typer.Option(help="Keep the other traits as they are.")] = True,
-    add: Annotated[
-        list[str] | None, typer.Option(help="First add a vector as it is: hydration=+50%.")
-    ] = None,
+    add: Annotated[list[str] | None, typer.Option(help="Add a vector first: spike=+50%.")] = None,
     um_per_px: options.PixelSize = None,
     model: options.ModelName = "bundled",
     overwrite: options.Overwrite = False,
@@ -40,8 +38,8 @@ def edit(
         new_files([output, output.with_suffix(".npz")], overwrite, [grain]) as (picture, latent),
     ):
         lab = studio.Studio.load(model)
-        moves = [_move(lab, text) for text in add or ()]
-        result = lab.try_edit(sum(moves, lab.grain(grain, um_per_px)), size, spike, round, hold)
+        offsets = [_parse_offset(lab, text) for text in add or ()]
+        result = lab.try_edit(sum(offsets, lab.grain(grain, um_per_px)), size, spike, round, hold)
         result.latent.picture.save(picture)
         result.latent.save(latent)
     unit, lines = result.latent.scale.unit, []
@@ -49,16 +47,15 @@ def edit(
         asked = "held" if hold else "free"
         if name in result.requested:
             asked = f"requested {result.requested[name]:.4g}"
-        story = f"was {result.before[name]:.4g}, {asked}, " if result.requested else ""
-        lines.append(f"{name}{f' ({unit})' * (name == 'size')}: {story}measured {measured:.4g}")
+        history = f"was {result.before[name]:.4g}, {asked}, " if result.requested else ""
+        lines.append(f"{name}{f' ({unit})' * (name == 'size')}: {history}measured {measured:.4g}")
     facts = {key: value for key, value in vars(result).items() if key != "latent"}
     show({"file": str(output), "unit": unit, **facts}, as_json, "\n".join([*lines, *result.notes]))
 
 
-def _move(lab: studio.Studio, text: str) -> studio.Latent:
-    match = re.fullmatch(
-        r"(.+?)\s*=\s*([+-]?(?:\d{1,4}\.?\d*|\.\d+))\s*%", text.replace("−", "-").strip()
-    )
+def _parse_offset(lab: studio.Studio, text: str) -> studio.Latent:
+    pattern = r"(.+?)\s*=\s*([+-]?(?:\d{1,4}\.?\d*|\.\d+))\s*%"
+    match = re.fullmatch(pattern, text.replace("−", "-").strip())
     if not match:
         raise PollenError(f"--add {text!r}: write a vector and a share of it, as in spike=+50%")
     return float(match[2]) / 100 * lab.vector(match[1])
@@ -69,9 +66,7 @@ def grid(
     output: options.File,
     x: Trait = "size",
     y: Trait = "spike",
-    hold: Annotated[
-        bool, typer.Option(help="Measured edits, or with --no-hold the plain vectors.")
-    ] = True,
+    hold: Annotated[bool, typer.Option(help="Measured edits, instead of plain vectors.")] = True,
     um_per_px: options.PixelSize = None,
     model: options.ModelName = "bundled",
     overwrite: options.Overwrite = False,
@@ -81,18 +76,15 @@ def grid(
     check_suffix(output, FIGURES)
     with CommandProgress() as progress, new_files([output], overwrite, [grain]) as (draft,):
         lab = studio.Studio.load(model)
-        panels = studio.save_grid(
-            lab, lab.grain(grain, um_per_px), draft, x, y, hold, progress.report
-        )
+        latent = lab.grain(grain, um_per_px)
+        panels = studio.save_grid(lab, latent, draft, x, y, hold, progress.report)
     show([panel.facts for panel in panels], as_json, f"Wrote {output}")
 
 
 def interpolate(
     grains: Annotated[
         list[str],
-        typer.Argument(
-            help="Two or more of: a latent .npz, an image, seed:42.", callback=checks.grains
-        ),
+        typer.Argument(help="Two or more: .npz, image or seed:42.", callback=checks.grains),
     ],
     output: options.File,
     steps: Annotated[
@@ -107,7 +99,7 @@ def interpolate(
     overwrite: options.Overwrite = False,
     as_json: options.Json = False,
 ) -> None:
-    """Morph grains into each other, naming each step (.png, .gif, .svg or .pdf)."""
+    """Interpolate between grains, and classify each step (.png, .gif, .svg or .pdf)."""
     check_suffix(output, FIGURES)
     if steps is None:
         steps = 24 if output.suffix.lower() == ".gif" else 9
@@ -115,18 +107,13 @@ def interpolate(
         lab = studio.Studio.load(model)
         path = lab.interpolate(*grains, steps=steps, um_per_px=um_per_px)
         panels = studio.save_strip(lab, path, draft, progress.report)
-    show(
-        [panel.facts for panel in panels],
-        as_json,
-        "\n".join(": ".join(panel.caption) for panel in panels),
-    )
+    captions = "\n".join(": ".join(panel.caption) for panel in panels)
+    show([panel.facts for panel in panels], as_json, captions)
 
 
 def vector(
-    name: Annotated[str, typer.Argument(help="What to call it.")],
-    column: Annotated[
-        str | None, typer.Option(help="A column that `measure` writes, or one of --table.")
-    ] = None,
+    name: Annotated[str, typer.Argument(help="The vector's name.")],
+    column: Annotated[str | None, typer.Option(help="A column of `measure` or --table.")] = None,
     table: Annotated[Path | None, typer.Option(help="A CSV of `file` and your values.")] = None,
     first: Annotated[
         list[str] | None, typer.Option("--from", help="Example grains or folders, such as dry.")
@@ -154,9 +141,8 @@ def vector(
         else:
             learned = lab.vector_of(column or "")
         folder = lab.save_vector(name, learned, output, overwrite)
-        show(
-            {"vector": name, "model": str(folder)}, as_json, f"Saved the vector {name} in {folder}"
-        )
+        summary = f"Saved the vector {name} in {folder}"
+        show({"vector": name, "model": str(folder)}, as_json, summary)
 
 
 def morphospace(
@@ -165,13 +151,13 @@ def morphospace(
         list[str] | None, typer.Argument(help="Grains or folders to mark.", callback=checks.grains)
     ] = None,
     real: Annotated[
-        Path | None, options.source_option("A collection to show instead of the training grains.")
+        Path | None, options.source_option("Show these, not the training grains.")
     ] = None,
     model: options.ModelName = "bundled",
     overwrite: options.Overwrite = False,
     as_json: options.Json = False,
 ) -> None:
-    """Chart the principal axes of w, the real grains on them, and how traits go together."""
+    """Plot real and generated grains on the principal axes of w, and trait correlations."""
     check_suffix(output, STILLS)
     with CommandProgress() as progress:
         with new_files([output], overwrite, grains or ()) as (draft,):

@@ -1,4 +1,4 @@
-"""Commands about single grains."""
+"""Commands that open the browser studio, generate grains and project images."""
 
 import os
 import re
@@ -16,6 +16,7 @@ lazy from studio.app.access import LOOPBACK
 lazy from studio.app.server import serve
 
 _PASSWORD = "POLLEN_STUDIO_PASSWORD"
+_BRIEF = ("source", "fit", "psnr_db", "fault")  # The columns that `project` prints.
 
 
 def ui(
@@ -23,30 +24,24 @@ def ui(
     port: Annotated[
         int | None, typer.Option(min=1, max=65535, help="By default the first free one from 7860.")
     ] = None,
-    no_browser: Annotated[
-        bool, typer.Option("--no-browser", help="Only print the address.")
-    ] = False,
-    host: Annotated[
-        str, typer.Option(help=f"Any address but this machine's own needs {_PASSWORD}.")
-    ] = "127.0.0.1",
+    no_browser: Annotated[bool, typer.Option("--no-browser", help="Only print the URL.")] = False,
+    host: Annotated[str, typer.Option(help=f"Non-loopback needs {_PASSWORD}.")] = "127.0.0.1",
     pipeline: options.Pipeline = None,
-    workspace: Annotated[
-        Path | None, typer.Option(help="Where the models that users train or bring are kept.")
-    ] = None,
+    workspace: Annotated[Path | None, typer.Option(help="The folder for users' models.")] = None,
 ) -> None:
     """Open the browser studio, on 127.0.0.1."""
     password = os.environ.get(_PASSWORD)
     if not password and host not in LOOPBACK:
         raise PollenError(f"listening on {host} needs a password: set {_PASSWORD} first")
-    # Before PyTorch loads: threads that spin long while they wait take the browser's core.
+    # Set before PyTorch loads: busy-waiting threads would take CPU time from the browser.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     with CommandProgress():
-        lab, start = studio.Studio.load(model), serve  # Naming it imports Gradio, which is slow.
+        lab, start = studio.Studio.load(model), serve  # Triggers the slow import of Gradio.
     start(lab, host, port, password, pipeline, workspace, open_browser=not no_browser)
 
 
 def parse_seeds(text: str) -> list[int]:
-    """``0-3,7`` is 0, 1, 2, 3 and 7."""
+    """Parse a list such as "0-3,7" into distinct seeds."""
     seeds: list[int] = []
     for part in text.split(","):
         match = re.fullmatch(r"\s*(\d{1,10})\s*(?:[-–]\s*(\d{1,10})\s*)?", part)
@@ -67,20 +62,14 @@ def generate(
         ),
     ] = None,
     seeds: Annotated[str | None, typer.Option(help="Such as 0-99 or 1,5,10-19.")] = None,
-    latents: Annotated[
-        bool, typer.Option("--latents", help="Draw the latent files that follow.")
-    ] = False,
-    taxon: Annotated[
-        str | None, typer.Option(help="By default, taxa follow the training frequencies.")
-    ] = None,
-    truncation: Annotated[
-        float, typer.Option(help="Below 1, grains are more typical and less varied.")
-    ] = 1,
+    latents: Annotated[bool, typer.Option("--latents", help="Render the files F.")] = False,
+    taxon: Annotated[str | None, typer.Option(help="Default: the training set's mix.")] = None,
+    truncation: Annotated[float, typer.Option(help="Below 1: more typical, less varied.")] = 1,
     model: options.ModelName = "bundled",
     overwrite: options.Overwrite = False,
     as_json: options.Json = False,
 ) -> None:
-    """Draw new grains from seeds, or redraw latent files."""
+    """Generate grains from seeds, or render latent files."""
     if latents != bool(files):
         raise PollenError("write --latents and then one latent file or more")
     chosen = [] if seeds is None else parse_seeds(seeds)
@@ -102,15 +91,8 @@ def project(
     overwrite: options.Overwrite = False,
     as_json: options.Json = False,
 ) -> None:
-    """Find the latent that redraws each real grain."""
+    """Find the latent that reconstructs each real grain."""
     with CommandProgress() as progress:
         lab = studio.Studio.load(model)
         rows = progress.call(studio.project_files, locals())
-        show(
-            rows
-            if as_json
-            else [
-                {key: row.get(key) for key in ("source", "fit", "psnr_db", "fault")} for row in rows
-            ],
-            as_json,
-        )
+        show(rows if as_json else [{key: row.get(key) for key in _BRIEF} for row in rows], as_json)

@@ -1,4 +1,4 @@
-"""Commands that make and judge models."""
+"""Commands that prepare data, and train, import, describe and score models."""
 
 from dataclasses import asdict
 from pathlib import Path
@@ -13,16 +13,14 @@ from studio.cli import checks, options
 from studio.cli.console import CommandProgress, show
 lazy from studio.model.card import ModelCard, model_folder
 
-Credit = Annotated[str, typer.Option(help="Whose images these are; stored in the model.")]
-Resolution = Annotated[
-    int | None, typer.Option(help="The frames' side: 64, 128 (the default), 256 or 512 px.")
-]
+Credit = Annotated[str, typer.Option(help="Attribution for the images, stored in the model.")]
+Resolution = Annotated[int | None, typer.Option(help="In px: 64, 128 (default), 256 or 512.")]
 
 
 def prepare(
     source: options.Source,
     output: options.Folder,
-    like: Annotated[str | None, typer.Option(help="Frame as this model does.")] = None,
+    like: Annotated[str | None, typer.Option(help="Use this model's framing.")] = None,
     resolution: Resolution = None,
     um_per_px: options.PixelSize = None,
     overwrite: options.Overwrite = False,
@@ -42,27 +40,23 @@ def prepare(
 def train(
     source: options.Source,
     output: options.Folder,
-    minutes: Annotated[
-        float | None, typer.Option(help="About how long to train; 30 by default.")
-    ] = None,
+    minutes: Annotated[float | None, typer.Option(help="Rough duration; default 30.")] = None,
     kimg: Annotated[
-        float | None, typer.Option(help="Instead of a time: thousands of images to learn from.")
+        float | None, typer.Option(help="Or train on this many thousand images.")
     ] = None,
     start: Annotated[
-        str | None, typer.Option("--from", help="Go on from this model, such as `bundled`.")
+        str | None, typer.Option("--from", help="Fine-tune this model, such as `bundled`.")
     ] = None,
     unlabelled: Annotated[
         bool, typer.Option("--unlabelled", help="Hide the taxa from the generator, not the CNN.")
     ] = False,
     resolution: Resolution = None,
-    width: Annotated[
-        int | None, typer.Option(help="The generator's channels at 128 px; 32 by default.")
-    ] = None,
+    width: Annotated[int | None, typer.Option(help="Channels at 128 px; default 32.")] = None,
     batch: Annotated[
-        int | None, typer.Option(help="For each worker; 8 on a CPU and 32 on a GPU by default.")
+        int | None, typer.Option(help="Per worker; default 8, or 32 on a GPU.")
     ] = None,
     device: Annotated[
-        str | None, typer.Option(help="cuda, cpu or mps; by default cuda, if a card works.")
+        str | None, typer.Option(help="cuda (default if usable), cpu or mps.")
     ] = None,
     um_per_px: options.PixelSize = None,
     seed: options.Seed = 0,
@@ -89,15 +83,11 @@ def info(model: options.ModelName = "bundled", as_json: options.Json = False) ->
 def import_(
     snapshot: Annotated[Path, typer.Argument(help="A stylegan2-ada-pytorch network-*.pkl.")],
     output: options.Folder,
-    real: Annotated[
-        Path | None, options.source_option("Labelled real grains, from which it gains a taxon CNN.")
-    ] = None,
-    taxa: Annotated[str, typer.Option(help="Names for classes 0, 1, 2…, between commas.")] = "",
-    samples: Annotated[int, typer.Option(help="Samples that teach encoder and vectors.")] = 600,
-    minutes: Annotated[float, typer.Option(help="The longest that the CNN may train.")] = 3,
-    um_per_px: Annotated[
-        float | None, typer.Option(help="The pixel size, in µm, of the images that it draws.")
-    ] = None,
+    real: Annotated[Path | None, options.source_option("Labelled grains for a taxon CNN.")] = None,
+    taxa: Annotated[str, typer.Option(help="Comma-separated names of classes 0, 1, 2…")] = "",
+    samples: Annotated[int, typer.Option(help="Samples for the encoder and vectors.")] = 600,
+    minutes: Annotated[float, typer.Option(help="Time limit for training the CNN.")] = 3,
+    um_per_px: Annotated[float | None, typer.Option(help="Its samples' pixel size in µm.")] = None,
     credit: Credit = "",
     overwrite: options.Overwrite = False,
     as_json: options.Json = False,
@@ -115,7 +105,7 @@ def score(
         typer.Option("--output", "-o", help="A folder for scores.json and report.html."),
     ] = None,
     test: Annotated[
-        Path | None, options.source_option("Grains that the model never saw, to judge copying by.")
+        Path | None, options.source_option("Unseen grains, to test for copying.")
     ] = None,
     samples: Annotated[
         int | None,
@@ -125,7 +115,7 @@ def score(
         ),
     ] = None,
     network: Annotated[
-        str, typer.Option(help="For FID and KID: a timm network, or `standard`.")
+        str, typer.Option(help="For FID, KID: timm name or `standard`.")
     ] = INCEPTION,
     dino: options.Dino = DINO,
     um_per_px: options.PixelSize = None,

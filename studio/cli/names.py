@@ -1,4 +1,4 @@
-"""Commands that measure and name real grains."""
+"""Commands that measure and classify real grains, and train classifiers."""
 
 from pathlib import Path
 from typing import Annotated, Literal
@@ -19,11 +19,9 @@ def measure(
     output: options.Table = None,
     um_per_px: options.PixelSize = None,
     descriptors: Annotated[
-        bool, typer.Option("--descriptors", help="Add those of the contour signal.")
+        bool, typer.Option("--descriptors", help="Add the contour signal's descriptors.")
     ] = False,
-    plots: Annotated[
-        Path | None, typer.Option(help="A folder for each grain's signal and spectrum.")
-    ] = None,
+    plots: Annotated[Path | None, typer.Option(help="A folder for contour signal plots.")] = None,
     overwrite: options.Overwrite = False,
     as_json: options.Json = False,
 ) -> None:
@@ -38,18 +36,14 @@ def measure(
 def identify(
     images: options.Images,
     output: options.Table = None,
-    method: Annotated[
-        Method | None, typer.Option(help="The model's classifier; cnn unless told.")
-    ] = None,
-    classifier: Annotated[
-        Path | None, typer.Option(help="Instead, a folder that `teach` wrote.")
-    ] = None,
+    method: Annotated[Method | None, typer.Option(help="The classifier; default cnn.")] = None,
+    classifier: Annotated[Path | None, typer.Option(help="Or a folder from `teach`.")] = None,
     um_per_px: options.PixelSize = None,
     model: options.ModelName = "bundled",
     overwrite: options.Overwrite = False,
     as_json: options.Json = False,
 ) -> None:
-    """Name the central grain of each image, or call it unknown."""
+    """Classify the central grain of each image as a taxon or as unknown."""
     with CommandProgress() as progress:
         chosen = (
             studio.Classifier.load(classifier)
@@ -66,20 +60,16 @@ def teach(
     source: options.Source,
     output: options.Folder,
     method: Annotated[Method, typer.Option(help="The kind of classifier.")] = "cnn",
-    synthetic: Annotated[
-        Path | None, options.source_option("Exported crops to learn from as well.")
-    ] = None,
-    test: Annotated[
-        Path | None, options.source_option("Other real grains, on which to report.")
-    ] = None,
-    minutes: Annotated[float, typer.Option(help="The longest to train a network.")] = 5,
+    synthetic: Annotated[Path | None, options.source_option("Exported crops to add.")] = None,
+    test: Annotated[Path | None, options.source_option("Other real grains to score on.")] = None,
+    minutes: Annotated[float, typer.Option(help="Time limit for training a network.")] = 5,
     dino: options.Dino = DINO,
     um_per_px: options.PixelSize = None,
     seed: options.Seed = 0,
     overwrite: options.Overwrite = False,
     as_json: options.Json = False,
 ) -> None:
-    """Train a taxon classifier alone, on your own labelled grains."""
+    """Train a standalone taxon classifier on your own labelled grains."""
     with CommandProgress() as progress:
         summary = progress.call(studio.teach, locals())
         show(summary, as_json)

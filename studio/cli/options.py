@@ -18,10 +18,7 @@ Source = Annotated[
     ),
 ]
 GrainName = Annotated[
-    str,
-    typer.Argument(
-        help="A latent .npz, an image, seed:42 or seed:42:TAXON.", callback=checks.grains
-    ),
+    str, typer.Argument(help="A latent .npz, an image or seed:42[:TAXON].", callback=checks.grains)
 ]
 ModelName = Annotated[str, typer.Option("--model", help="A model folder, or `bundled`.")]
 Folder = Annotated[Path, typer.Option("--output", "-o", help="The folder to write.")]
@@ -29,19 +26,12 @@ File = Annotated[Path, typer.Option("--output", "-o", help="The file to write.")
 Table = Annotated[
     Path | None, typer.Option("--output", "-o", help="The CSV to write; without it, print.")
 ]
-Overwrite = Annotated[
-    bool, typer.Option("--overwrite", help="Replace earlier results of the same name.")
-]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace earlier results.")]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
-PixelSize = Annotated[
-    float | None, typer.Option("--um-per-px", help="The images' pixel size in µm.")
-]
-Pipeline = Annotated[
-    Path | None,
-    typer.Option(help="A folder that `retrain` wrote. Without it, the bundled detector."),
-]
-Seed = Annotated[int, typer.Option(min=0, max=2**31 - 1, help="Seeds the randomness.")]
-Dino = Annotated[str, typer.Option(help="A DINOv2 or DINOv3 model's name on the hub, or folder.")]
+PixelSize = Annotated[float | None, typer.Option("--um-per-px", help="The pixel size in µm.")]
+Pipeline = Annotated[Path | None, typer.Option(help="From `retrain`; default: bundled detector.")]
+Seed = Annotated[int, typer.Option(min=0, max=2**31 - 1, help="The random seed.")]
+Dino = Annotated[str, typer.Option(help="Hub name or folder of a DINOv2 or DINOv3 model.")]
 
 
 def source_option(help: str) -> Any:

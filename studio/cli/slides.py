@@ -1,4 +1,4 @@
-"""Commands about whole slides."""
+"""Commands that export synthetic sets, train detection pipelines and count grains."""
 
 from dataclasses import asdict
 from pathlib import Path
@@ -14,13 +14,9 @@ from studio.cli import checks, options
 from studio.cli.console import CommandProgress, show
 
 Fields = Annotated[
-    Path,
-    typer.Argument(
-        help="Fields with boxes or outlines, as a labelling tool saves them.",
-        callback=checks.source,
-    ),
+    Path, typer.Argument(help="Fields annotated with boxes or outlines.", callback=checks.source)
 ]
-Test = Annotated[Path | None, options.source_option("Real fields on which to report.")]
+Test = Annotated[Path | None, options.source_option("Real fields to score on.")]
 Span = Annotated[str | None, typer.Option(help="Keep to a range: LOW:HIGH, LOW: or :HIGH.")]
 Detector = Annotated[
     str,
@@ -35,9 +31,7 @@ def export(
     output: options.Folder,
     count: Annotated[
         int | None,
-        typer.Option(
-            help="How many crops or slides.", callback=checks.within(limits.GRAINS, "--count")
-        ),
+        typer.Option(help="Number of images.", callback=checks.within(limits.GRAINS, "--count")),
     ] = None,
     format: Annotated[
         Literal["crops", "yolo", "coco"], typer.Option(help="Crops, or slides with boxes.")
@@ -46,20 +40,16 @@ def export(
         list[str] | None,
         typer.Option(help="Only this taxon, or NAME=N for N grains of it; may be repeated."),
     ] = None,
-    top_up: Annotated[
-        bool, typer.Option("--top-up", help="Draw what rare taxa lack of the commonest.")
-    ] = False,
+    top_up: Annotated[bool, typer.Option("--top-up", help="Match the commonest taxon.")] = False,
     size: Span = None,
     spike: Span = None,
     round: Span = None,
-    grains: Annotated[int, typer.Option(help="Grains a slide.")] = 20,
+    grains: Annotated[int, typer.Option(help="Grains per slide.")] = 20,
     side: Annotated[int, typer.Option(help="A slide's side in px.")] = 640,
     backgrounds: Annotated[
-        Path | None, options.source_option("Training fields with boxes, to lay the grains on.")
+        Path | None, options.source_option("Annotated training fields to paste the grains on.")
     ] = None,
-    measure: Annotated[
-        bool, typer.Option("--measure", help="List each grain's traits, which is slower.")
-    ] = False,
+    measure: Annotated[bool, typer.Option("--measure", help="List traits too (slower).")] = False,
     seed: options.Seed = 0,
     model: options.ModelName = "bundled",
     overwrite: options.Overwrite = False,
@@ -83,21 +73,17 @@ def retrain(
     source: Fields,
     output: options.Folder,
     val: Annotated[
-        Path | None, options.source_option("Real fields on which to choose the threshold.")
+        Path | None, options.source_option("Real fields to tune the threshold on.")
     ] = None,
     test: Test = None,
-    synthetic: Annotated[
-        Path | None, options.source_option("Exported slides to train on as well.")
-    ] = None,
-    minutes: Annotated[
-        float | None, typer.Option(help="About how long to train; 10 unless told.")
-    ] = None,
+    synthetic: Annotated[Path | None, options.source_option("Exported slides to add.")] = None,
+    minutes: Annotated[float | None, typer.Option(help="Rough duration; default 10.")] = None,
     steps: Annotated[int | None, typer.Option(help="Train for this many steps instead.")] = None,
     detector: Detector = "bundled",
     dino: options.Dino = DINO,
     side: Annotated[
         int | None,
-        typer.Option(help="The long side at which the detector sees a field; set by its grains."),
+        typer.Option(help="Resize fields to this long side in px; default: by grain size."),
     ] = None,
     threshold: Annotated[float | None, typer.Option(help="Fix the confidence threshold.")] = None,
     seed: options.Seed = 0,
@@ -137,7 +123,7 @@ def prove(
     overwrite: options.Overwrite = False,
     as_json: options.Json = False,
 ) -> None:
-    """Find out whether synthetic slides help on your own fields."""
+    """Test whether synthetic slides improve detection on your own fields."""
     with CommandProgress() as progress:
         result = progress.call(studio.prove, locals())
         show(result, as_json, f"{result['verdict']}\nSee {output / 'report.html'}")
@@ -148,18 +134,18 @@ def detect(
     output: options.Folder,
     pipeline: options.Pipeline = None,
     model: options.ModelName = "bundled",
-    threshold: Annotated[float | None, typer.Option(help="Another confidence threshold.")] = None,
+    threshold: Annotated[float | None, typer.Option(help="The minimum confidence.")] = None,
     um_per_px: options.PixelSize = None,
     honey: Annotated[bool, typer.Option("--honey", help="Add Louveaux frequency classes.")] = False,
     sweeps: Annotated[int | None, typer.Option(help="Hirst trap: lengthwise sweeps read…")] = None,
     field_mm: Annotated[float | None, typer.Option(help="…and the width of each.")] = None,
     read_mm2: Annotated[float | None, typer.Option(help="Hirst trap: or the area read.")] = None,
     hours: Annotated[float, typer.Option(help="Hirst trap: the time that the tape covers.")] = 24,
-    flow: Annotated[float, typer.Option(help="Hirst trap: litres of air a minute.")] = 10,
+    flow: Annotated[float, typer.Option(help="Hirst trap: air flow in litres/min.")] = 10,
     overwrite: options.Overwrite = False,
     as_json: options.Json = False,
 ) -> None:
-    """Find, name and count the grains in photographs of slides."""
+    """Detect, classify and count the grains in photographs of slides."""
     if read_mm2 is not None and (sweeps, field_mm) == (None, None):
         trap = studio.Trap(read_mm2, hours, flow)
     elif read_mm2 is None and sweeps is not None and field_mm is not None:

@@ -1,1 +1,1 @@
-"""Reports, each one HTML page that needs no other file."""
+"""Self-contained HTML reports."""

@@ -1,4 +1,4 @@
-"""Filling a report's template."""
+"""Render report templates, with images embedded as data URLs."""
 
 import base64
 import io
@@ -14,12 +14,10 @@ def embedded(image: Image.Image, format: str = "PNG", **options: object) -> str:
 
 
 def write_page(path: Path, template: str, **values: object) -> None:
-    pages = jinja2.Environment(
+    env = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
     )
-    pages.filters["number"] = lambda value, form=".3f": (
-        "–" if value is None else format(value, form)
-    )
-    path.write_text(pages.get_template(template).render(**values), "utf-8")
+    env.filters["number"] = lambda value, form=".3f": "–" if value is None else format(value, form)
+    path.write_text(env.get_template(template).render(**values), "utf-8")

@@ -40,7 +40,7 @@ def write_report(
     results: Mapping[str, Pairs],
     report: OnProgress,
 ) -> dict[str, Any]:
-    """Returns the figures that the page adds to the summary."""
+    """Write the report, and return the ablation and confusion results for report.json."""
     settings, threshold = pipeline.settings, pipeline.settings.threshold
     page = {
         "settings": settings,
@@ -54,9 +54,9 @@ def write_report(
     name = list(held)[-1]
     fields, pairs = held[name], results[name]
     ablations, cells = ablate(pipeline, fields, pairs, report), confusion(pairs, threshold)
-    mixed, pictures = [], []
+    mosaic_pairs, pictures = [], []
     for pixels, annotations in mosaics(fields):
-        mixed.append((found := predict_field(pipeline, pixels, annotations), annotations))
+        mosaic_pairs.append((found := predict_field(pipeline, pixels, annotations), annotations))
         picture = overlay(pixels, [one for one in found if one.confidence >= threshold])
         picture.thumbnail((1100, 1100))
         pictures.append(embedded(picture, "JPEG"))
@@ -69,7 +69,7 @@ def write_report(
         "confusion": [
             {"true": a or None, "found": b or None, "count": n} for (a, b), n in cells.items()
         ],
-        "mosaics": asdict(evaluate(mixed, threshold)) if mixed else None,
+        "mosaics": asdict(evaluate(mosaic_pairs, threshold)) if mosaic_pairs else None,
     }
     taxa = [*sorted({taxon for cell in cells for taxon in cell} - {BACKGROUND}), BACKGROUND]
     precisions = {taxon_key(taxon): value for taxon, value in summary[name]["taxon_ap50"].items()}
@@ -97,13 +97,13 @@ def _charts(
     silhouettes: Mapping[str, list[float]],
 ) -> str:
     figure = Figure((13, 3.5), dpi=130, layout="constrained")
-    f1, trade, calibration, separation = figure.subplots(1, 4)
+    f1, pr_curve, calibration, separation = figure.subplots(1, 4)
     for name, pairs in results.items():
         confidence, precision, recall = curves(pairs)
         f1.plot(
             confidence, 2 * precision * recall / (precision + recall + 1e-12), label=_TITLES[name]
         )
-        trade.plot(recall, precision)
+        pr_curve.plot(recall, precision)
     f1.axvline(threshold, color="0.5", linestyle=":", label="Threshold")
     f1.legend(loc="lower left")
     calibration.plot([0, 1], [0, 1], ":", color="0.5")
@@ -117,7 +117,7 @@ def _charts(
         ("Recall", "Precision"),
         ("Classifier's confidence", "Accuracy, with counts"),
     )
-    for axes, (x, y) in zip((f1, trade, calibration), labels, strict=True):
+    for axes, (x, y) in zip((f1, pr_curve, calibration), labels, strict=True):
         axes.set(xlabel=x, ylabel=y, xlim=(0, 1.03), ylim=(-0.03, 1.03))
     for row, values in enumerate(silhouettes.values()):
         separation.fill_betweenx(np.linspace(row - 0.45, row + 0.45, len(values)), values)

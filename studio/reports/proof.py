@@ -1,11 +1,10 @@
-"""A proof's runs as a verdict in plain words, and as a page."""
+"""The verdict and the report of `prove`."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image
 from scipy.stats import t as student
 
 from palynology.core.picture import contact_sheet
@@ -24,11 +23,13 @@ _SCORES = {
     "f1": "F1, any taxon",
     "taxon_accuracy": "Taxon accuracy",
 }
-Runs = Mapping[str, Sequence[Mapping[str, Any]]]  # By arm, a seed each.
+_EFFECTS = {-1: "made the pipeline worse", 0: "made no clear difference", 1: "helped"}
+_RANKS = {-1: "worse than", 0: "not clearly different from", 1: "better than"}
+Runs = Mapping[str, Sequence[Mapping[str, Any]]]  # For each arm, the scores of each seed.
 
 
 def verdict_of(runs: Runs) -> dict[str, Any]:
-    """A difference is clear if its 95% interval over the seeds leaves out zero."""
+    """Compare the arms. A difference is clear if its 95% interval over seeds excludes zero."""
     values = {
         arm: {name: np.array([run[name] or 0 for run in runs[arm]]) for name in _SCORES}
         for arm in ARMS
@@ -36,12 +37,7 @@ def verdict_of(runs: Runs) -> dict[str, Any]:
     real, pasted, synthetic = (values[arm]["map50"] for arm in ARMS)
     gains = {"real": _gain(synthetic, real), "copy_paste": _gain(synthetic, pasted)}
     closed = float((synthetic.mean() - real.mean()) / max(1e-9, 1 - real.mean()))
-    helped = ("made the pipeline worse", "made no clear difference", "helped")[
-        _sign(gains["real"]) + 1
-    ]
-    rank = ("worse than", "not clearly different from", "better than")[
-        _sign(gains["copy_paste"]) + 1
-    ]
+    helped, rank = _EFFECTS[_sign(gains["real"])], _RANKS[_sign(gains["copy_paste"])]
     change = f"{'closes' if closed >= 0 else 'widens'} the shortfall by {abs(closed):.0%}"
     return {
         "verdict": (
@@ -74,7 +70,5 @@ def _text(values: np.ndarray) -> str:
 
 
 def write_report(path: Path, result: Mapping[str, Any], slides: Sequence[Path]) -> None:
-    sheet: Image.Image = contact_sheet([read_image(slide).pixels for slide in slides], 3)
-    write_page(
-        path, "proof.html", result=result, arms=ARMS, scores=_SCORES, slides=embedded(sheet, "JPEG")
-    )
+    sheet = embedded(contact_sheet([read_image(slide).pixels for slide in slides], 3), "JPEG")
+    write_page(path, "proof.html", result=result, arms=ARMS, scores=_SCORES, slides=sheet)

@@ -1,4 +1,4 @@
-"""A model's scores, as data, as text and as a page that needs no other file."""
+"""A model's scores as data, as text and as an HTML report."""
 
 import json
 from dataclasses import dataclass
@@ -22,35 +22,67 @@ _TITLES = {
     "js_bits": "JS divergence, bits",
     "named_as_asked": "Named as asked",
 }
-_FORMS = dict.fromkeys(("fid", "dino_distance", "shape_distance"), ".1f")
-_FORMS |= dict.fromkeys(("kid", "js_bits"), ".4f")
+_FORMATS = dict.fromkeys(("fid", "dino_distance", "shape_distance"), ".1f")
+_FORMATS |= dict.fromkeys(("kid", "js_bits"), ".4f")
 
 
 @dataclass(frozen=True)
 class Memorisation:
-    """Distances to the nearest real frame at any turn or flip: RMS, in levels of 255."""
+    """Distances to the nearest real frame under rotation and flips: RMS, in 8-bit levels.
+
+    Attributes:
+        samples, median_distance: Number of samples, and their median distance.
+        baseline: What they are compared with: "test frames" or "other real frames".
+        baseline_count, baseline_median_distance: The same two figures for the baseline.
+        share_close: Share of samples below the baseline's 5th percentile. Copying raises it.
+    """
 
     samples: int
     median_distance: float
     baseline: str
     baseline_count: int
     baseline_median_distance: float
-    share_close: float  # Samples closer than all but 5% of the baseline. Copying raises it.
+    share_close: float
 
 
 @dataclass(frozen=True)
 class TaxonScore:
+    """One classifier's counts for one taxon.
+
+    Attributes:
+        taxon: The taxon's name.
+        classifier: "cnn" (the model's) or "probe" (a linear probe on DINO features).
+        real, generated: Real grains and samples classified as it. "probe" uses the real labels.
+        asked: Samples conditioned on it.
+        named_as_asked: Share of those classified as it; None if `asked` or `real` is zero.
+    """
+
     taxon: str
-    classifier: str  # "cnn" or "probe"
-    real: int  # Real grains with this name,
-    generated: int  # samples with this name,
-    asked: int  # and samples that were meant to have it.
+    classifier: str
+    real: int
+    generated: int
+    asked: int
     named_as_asked: float | None
 
 
 @dataclass(frozen=True)
 class Scores:
-    """The headline figures, and then all. Taxa are named by the model's CNN if it has one."""
+    """The result of `score`. Taxon scores use the model's CNN, or else a linear probe on DINO.
+
+    Attributes:
+        model: ID of the model.
+        samples, real_frames: Numbers of images compared.
+        fid, kid: Fréchet and kernel distances of Inception features; lower is better.
+        fid_network, fid_is_standard: Their network, and whether it is that of published FIDs.
+        dino_distance: Fréchet distance of DINO features.
+        precision, recall: Fidelity and coverage in DINO features, 0 to 1.
+        js_bits: Jensen–Shannon divergence of the taxon frequencies; None without a classifier.
+        js_log_base, js_network: Its logarithm's base, 2, and its classifier.
+        named_as_asked: Share of samples classified as their conditioning taxon, or None.
+        figures: Every metric, each with its real-versus-real baseline.
+        memorisation: Nearest-neighbour test for copies of the real frames.
+        per_taxon: Counts for each classifier and taxon.
+    """
 
     model: str
     samples: int
@@ -79,6 +111,14 @@ class Scores:
         memorisation: Memorisation,
         per_taxon: list[TaxonScore],
     ) -> Scores:
+        """Build the scores, taking each headline value from the first metric of its name.
+
+        Args:
+            model, figures, memorisation, per_taxon: As the attributes.
+            standard: Whether FID and KID used the standard Inception weights.
+
+        Returns: The `Scores`.
+        """
         first = figures[0]
         values = {figure.name: figure.value for figure in reversed(figures)}
         return cls(
@@ -103,7 +143,14 @@ class Scores:
 
     @classmethod
     def read(cls, path: AnyPath) -> Scores:
-        """From the ``scores.json`` that `score` wrote."""
+        """Read saved scores.
+
+        Args:
+            path: A scores.json from `score`.
+
+        Returns: The `Scores`.
+        Raises: PollenError if the file is missing or invalid.
+        """
         try:
             return msgspec.convert(json.loads(Path(path).read_bytes()), cls)
         except OSError, ValueError, msgspec.ValidationError:
@@ -111,7 +158,7 @@ class Scores:
 
     @property
     def table(self) -> list[list[str]]:
-        """The figures as text, under a row of headings."""
+        """The metrics as rows of text, with the headings first."""
         half = f"{self.figures[0].baseline_count:,} v {self.figures[0].baseline_count:,}"
         whole = f"{self.samples:,} samples v {self.real_frames:,} real"
         rows = [["", "Network", whole, f"samples v real, {half}", f"real v real, {half}"]]
@@ -125,6 +172,7 @@ class Scores:
 
     @property
     def on_copying(self) -> str:
+        """The memorisation result in words."""
         copying = self.memorisation
         return (
             "The nearest real frame, at any turn or flip, is a median"
@@ -146,7 +194,7 @@ class Scores:
 def _text(name: str, value: float | None) -> str:
     if value is None:
         return "–"
-    return format(value, _FORMS.get(name, ".1%"))
+    return format(value, _FORMATS.get(name, ".1%"))
 
 
 def write_report(

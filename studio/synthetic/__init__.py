@@ -1,1 +1,1 @@
-"""Exporting synthetic training sets."""
+"""Synthetic training sets: crops, and slides with annotations."""

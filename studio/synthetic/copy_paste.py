@@ -1,4 +1,4 @@
-"""The rival of synthetic slides: the same slides, made of real grains cut from their fields."""
+"""The copy-paste baseline: slides composed of real grains cut from their fields."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -19,7 +19,7 @@ from palynology.slides.backgrounds import Backgrounds
 from palynology.slides.composition import Cutout, compose
 from training.data.framing_law import Framing
 
-_MOST_GRAINS = 3000
+_MAX_GRAINS = 3000
 
 
 def pasted(
@@ -29,19 +29,21 @@ def pasted(
     likeness: SlideAdapter,
     report: OnProgress,
 ) -> TrainingData:
-    """A slide for each synthetic one, with as many grains of each taxon."""
+    """Compose a slide of real grains for each synthetic slide, with the same taxon counts."""
     specimens = [
         Specimen(one.path, annotation.taxon, annotation.box)
         for one in real
         for annotation in one.annotations
     ]
-    specimens = [specimens[row] for row in spaced(len(specimens), _MOST_GRAINS)]
+    specimens = [specimens[row] for row in spaced(len(specimens), _MAX_GRAINS)]
     cutouts = defaultdict(list)
     images = by_image(specimens)
 
     def cut_out(path: Path, picture: Picture) -> list[Cutout]:
-        seen = [(one.taxon, find_outline(picture.pixels, one.box)) for one in images[path]]
-        frames = [(taxon, framing.frame(picture, outline)) for taxon, outline in seen if outline]
+        outlines = [(one.taxon, find_outline(picture.pixels, one.box)) for one in images[path]]
+        frames = [
+            (taxon, framing.frame(picture, outline)) for taxon, outline in outlines if outline
+        ]
         framed = [(frame, find_outline(frame.pixels), taxon) for taxon, frame in frames]
         return [Cutout(frame, outline, taxon) for frame, outline, taxon in framed if outline]
 
@@ -51,10 +53,8 @@ def pasted(
     dataset = TrainingData(annotation for field in synthetic for annotation in field.annotations)
     backgrounds, rng = Backgrounds(real), np.random.default_rng(0)
     for field in track(synthetic, "Pasting real grains", report):
-        pools = filter(
-            None, (cutouts[taxon_key(annotation.taxon)] for annotation in field.annotations)
-        )
-        if grains := [pool[rng.integers(len(pool))] for pool in pools]:
+        pools = [cutouts[taxon_key(annotation.taxon)] for annotation in field.annotations]
+        if grains := [pool[rng.integers(len(pool))] for pool in pools if pool]:
             picture, annotations = compose(grains, field.width, rng, backgrounds)
             likeness.add(dataset, picture.pixels, annotations)
     return dataset

@@ -1,4 +1,4 @@
-"""Writing a set block by block, so that it can be resumed and shared among workers."""
+"""Write a synthetic set in blocks, so that it can be resumed and shared among workers."""
 
 import json
 from collections import Counter
@@ -42,11 +42,21 @@ Json = dict[str, Any]
 
 @dataclass(frozen=True)
 class Exported:
+    """The result of `export`.
+
+    Attributes:
+        images, grains: Number of crops or slides, and of grains in them.
+        taxa: Grains of each taxon.
+        dropped: Discarded samples by reason: "no_grain", "rejected" (by the CNN), "out_of_range"
+            and "copy" (of a training grain; None if the model has no fingerprints).
+        replaced: For each taxon that kept failing, how many of its grains other taxa replaced.
+    """
+
     images: int
     grains: int
     taxa: dict[str, int]
-    dropped: dict[str, int | None]  # By reason. Copies are None if the model cannot tell them.
-    replaced: dict[str, int]  # For each taxon that kept failing, how many others stand in for it.
+    dropped: dict[str, int | None]
+    replaced: dict[str, int]
 
 
 @with_progress
@@ -70,10 +80,28 @@ def export(
     report: OnProgress = no_progress,
     skip: OnError = raise_error,
 ) -> Exported | None:
-    """Write ``count`` crops, or slides of ``side`` px with ``grains`` grains each.
+    """Write a synthetic training set of crops or annotated slides.
 
-    Calling it again after an interruption finishes the set. Under ``torchrun``, the workers share
-    the work, and all but the first return ``None``.
+    Repeat an interrupted call to resume it. Under `torchrun`, the workers share the work.
+
+    Args:
+        lab: The `Studio` whose model is used.
+        output: Folder for images/, any annotations, manifest.csv and export.json.
+        count: Number of crops or slides. Optional if `taxa` has counts or `top_up` is set; if it
+            is given too, those counts become proportions.
+        format: "crops", or slides annotated as "yolo" or "coco".
+        seed: Random seed, from 0.
+        taxa: Taxon names, or a mapping of names to grain counts. Default: all.
+        top_up: Generate as many grains as each taxon lacks of the commonest training taxon.
+        size, spike, round: Trait ranges, as "LOW:HIGH" or a pair; either end may be left open.
+            Size is a diameter in the model's unit, µm or px.
+        grains: Grains on each slide, 1 to 200.
+        side: Side of a slide in px, 128 to 4096.
+        backgrounds: Annotated real fields whose backgrounds to use. For slides only.
+        measure: List each grain's traits in the manifest, which is slower.
+
+    Returns: An `Exported`, or None in all but the first `torchrun` worker.
+    Raises: PollenError for an invalid option, or a taxon or range that the model fails to generate.
     """
     model, spans = lab.model, {"size": size, "spike": spike, "round": round}
     spec = export_spec(model, format, count, seed, taxa, top_up, spans, grains, side, measure)
@@ -81,8 +109,8 @@ def export(
         raise PollenError("backgrounds are for slides; crops have a plain ground")
     with process_group() as workers, Sources(skip) as sources:
         report, draft = report if workers.is_main else no_progress, Path()
-        grounds = _backgrounds(backgrounds, sources, report)
-        writer = _BlockWriter(model, spec, grounds, free=not (taxa or top_up))
+        real_backgrounds = _backgrounds(backgrounds, sources, report)
+        writer = _BlockWriter(model, spec, real_backgrounds, free=not (taxa or top_up))
         if workers.is_main:
             draft = sources.enter_context(
                 new_folder(
@@ -91,8 +119,8 @@ def export(
             )
         folder = workers.broadcast(draft.resolve())
         share = range(workers.rank, spec.blocks, workers.count)
-        left = (block for block in share if not _record(folder, block).exists())
-        for block in in_parallel(lambda block: writer.make(folder, block), left):
+        pending = (block for block in share if not _record_path(folder, block).exists())
+        for block in in_parallel(lambda block: writer.make(folder, block), pending):
             report("Exporting", block / spec.blocks)
         workers.barrier()
         report("Exporting", 1)
@@ -104,14 +132,13 @@ def _backgrounds(
 ) -> Backgrounds | None:
     if source is None:
         return None
-    if not (
-        fields := [field for field in fields_in(source, "train", sources, report) if field.real]
-    ):
+    fields = [field for field in fields_in(source, "train", sources, report) if field.real]
+    if not fields:
         raise PollenError(f"{source}: holds no real training fields to take backgrounds from")
     return Backgrounds(fields, report)
 
 
-def _record(folder: Path, block: int) -> Path:
+def _record_path(folder: Path, block: int) -> Path:
     return folder / _BLOCKS / f"{block}.json"
 
 
@@ -126,13 +153,13 @@ class _BlockWriter:
         )
         self._sequence, self._names = spec.sequence(), model.taxa or ["grain"]
         self._folders = folder_names(self._names[label] for label in spec.classes)
-        shown = tuple(map(signature_of, backgrounds.fields)) if backgrounds else ()
+        signatures = tuple(map(signature_of, backgrounds.fields)) if backgrounds else ()
         self.inputs = [field.path for field in backgrounds.fields] if backgrounds else []
-        self._seen = Provenance.read(model.folder) + Provenance(shown)
-        self.identity = ascii((model.card.id, spec, free, [one.digest for one in shown]))
+        self._provenance = Provenance.read(model.folder) + Provenance(signatures)
+        self.identity = ascii((model.card.id, spec, free, [one.digest for one in signatures]))
 
     def make(self, folder: Path, block: int) -> int:
-        """Its images first, and then the record that says that they are whole."""
+        """Write a block's images, and then the record that marks the block as complete."""
         spec, rng = self._spec, np.random.default_rng([self._spec.seed, block])
         labels = spec.labels(block, self._sequence, rng)
         grains, dropped = self._sampler.draw(labels, rng)
@@ -161,17 +188,14 @@ class _BlockWriter:
         pairs = zip(labels[: len(rows)], grains, strict=False)
         replaced = Counter(self._names[label] for label, grain in pairs if grain.label != label)
         record = {"rows": rows, "dropped": dropped, "replaced": replaced}
-        write_document(_record(folder, block), record, indent=None)
+        write_document(_record_path(folder, block), record, indent=None)
         return block
 
     def _row(self, grain: Sample) -> Json:
         picture, taxon = grain.picture, self._names[grain.label]
         row = {"kind": picture.kind, "model": picture.model_id, "seed": grain.seed, "taxon": taxon}
-        traits = (
-            asdict(traits_of(grain.outline, picture.scale))
-            if self._measured and grain.outline
-            else {}
-        )
+        outline = grain.outline if self._measured else None
+        traits = asdict(traits_of(outline, picture.scale)) if outline else {}
         targets = {f"{name}_target": value for name, value in grain.targets.items()}
         return row | targets | {name: traits[name] for name in _TRAITS if traits}
 
@@ -179,7 +203,9 @@ class _BlockWriter:
         spec, taxa, dropped, replaced = self._spec, *(Counter[str]() for _ in range(3))
 
         def records() -> Iterator[Json]:
-            return (json.loads(_record(folder, block).read_bytes()) for block in range(spec.blocks))
+            return (
+                json.loads(_record_path(folder, block).read_bytes()) for block in range(spec.blocks)
+            )
 
         def rows() -> Iterator[Json]:
             for record in records():
@@ -212,7 +238,7 @@ class _BlockWriter:
             )
         about = {"format": _FORMAT, "model": self._model.card.id, "seed": spec.seed}
         write_document(folder / "export.json", about | asdict(done))
-        self._seen.save(folder)
+        self._provenance.save(folder)
         return done
 
     def _field(self, folder: Path, rows: list[Json]) -> Field:

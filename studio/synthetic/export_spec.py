@@ -1,4 +1,4 @@
-"""What an export is asked for: which taxa, how many of each, and within which ranges."""
+"""The export spec: which taxa, how many of each, and within which trait ranges."""
 
 import math
 import re
@@ -19,20 +19,20 @@ FORMATS = ("crops", "yolo", "coco")
 CROPS_A_BLOCK = 16
 Span = str | tuple[float | None, float | None] | None  # "20:40", "0.5:" or a pair.
 Taxa = Sequence[str] | Mapping[str, int]
-_RUN = 4  # Grains of one taxon that come together on a slide, where counts are given.
+_CLUSTER = 4  # With quotas, slides take this many grains of one taxon at a time.
 
 
 @dataclass(frozen=True)
 class ExportSpec:
-    """It is made in blocks, each a slide or a few crops with a random stream of its own."""
+    """A validated export, in blocks of one slide or a few crops with their own random streams."""
 
     format: str
-    count: int  # Of images.
+    count: int  # Number of images.
     seed: int
     classes: list[int]
-    quotas: list[int] | None  # Grains of each class, where those are fixed.
+    quotas: list[int] | None  # Grains of each class, if counts were requested.
     ranges: Ranges
-    grains: int  # On a slide.
+    grains: int  # Per slide.
     side: int
     measure: bool
 
@@ -45,22 +45,23 @@ class ExportSpec:
         return -(-self.count // CROPS_A_BLOCK) if self.crops else self.count
 
     def sequence(self) -> np.ndarray | None:
-        """Each grain's class, with every quota spread evenly over the set."""
+        """Return each grain's class, with the quotas spread evenly over the set; None without."""
         if self.quotas is None:
             return None
-        run, rng = 1 if self.crops else _RUN, np.random.default_rng(self.seed)
-        places = [(np.arange(n) // run + rng.random()) * run / max(1, n) for n in self.quotas]
-        return np.repeat(self.classes, self.quotas)[np.concatenate(places).argsort(kind="stable")]
+        run, rng = 1 if self.crops else _CLUSTER, np.random.default_rng(self.seed)
+        positions = [(np.arange(n) // run + rng.random()) * run / max(1, n) for n in self.quotas]
+        return np.repeat(self.classes, self.quotas)[
+            np.concatenate(positions).argsort(kind="stable")
+        ]
 
     def labels(self, block: int, sequence: np.ndarray | None, rng: Generator) -> list[int]:
         size = CROPS_A_BLOCK if self.crops else self.grains
         if sequence is not None:
             return list(sequence[block * size : (block + 1) * size].tolist())
-        if self.crops:  # A whole block even at the end, so that a larger set begins the same.
+        if self.crops:  # Fill the last block too, so that a larger set starts with the same crops.
             return [self.classes[(block * size + n) % len(self.classes)] for n in range(size)]
-        mix = rng.choice(
-            self.classes, min(len(self.classes), int(rng.integers(2, 7))), replace=False
-        )
+        taxon_count = min(len(self.classes), int(rng.integers(2, 7)))
+        mix = rng.choice(self.classes, taxon_count, replace=False)
         return list(rng.choice(mix, size, p=rng.dirichlet([2] * len(mix))).tolist())
 
 
@@ -78,29 +79,27 @@ def export_spec(
 ) -> ExportSpec:
     if format not in FORMATS:
         raise PollenError(f"format {format!r}: choose {', '.join(FORMATS)}")
-    if not (
-        (count is None or count >= 1) and seed >= 0 and 1 <= grains <= 200 and 128 <= side <= 4096
-    ):
+    valid_count = count is None or count >= 1
+    if not (valid_count and seed >= 0 and 1 <= grains <= 200 and 128 <= side <= 4096):
         raise PollenError(
             "an export needs a count from 1, a seed from 0, 1 to 200 grains and 128 to 4096 px"
         )
-    wanted = _wanted(model, taxa, top_up)
-    classes, each = sorted(wanted), 1 if format == "crops" else grains
+    wanted = _class_counts(model, taxa, top_up)
+    classes, per_image = sorted(wanted), 1 if format == "crops" else grains
     counts = [wanted[label] or 0 for label in classes]
     if count is None and not any(counts):
         raise PollenError("say how many: give --count, counts such as --taxon NAME=50, or --top-up")
-    total = sum(counts) if count is None else count * each
+    total = sum(counts) if count is None else count * per_image
     limits.GRAINS.check(total, f"an order of {total:,}")
     edges = np.rint(np.cumsum([0, *counts]) / max(1, sum(counts)) * total).astype(int)
     quotas = np.diff(edges).tolist() if any(counts) else None
     ranges = {name: _range(model, name, span) for name, span in spans.items() if span is not None}
-    return ExportSpec(
-        format, -(-total // each), seed, classes, quotas, ranges, grains, side, measure
-    )
+    images = -(-total // per_image)
+    return ExportSpec(format, images, seed, classes, quotas, ranges, grains, side, measure)
 
 
-def _wanted(model: Model, taxa: Taxa, top_up: bool) -> dict[int, int | None]:
-    """Each class, with its count if one is given."""
+def _class_counts(model: Model, taxa: Taxa, top_up: bool) -> dict[int, int | None]:
+    """Map each requested class to its grain count, or to None if it has none."""
     wanted: dict[int, int | None] = {}
     for entry in [taxa] if isinstance(taxa, str) else taxa:
         typed = f"{entry}={taxa[entry]}" if isinstance(taxa, Mapping) else entry

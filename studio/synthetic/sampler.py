@@ -1,4 +1,4 @@
-"""Newly drawn grains that are fit to teach with: of their taxon, no copies, and as asked."""
+"""Rejection sampling of grains: of the right taxon, within the trait ranges, and not copies."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -20,53 +20,54 @@ from vectors.traits import values_of
 
 Ranges = dict[str, tuple[float, float]]  # By trait.
 REASONS = NO_GRAIN, REJECTED, COPY, OUT_OF_RANGE = "no_grain", "rejected", "copy", "out_of_range"
-_ATTEMPTS, _PATIENCE = 48, 16
-_UNEDITED_ATTEMPTS = 4  # Drawing anew is quicker than an edit, if the range is not rare.
-_FAINT = 12  # In levels. A frame with less contrast than this is blank.
+_ATTEMPTS, _SUBSTITUTE_AFTER = 48, 16
+_UNEDITED_ATTEMPTS = 4  # Resampling is faster than editing, unless the range is rare.
+_MIN_CONTRAST = 12  # In 8-bit levels. A frame with less contrast is blank.
 
 
 @dataclass(frozen=True, eq=False)
 class Sample:
     picture: Picture
-    outline: Outline | None  # Only where the supply outlines.
+    outline: Outline | None  # None if the sampler skips outlining, or finds no grain.
     seed: int
     label: int
-    targets: dict[str, float] = field(default_factory=dict)  # Of the edit, if there was one.
+    targets: dict[str, float] = field(default_factory=dict)  # Trait targets, if it was edited.
 
 
 class Sampler:
-    """``substitutes`` are the classes that may stand in for one that keeps failing."""
+    """A rejection sampler. Classes in `substitutes` may replace one that keeps failing."""
 
     def __init__(
         self, model: Model, outlines: bool, ranges: Ranges, substitutes: Sequence[int] = ()
     ) -> None:
         card = model.card
         self._model, self._ranges, self._substitutes = model, ranges, substitutes
-        self._generator, self._prints = model.generator, model.fingerprints
-        judged = card.draws_frames and len(model.taxa) > 1 and model.taxa == card.cnn_taxa
-        self._cnn = fold_norms(model.cnn) if judged else None
-        self._outlines = outlines or bool(ranges) or not judged
+        self._generator, self._fingerprints = model.generator, model.fingerprints
+        use_cnn = card.draws_frames and len(model.taxa) > 1 and model.taxa == card.cnn_taxa
+        self._cnn = fold_norms(model.cnn) if use_cnn else None
+        self._outlines = outlines or bool(ranges) or not use_cnn
 
     def draw(self, labels: Sequence[int], rng: Generator) -> tuple[list[Sample], Counter[str]]:
-        """A grain for each label, and how many were dropped on the way, by reason."""
-        wanted, found, dropped = dict(enumerate(labels)), dict[int, Sample](), Counter[str]()
+        """Return an accepted sample for each label, and the number rejected for each reason."""
+        pending, found, dropped = dict(enumerate(labels)), dict[int, Sample](), Counter[str]()
         for attempt in range(_ATTEMPTS):
-            if attempt >= _PATIENCE and self._substitutes:
+            if attempt >= _SUBSTITUTE_AFTER and self._substitutes:
                 drawable = [grain.label for grain in found.values()] or self._substitutes
-                wanted = {slot: int(rng.choice(drawable)) for slot in wanted}
-            seeds = rng.integers(MAX_SEED, size=len(wanted)).tolist()
-            grains = self._samples(seeds, list(wanted.values()))
+                pending = {slot: int(rng.choice(drawable)) for slot in pending}
+            seeds = rng.integers(MAX_SEED, size=len(pending)).tolist()
+            grains = self._samples(seeds, list(pending.values()))
             if self._ranges and attempt >= _UNEDITED_ATTEMPTS:
                 grains = [self._edited(grain, rng) for grain in grains]
-            for slot, grain, fault in zip(list(wanted), grains, self._faults(grains), strict=True):
-                if fault:
-                    dropped[fault] += 1
+            reasons = self._rejections(grains)
+            for slot, grain, reason in zip(list(pending), grains, reasons, strict=True):
+                if reason:
+                    dropped[reason] += 1
                 else:
                     found[slot] = grain
-                    del wanted[slot]
-            if not wanted:
+                    del pending[slot]
+            if not pending:
                 return [found[slot] for slot in sorted(found)], dropped
-        taxon = (self._model.taxa or ["grain"])[next(iter(wanted.values()))]
+        taxon = (self._model.taxa or ["grain"])[next(iter(pending.values()))]
         advice = "widen the range" if dropped[OUT_OF_RANGE] else "train the model for longer"
         raise PollenError(
             f"{self._model.folder}: {_ATTEMPTS} tries gave no usable {taxon} "
@@ -78,25 +79,17 @@ class Sampler:
         ws = torch.from_numpy(model.sample(seeds, labels)).to(model.device)
         with torch.inference_mode(), mixed_precision(model.device):
             frames = [one for part in ws.split(32) for one in from_tensor(self._generator(part))]
-        return [
-            Sample(
-                Picture(pixels, model.card.framing.scale, "sampled", model.card.id),
-                outline,
-                seed,
-                label,
-            )
-            for pixels, outline, seed, label in zip(
-                frames, self._outline(frames), seeds, labels, strict=True
-            )
-        ]
+        scale = model.card.framing.scale
+        pictures = [Picture(pixels, scale, "sampled", model.card.id) for pixels in frames]
+        return list(map(Sample, pictures, self._outline(frames), seeds, labels, strict=True))
 
     def _outline(self, frames: list[Pixels]) -> list[Outline | None]:
         if self._ranges or not self._model.card.draws_frames:
-            return list(map(find_outline, frames))  # Just as `measure` will.
+            return list(map(find_outline, frames))  # The same outline that `measure` would find.
         with mixed_precision(torch.device("cpu")):
             return outline_frames(frames) if self._outlines else [None] * len(frames)
 
-    def _misses(self, grain: Sample) -> Ranges:
+    def _missed_ranges(self, grain: Sample) -> Ranges:
         if not self._ranges or grain.outline is None:
             return {}
         values = values_of(traits_of(grain.outline, grain.picture.scale))
@@ -107,9 +100,9 @@ class Sampler:
         }
 
     def _edited(self, grain: Sample, rng: Generator) -> Sample:
-        """Towards some place in each range that it misses, clear of the ends."""
+        """Edit a grain to a random point in each range that it misses, away from the ends."""
         model, targets = self._model, {}
-        for name, ends in self._misses(grain).items():
+        for name, ends in self._missed_ranges(grain).items():
             real = model.card.traits[name]
             low, high = np.clip(ends, real.low, real.high)
             targets[name] = float(f"{low + (high - low) * rng.uniform(0.15, 0.85):.4g}")
@@ -119,19 +112,19 @@ class Sampler:
         latent = edits.edit(latent, targets, hold=True).latent
         return Sample(latent.picture, latent.outline, grain.seed, grain.label, targets)
 
-    def _faults(self, grains: list[Sample]) -> list[str | None]:
-        frames = np.stack([grain.picture.pixels for grain in grains])
-        copied = self._prints.copied(frames) if self._prints else np.zeros(len(grains), bool)
+    def _rejections(self, grains: list[Sample]) -> list[str | None]:
+        frames, fingerprints = np.stack([one.picture.pixels for one in grains]), self._fingerprints
+        copied = fingerprints.copied(frames) if fingerprints else np.zeros(len(grains), bool)
         with mixed_precision(self._model.device):
-            names = self._cnn.probabilities(frames).argmax(1) if self._cnn else None
-        faults: list[str | None] = []
+            predicted = self._cnn.probabilities(frames).argmax(1) if self._cnn else None
+        reasons: list[str | None] = []
         for row, grain in enumerate(grains):
-            blank = np.ptp(frames[row, ::4, ::4], axis=(0, 1)).max() < _FAINT
+            blank = np.ptp(frames[row, ::4, ::4], axis=(0, 1)).max() < _MIN_CONTRAST
             checks = {
                 NO_GRAIN: grain.outline is None if self._outlines else blank,
-                OUT_OF_RANGE: self._misses(grain),
-                REJECTED: names is not None and names[row] != grain.label,
+                OUT_OF_RANGE: self._missed_ranges(grain),
+                REJECTED: predicted is not None and predicted[row] != grain.label,
                 COPY: copied[row],
             }
-            faults.append(next((reason for reason, failed in checks.items() if failed), None))
-        return faults
+            reasons.append(next((reason for reason, failed in checks.items() if failed), None))
+        return reasons

@@ -1,4 +1,4 @@
-"""Finding, naming and counting the grains in photographs of slides."""
+"""Detect, classify and count the grains in photographs of slides."""
 
 from collections import Counter
 from collections.abc import Callable
@@ -24,10 +24,10 @@ from studio.api import Studio
 from studio.plots.detections import overlay
 from studio.progress import with_progress
 
-_MOST_AT_ONCE = 4  # Photographs, which are large.
-_DETECTIONS = ("file", *CORNERS, "confidence", "taxon", "taxon_confidence", "repeats")
-_SHARES = ("taxon", "count", "share", "share_low", "share_high")
-_IN_AIR = ("per_m3", "per_m3_low", "per_m3_high")
+_MAX_THREADS = 4  # Limits memory: each thread holds a large photograph.
+_DETECTION_COLUMNS = ("file", *CORNERS, "confidence", "taxon", "taxon_confidence", "repeats")
+_SHARE_COLUMNS = ("taxon", "count", "share", "share_low", "share_high")
+_TRAP_COLUMNS = ("per_m3", "per_m3_low", "per_m3_high")
 
 
 @with_progress
@@ -44,18 +44,26 @@ def detect(
     report: OnProgress = no_progress,
     skip: OnError = raise_error,
 ) -> Counter[str]:
-    """Write tables and overlays, and return the count of each taxon.
+    """Detect, classify and count the grains in photographs of slides.
 
-    Given a `Studio` in place of a pipeline, the bundled detector finds the grains and its CNN names
-    them. ``summary.csv`` takes all the images as one sample, of honey or from a ``trap``, in
-    which a grain that was photographed twice counts once.
+    Args:
+        images: Image files, folders or zips.
+        pipeline: Folder from `retrain`, or a `Studio` to use its CNN with the bundled detector.
+        output: Folder for detections.csv, counts.csv, summary.csv (images pooled) and overlays/.
+        threshold: Minimum detection confidence, 0.005 to 1. Default: the pipeline's, or 0.6.
+        um_per_px: Pixel size in µm; overrides the images' own scale.
+        honey: Add Louveaux frequency classes to the summary. Warns below 300 grains.
+        trap: Hirst trap settings, to add grains per m³ to the summary.
+
+    Returns: Grains per taxon, commonest first. A grain photographed twice counts once.
+    Raises: PollenError if the threshold is out of range, or an image or the pipeline is unreadable.
     """
     check_threshold(threshold)
     rows, counts, totals = [], [], Counter[str]()
     with Sources(skip) as sources:
         stems = unique_stems(images_in(sources.open_all(images)))
         folder = sources.enter_context(new_folder(output, overwrite, stems))
-        find = _finder(pipeline, threshold)
+        find = _load_detector(pipeline, threshold)
         (folder / "overlays").mkdir()
 
         def examine(path: Path, picture: Picture) -> tuple[Path, list[Detection]]:
@@ -66,33 +74,30 @@ def detect(
 
         examined = dict(
             each_picture(
-                examine, list(stems), "Detecting", report, sources.skip, um_per_px, _MOST_AT_ONCE
+                examine, list(stems), "Detecting", report, sources.skip, um_per_px, _MAX_THREADS
             )
         )
-        earlier = seen_before(
-            {path: [one.box for one in found] for path, found in examined.items()}
-        )
+        boxes = {path: [one.box for one in found] for path, found in examined.items()}
+        earlier = seen_before(boxes)
         for path, found in examined.items():
             file, header = {"file": sources.shown(path)}, header_of(path)
             for grain, first in zip(found, earlier[path], strict=True):
                 box = dict(zip(CORNERS, header.in_file(grain.box), strict=True))
                 rows.append(file | box | vars(grain) | {"repeats": first and sources.shown(first)})
                 totals.update(() if first else [grain.taxon])
-            here = Counter(sorted(grain.taxon for grain in found))
-            counts += [file | row for row in tally(here) or [{"count": 0}]]
-        if twice := dict.fromkeys(
-            f"{row['file']} repeats {row['repeats']}" for row in rows if row["repeats"]
-        ):
-            note(
-                f"one field was photographed twice, and its grains count once: {short_list([*twice])}"
-            )
-        write_table(folder / "detections.csv", _DETECTIONS, rows)
-        write_table(folder / "counts.csv", ("file", *_SHARES), counts)
+            image_counts = Counter(sorted(grain.taxon for grain in found))
+            counts += [file | row for row in tally(image_counts) or [{"count": 0}]]
+        duplicates = [f"{row['file']} repeats {row['repeats']}" for row in rows if row["repeats"]]
+        if duplicates:
+            listed = short_list(list(dict.fromkeys(duplicates)))
+            note(f"one field was photographed twice, and its grains count once: {listed}")
+        write_table(folder / "detections.csv", _DETECTION_COLUMNS, rows)
+        write_table(folder / "counts.csv", ("file", *_SHARE_COLUMNS), counts)
         summary = tally(dict(totals.most_common()), trap)
         summary = [
             row | {"frequency_class": None} if row["taxon"] == UNKNOWN else row for row in summary
         ]
-        columns = _SHARES + ("frequency_class",) * honey + _IN_AIR * bool(trap)
+        columns = _SHARE_COLUMNS + ("frequency_class",) * honey + _TRAP_COLUMNS * bool(trap)
         write_table(folder / "summary.csv", columns, summary)
     if honey and totals.total() < GRAINS_FOR_CLASSES:
         note(f"frequency classes need {GRAINS_FOR_CLASSES} grains, not {totals.total()}")
@@ -101,23 +106,25 @@ def detect(
     return Counter(dict(totals.most_common()))
 
 
-def _finder(
+def _load_detector(
     pipeline: AnyPath | Studio, threshold: float | None
 ) -> Callable[[Picture], list[Detection]]:
     if isinstance(pipeline, Studio):
-        return partial(_find_and_name, Detector.bundled(), pipeline, threshold or BUNDLED_THRESHOLD)
+        return partial(
+            _detect_and_classify, Detector.bundled(), pipeline, threshold or BUNDLED_THRESHOLD
+        )
     trained = Pipeline(Path(pipeline))
     return lambda picture: trained.detect(picture.pixels, threshold, picture.scale.um_per_px)
 
 
-def _find_and_name(
+def _detect_and_classify(
     detector: Detector, lab: Studio, threshold: float, picture: Picture
 ) -> list[Detection]:
     found = []
     for x0, y0, x1, y1, confidence in detector.find(picture.pixels, threshold).tolist():
-        box, taxon, chance = (x0, y0, x1, y1), UNKNOWN, None
+        box, taxon, probability = (x0, y0, x1, y1), UNKNOWN, None
         if lab.model.card.cnn_taxa:
             best = lab.classifier().names(picture, find_outline(picture.pixels, box))[0]
-            taxon, chance = (best.taxon, best.confidence) if best.sure else (UNKNOWN, None)
-        found.append(Detection(box, confidence, taxon, chance))
+            taxon, probability = (best.taxon, best.confidence) if best.sure else (UNKNOWN, None)
+        found.append(Detection(box, confidence, taxon, probability))
     return found

@@ -1,4 +1,4 @@
-"""The studio's work on many files at once: sampling and projecting."""
+"""Render seeds or latent files to a folder of images."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,7 +13,8 @@ from studio.api import Studio
 from studio.progress import with_progress
 from studio.workflows.results import ManifestRow
 
-_DRAWN = 64
+_BATCH = 64
+_COLUMNS = ("file", "kind", "seed", "taxon", "truncation", "model", "latent")
 
 
 @with_progress
@@ -28,7 +29,18 @@ def generate(
     overwrite: bool = False,
     report: OnProgress = no_progress,
 ) -> list[ManifestRow]:
-    """One PNG a seed or latent file, unfiltered, and ``manifest.csv``, whose rows it returns."""
+    """Write one PNG for each seed or latent, unfiltered, and manifest.csv.
+
+    Args:
+        lab: The `Studio` whose model is used.
+        output: Folder to write.
+        seeds, latents: Seeds to sample, or latent .npz files to render. Give one of the two.
+        taxon: Taxon of the seeds. By default, taxa follow the training frequencies.
+        truncation: ψ for the seeds, 0 to 2. Below 1, grains are more typical and less varied.
+
+    Returns: The manifest's rows, one for each image.
+    Raises: PollenError for an unknown taxon, a bad latent file, or invalid or conflicting options.
+    """
     if bool(seeds) == bool(latents):
         raise PollenError("give either --seeds or --latents")
     if latents and (taxon is not None or truncation != 1):
@@ -36,30 +48,20 @@ def generate(
     labels, rows = lab.model.labels(seeds, taxon), list[Row]()
     with new_folder(output, overwrite, latents) as folder:
 
-        def keep(picture: Picture, name: str, **about: object) -> None:
+        def save(picture: Picture, name: str, **about: object) -> None:
             if (folder / name).exists():
                 raise PollenError(f"two latents would both be drawn as {name}; rename a file")
             picture.save(folder / name)
             rows.append({"file": name, "kind": picture.kind, "model": picture.model_id, **about})
 
-        for start in track(range(0, len(seeds), _DRAWN), "Generating", report) if seeds else ():
-            samples = lab.samples(seeds[start : start + _DRAWN], taxon, truncation)
+        for start in track(range(0, len(seeds), _BATCH), "Generating", report) if seeds else ():
+            samples = lab.samples(seeds[start : start + _BATCH], taxon, truncation)
             for index, picture in enumerate(samples.pictures, start):
-                name = lab.taxa[labels[index]] if lab.taxa else None
-                keep(
-                    picture,
-                    f"seed{seeds[index]:04}.png",
-                    seed=seeds[index],
-                    taxon=name,
-                    truncation=truncation,
-                )
+                seed, name = seeds[index], lab.taxa[labels[index]] if lab.taxa else None
+                save(picture, f"seed{seed:04}.png", seed=seed, taxon=name, truncation=truncation)
         for path, stem in unique_stems(map(Path, latents)).items():
             drawn = lab.batch(path).pictures
             for number, picture in enumerate(drawn):
-                keep(picture, f"{stem}{f'.{number:04}' * (len(drawn) > 1)}.png", latent=str(path))
-        write_table(
-            folder / "manifest.csv",
-            ("file", "kind", "seed", "taxon", "truncation", "model", "latent"),
-            rows,
-        )
+                save(picture, f"{stem}{f'.{number:04}' * (len(drawn) > 1)}.png", latent=str(path))
+        write_table(folder / "manifest.csv", _COLUMNS, rows)
     return list(map(ManifestRow, rows))

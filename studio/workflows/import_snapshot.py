@@ -1,4 +1,4 @@
-"""From a stylegan2-ada-pytorch snapshot to a complete model."""
+"""Convert a stylegan2-ada-pytorch snapshot to a complete model."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -51,10 +51,21 @@ def import_snapshot(
     report: OnProgress = no_progress,
     skip: OnError = raise_error,
 ) -> ModelCard:
-    """Take a snapshot's generator as it is, and learn an encoder and vectors from its samples.
+    """Import a snapshot's generator unchanged, and learn an encoder and vectors from its samples.
 
-    ``taxa`` names its classes, in order. Labelled ``real`` grains train a CNN for ``minutes``.
-    ``um_per_px`` is the pixel size of the images that it draws.
+    Args:
+        snapshot: A stylegan2-ada-pytorch network-*.pkl. No code in it is run.
+        output: Model folder to write.
+        real: Labelled real grains, from which to add a taxon CNN and reference grains.
+        taxa: A distinct name for each class, in order. Default: "0", "1" and so on.
+        samples: Number of samples for learning the encoder and vectors, 8 to 5000.
+        minutes: Time limit for training the CNN.
+        um_per_px: Pixel size of the generated images in µm. The scale of `real` takes precedence
+            if that is a prepared dataset of the generator's resolution.
+        credit: Attribution for the training images, stored in the model.
+
+    Returns: The new model's card.
+    Raises: PollenError for an unreadable snapshot, an invalid option, or `real` without labels.
     """
     seconds = check_minutes(minutes)
     if not 8 <= samples <= 5000:
@@ -65,18 +76,18 @@ def import_snapshot(
     with new_folder(output, overwrite, [snapshot, real or snapshot], outdates=OUTDATED) as folder:
         if real is not None and not Path(real).exists():
             raise PollenError(f"{real}: no such file or folder")
-        law = _law_of(real, shape.resolution)
+        prepared = _prepared_framing(real, shape.resolution)
         save_weights(generator, weights_path(folder, "generator"), torch.float32)
         channels_last(generator).to(best_device())
-        scale = law.scale if law else scale
+        scale = prepared.scale if prepared else scale
         table = survey(generator, scale, samples, report)
         directions = learn_directions(generator, table)
-        # NVIDIA truncates towards one mean for all classes; the same seed must give the same image.
+        # Truncate towards one mean for all classes, as NVIDIA does, so seeds give the same images.
         centres = np.broadcast_to(generator.mapping.w_avg.cpu().numpy(), directions.centres.shape)
         save_arrays(asdict(directions) | {"centres": centres}, weights_path(folder, "vectors"))
-        traits = spreads_of(table if len(table["seed"]) else _plausible(shape.resolution, scale))
+        traits = spreads_of(table if len(table["seed"]) else _fallback(shape.resolution, scale))
         size = traits["size"]
-        framing = law or Framing(
+        framing = prepared or Framing(
             shape.resolution, scale.unit, size.low, size.high, size.high / scale.factor, 1
         )
 
@@ -86,20 +97,27 @@ def import_snapshot(
             if not frames.taxa:
                 raise PollenError(f"{real}: has no taxon labels, so it cannot teach a CNN")
             known = Counter(frames.taxa)
-            about = ClassifierConfig("cnn", list(known), framing)
-            fit(
-                folder, about, ClassifierData.of(frames), Budget(seconds), report, backbone=backbone
-            )
+            config = ClassifierConfig("cnn", list(known), framing)
+            examples = ClassifierData.of(frames)
+            fit(folder, config, examples, Budget(seconds), report, backbone=backbone)
         encoder = learn_encoder(generator, fold_norms(backbone), samples, report)
         save_parts(folder, {"encoder": encoder, "trunk": backbone})
         counts = {name: known[name] if set(names) == set(known) else 1 for name in names}
         card = ModelCard(
-            generator_id(folder), shape, framing, counts, traits, 0, credit, list(known), bool(law)
+            generator_id(folder),
+            shape,
+            framing,
+            counts,
+            traits,
+            0,
+            credit,
+            list(known),
+            bool(prepared),
         )
         card.save(folder)
         model = Model(folder)
         save_atlas(model, table, frames, report)
-        # Its maker may have shown it other images too.
+        # The record is incomplete: the snapshot may have been trained on other images too.
         Provenance(frames.seen.signatures if frames else (), complete=False).save(folder)
         if frames:
             save_fingerprints(model, frames)
@@ -116,15 +134,15 @@ def _class_names(taxa: Sequence[str], classes: int) -> list[str]:
     return [taxon.strip() for taxon in taxa] or [str(number) for number in range(classes)]
 
 
-def _law_of(real: AnyPath | None, resolution: int) -> Framing | None:
-    """A generator that learned from a prepared dataset draws by that dataset's law."""
+def _prepared_framing(real: AnyPath | None, resolution: int) -> Framing | None:
+    """Return the framing of `real` if it is a prepared dataset: the generator has learned it."""
     if real is None or not dataset.is_prepared(Path(real)):
         return None
-    law = dataset.read_law(Path(real)).framing
-    return law if law.resolution == resolution else None
+    framing = dataset.read_law(Path(real)).framing
+    return framing if framing.resolution == resolution else None
 
 
-def _plausible(resolution: int, scale: Scale) -> dict[str, list[float]]:
-    """The range that frames and edits keep to, where the ruler finds a grain in no sample."""
+def _fallback(resolution: int, scale: Scale) -> dict[str, list[float]]:
+    """Return plausible trait ranges, for a generator in whose samples no grain is found."""
     sizes = [share * resolution * scale.per_pixel(share * resolution) for share in (0.4, 0.8)]
     return {"diameter": sizes, "spike": [0, 1], "round": [0.7, 1]}

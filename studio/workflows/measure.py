@@ -1,4 +1,4 @@
-"""Measuring and naming many images, with a row for each."""
+"""Measure or identify many images, with a table row for each."""
 
 from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
@@ -36,7 +36,18 @@ def measure_files(
     report: OnProgress = no_progress,
     skip: OnError = raise_error,
 ) -> list[Measurement]:
-    """``descriptors`` adds those of the contour signal, drawn in the folder ``plots``."""
+    """Outline and measure the central grain of each image.
+
+    Args:
+        images: Image files, folders or zips.
+        output: CSV file to write, if any.
+        um_per_px: Pixel size in µm; overrides the images' own scale.
+        descriptors: Add the contour signal's descriptors as columns.
+        plots: Folder for a plot of each grain's contour signal and spectrum.
+
+    Returns: A `Measurement` for each image, in µm if it has a scale and otherwise in px.
+    Raises: PollenError if there are no images, or one is unreadable.
+    """
     columns = [*(field.name for field in fields(Traits)), "found", "kind"]
     if descriptors:
         columns += contour.names()
@@ -56,9 +67,9 @@ def measure_files(
                 row |= asdict(traits_of(outline, picture.scale))
                 return row | (contour.descriptors(picture.pixels, outline) if descriptors else {})
 
-            lanes = 1 if folder else None  # Matplotlib is not for threads.
-            rows = each_picture(read, paths, "Measuring", report, sources.skip, um_per_px, lanes)
-            table = _tabulated(rows, columns, output, overwrite, paths)
+            threads = 1 if folder else None  # Matplotlib is not thread-safe.
+            rows = each_picture(read, paths, "Measuring", report, sources.skip, um_per_px, threads)
+            table = _collect_rows(rows, columns, output, overwrite, paths)
     if mixture := mixed_scales({row["file"]: row["unit"] == "um" for row in table}):
         note(f"{mixture}; see the `unit` column")
     return list(map(Measurement, table))
@@ -76,7 +87,18 @@ def identify_files(
     report: OnProgress = no_progress,
     skip: OnError = raise_error,
 ) -> list[Identification]:
-    """By one of a studio's methods, or by a classifier of its own."""
+    """Classify the central grain of each image.
+
+    Args:
+        lab: A `Studio`, or a `Classifier` from `teach`.
+        images: Image files, folders or zips.
+        output: CSV file to write, if any.
+        method: Which of a `Studio`'s classifiers to use: "cnn", "dino" or "contour".
+        um_per_px: Pixel size in µm; overrides the images' own scale.
+
+    Returns: An `Identification` for each image.
+    Raises: PollenError if the model lacks that classifier, or an image is unreadable.
+    """
     with Sources(skip) as sources:
         paths = images_in(sources.open_all(images))
         classifier = lab.classifier(method) if hasattr(lab, "classifier") else lab
@@ -88,10 +110,10 @@ def identify_files(
 
         rows = each_picture(read, paths, "Identifying", report, sources.skip, um_per_px)
         columns = ["taxon", "confidence", "likeliest", "flag"]
-        return list(map(Identification, _tabulated(rows, columns, output, overwrite, paths)))
+        return list(map(Identification, _collect_rows(rows, columns, output, overwrite, paths)))
 
 
-def _tabulated(
+def _collect_rows(
     rows: Iterable[Row],
     columns: list[str],
     output: AnyPath | None,

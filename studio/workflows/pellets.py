@@ -1,4 +1,4 @@
-"""Telling a bee-pollen sample's producer from photographs of its pellets."""
+"""Classify a bee-pollen sample's producer from photographs of its pellets."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -28,25 +28,23 @@ from studio.reports.pages import write_page
 from studio.workflows.results import PelletSummary, ProducerPrediction
 
 _FORMAT = 1
-_KEPT_PIXELS, _FEWEST_PIXELS = 5000, 200
+_MAX_PIXELS, _MIN_PIXELS = 5000, 200
 
 
 @dataclass(frozen=True)
 class PelletModel:
-    """What ``pellets.json`` says."""
+    """The contents of pellets.json."""
 
     space: str
     method: str
-    reference: list[
-        Annotated[list[float], Meta(min_length=7, max_length=7)]
-    ]  # A box and a colour for each patch.
+    reference: list[Annotated[list[float], Meta(min_length=7, max_length=7)]]  # Box and RGB.
     producers: list[str]
     palette: list[list[float]]
-    shares: list[list[float]]  # Of each training photograph…
-    labels: list[int]  # …and its producer.
+    shares: list[list[float]]  # Palette histogram of each training photograph.
+    labels: list[int]  # Producer index of each training photograph.
 
     def __post_init__(self) -> None:
-        sound = (
+        consistent = (
             self.space in producers.SPACES
             and self.method in producers.METHODS
             and len(self.producers) > 1
@@ -54,7 +52,7 @@ class PelletModel:
             and np.shape(self.palette)[1:] == (len(self.space),)
             and np.shape(self.shares) == (len(self.labels), len(self.palette))
         )
-        if not sound:
+        if not consistent:
             raise ValueError("its parts do not go together")
 
 
@@ -71,7 +69,21 @@ def train_pellets(
     report: OnProgress = no_progress,
     skip: OnError = raise_error,
 ) -> PelletSummary:
-    """From ``source/<producer>/<sample>/`` photographs. One without such a folder is a sample."""
+    """Train and cross-validate a classifier of bee-pollen producers on pellet colours.
+
+    Args:
+        source: Folder or zip of PRODUCER/SAMPLE/ folders. A photograph directly in PRODUCER/ is a
+            sample of its own.
+        output: Folder for pellets.json, report.json, report.html and masks/.
+        space: Colour space: "uv", "luv", "hs" or "hsv".
+        method: Classifier: "svm", "forest" or "mlp".
+        colours: Palette size, 2 to 128.
+        reference: CSV of a colour chart's patches: x0, y0, x1, y1 in px, and their true r, g, b.
+
+    Returns: A `PelletSummary` of the cross-validation.
+    Raises: PollenError for an invalid option, a photograph without pellets, fewer than two
+        producers, or a producer with only one sample.
+    """
     if space not in producers.SPACES or method not in producers.METHODS or not 2 <= colours <= 128:
         choices = ", ".join(producers.SPACES), ", ".join(producers.METHODS)
         raise PollenError(
@@ -79,26 +91,30 @@ def train_pellets(
         )
     patches = [] if reference is None else read_numbers(Path(reference), (*CORNERS, "r", "g", "b"))
     with Sources(skip) as sources, new_folder(output, overwrite, [source]) as folder:
-        home, found = sources.open(source), {}
-        makers = {one.path: one.taxon for one in list_specimens(home, sources.skip)}
-        for path, pixels in _pellets(list(makers), patches, folder, report, sources.skip):
+        root, found = sources.open(source), {}
+        producer_of = {one.path: one.taxon for one in list_specimens(root, sources.skip)}
+        for path, pixels in _pellet_pixels(
+            list(producer_of), patches, folder, report, sources.skip
+        ):
             if len(pixels):
                 found[path] = pixels
             else:
                 sources.skip(PollenError(f"{path}: no pellets found"))
-        top = len((home if home.is_dir() else home.parent).parts)
-        samples = ["/".join(path.parts[top : top + 2]) for path in found]
-        taxa = [makers[path] for path in found]
+        depth = len((root if root.is_dir() else root.parent).parts)
+        samples = ["/".join(path.parts[depth : depth + 2]) for path in found]
+        taxa = [producer_of[path] for path in found]
         counts = Counter(dict(zip(samples, taxa, strict=True)).values())
         if len(counts) < 2 or min(counts.values()) < 2:
             raise PollenError(
                 f"{source}: needs folders of two producers or more, with two samples or more each"
             )
         names, labels = np.unique(taxa, return_inverse=True)
-        places = [producers.coordinates(pixels, space) for pixels in found.values()]
-        validation = producers.cross_validate(places, labels, np.array(samples), method, colours)
-        palette = producers.palette_of(places, colours)
-        shares = [producers.shares_of(one, palette).tolist() for one in places]
+        coordinates = [producers.coordinates(pixels, space) for pixels in found.values()]
+        validation = producers.cross_validate(
+            coordinates, labels, np.array(samples), method, colours
+        )
+        palette = producers.palette_of(coordinates, colours)
+        shares = [producers.shares_of(one, palette).tolist() for one in coordinates]
         stored = PelletModel(
             space, method, patches, names.tolist(), palette.tolist(), shares, labels.tolist()
         )
@@ -134,14 +150,23 @@ def predict_pellets(
     report: OnProgress = no_progress,
     skip: OnError = raise_error,
 ) -> list[ProducerPrediction]:
-    """The likeliest of the model's producers for each photograph; none if it shows no pellets."""
+    """Predict the producer of the pellets in each photograph.
+
+    Args:
+        images: Image files, folders or zips.
+        model: Folder from `train_pellets`.
+        output: Folder for producers.csv, report.html and masks/.
+
+    Returns: A `ProducerPrediction` for each photograph.
+    Raises: PollenError if the model or an image is unreadable.
+    """
     stored = read_document(Path(model, "pellets.json"), _FORMAT, PelletModel, "model")
     classifier = producers.fitted(stored.method, np.array(stored.shares), np.array(stored.labels))
     palette, rows, bars = np.array(stored.palette, np.float32), list[Row](), []
     with Sources(skip) as sources:
         paths = images_in(sources.open_all(images))
         folder = sources.enter_context(new_folder(output, overwrite, paths))
-        for path, pixels in _pellets(paths, stored.reference, folder, report, sources.skip):
+        for path, pixels in _pellet_pixels(paths, stored.reference, folder, report, sources.skip):
             producer, file = None, sources.shown(path)
             if len(pixels):
                 shares = producers.shares_of(producers.coordinates(pixels, stored.space), palette)
@@ -153,10 +178,10 @@ def predict_pellets(
     return list(map(ProducerPrediction, rows))
 
 
-def _pellets(
+def _pellet_pixels(
     paths: list[Path], reference: list[list[float]], folder: Path, report: OnProgress, skip: OnError
 ) -> Iterator[tuple[Path, Pixels]]:
-    """Some of each photograph's pellet pixels, in random order. ``masks`` shows which count."""
+    """Yield a shuffled sample of each photograph's pellet pixels, and save its mask in masks/."""
     patches = tuple(Patch((x0, y0, x1, y1), (r, g, b)) for x0, y0, x1, y1, r, g, b in reference)
     stems = unique_stems(paths)
     (folder / "masks").mkdir()
@@ -165,14 +190,14 @@ def _pellets(
         pixels, mask = segment(picture.pixels, patches)
         shown = np.where(mask[..., None], pixels, pixels // 4 + np.array([110, 140, 190], np.uint8))
         save_as_figure(Image.fromarray(shown), folder / "masks" / f"{stems[path]}.jpg")
-        chosen = np.random.default_rng(0).permutation(np.flatnonzero(mask))[:_KEPT_PIXELS]
-        return path, pixels.reshape(-1, 3)[chosen if len(chosen) >= _FEWEST_PIXELS else []]
+        chosen = np.random.default_rng(0).permutation(np.flatnonzero(mask))[:_MAX_PIXELS]
+        return path, pixels.reshape(-1, 3)[chosen if len(chosen) >= _MIN_PIXELS else []]
 
     return each_picture(work, paths, "Finding pellets", report, skip)
 
 
 def _swatches(pixels: Pixels, space: str, palette: Floats) -> list[tuple[str, float]]:
-    """Each colour of the palette as it looks in this sample, with its share, in order of hue."""
+    """Return the mean hex colour and the share of each palette entry, in order of hue."""
     nearest = producers.nearest_colours(producers.coordinates(pixels, space), palette)
     order = np.argsort(np.arctan2(palette[:, 1], palette[:, 0]))
     parts = [pixels[nearest == colour] for colour in order]

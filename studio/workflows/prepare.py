@@ -1,4 +1,4 @@
-"""From a collection of real grains to frames."""
+"""List, unpack and frame collections of real grains."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -22,6 +22,13 @@ from training.data.sources import specimens_in
 
 @dataclass(frozen=True)
 class Prepared:
+    """The result of `prepare`.
+
+    Attributes:
+        frames: Number of frames written.
+        without_grain: Number of images or annotations in which no grain was found.
+    """
+
     frames: int
     without_grain: int
 
@@ -38,7 +45,18 @@ def prepare(
     report: OnProgress = no_progress,
     skip: OnError = raise_error,
 ) -> Prepared:
-    """Frame every grain, by a law fitted to this collection or by that of the model ``like``."""
+    """Crop and scale each grain of a collection to a square training frame.
+
+    Args:
+        source: Folder or zip of taxon folders, crops or annotated fields, or a prepared dataset.
+        output: Folder for images/, grains.csv, framing.json and contact-sheet.png.
+        resolution: Frame side in px: 64, 128 (the default), 256 or 512.
+        like: Model folder, or "bundled", whose framing to use instead of fitting one to `source`.
+        um_per_px: Pixel size in µm; overrides the images' own scale.
+
+    Returns: A `Prepared`, with the counts.
+    Raises: PollenError if `source` is unreadable, or `resolution` is invalid or not that of `like`.
+    """
     framing = None if like is None else ModelCard.read(model_folder(like)).framing
     if framing and resolution not in (None, framing.resolution):
         raise PollenError(f"{like}: has {framing.resolution} px frames, not {resolution} px")
@@ -50,7 +68,13 @@ def prepare(
 
 
 def taxon_folders(folder: AnyPath) -> Path:
-    """``folder``, or the only folder in it if that is the one that holds the taxa."""
+    """Step into a folder that only wraps a collection, as unzipping often leaves it.
+
+    Args:
+        folder: Folder that holds a collection, directly or one level down.
+
+    Returns: Its only subfolder if that holds more than images, otherwise `folder` itself.
+    """
     return unwrapped(Path(folder))
 
 
@@ -58,9 +82,14 @@ def taxon_folders(folder: AnyPath) -> Path:
 def list_collection(
     source: AnyPath, skip: OnError = raise_error, confined: bool = False
 ) -> list[str]:
-    """The taxon of each grain that a source lists, blank without labels. No pixels are read.
+    """List the taxon of each grain in a collection, without reading pixels.
 
-    Labels that somebody else wrote should be ``confined`` to the images in the source.
+    Args:
+        source: Folder or zip of taxon folders, crops or annotated fields, or a prepared dataset.
+        confined: Refuse labels that name files outside `source`. Use it for untrusted labels.
+
+    Returns: A taxon for each grain, or "" where it has no label.
+    Raises: PollenError if `source` is unreadable, or a `confined` one names files outside it.
     """
     with Sources(skip) as sources:
         folder = sources.open(source)
@@ -72,20 +101,30 @@ def list_collection(
             specimens += lister(folder, errors.append)
         except PollenError as error:
             errors.append(error)
-        # A message starts with a path, and may quote what lies there.
+        # Check the errors' paths too: a message may quote the contents of the file that it names.
         named = [Path(str(error).partition(": ")[0]) for error in errors]
         for path in [*named, *(specimen.path for specimen in specimens)]:
             if not path.resolve().is_relative_to(folder.resolve()):
                 raise PollenError(f"{source}: its labels name files that lie outside it")
         if not specimens:
             raise errors[-1]
-        for fault in errors:
-            sources.skip(fault)
+        for skipped in errors:
+            sources.skip(skipped)
         return [specimen.taxon for specimen in specimens]
 
 
 def unpack(archive: AnyPath, folder: AnyPath, most_gb: float = limits.ARCHIVE.most) -> None:
-    """A zip into a new folder, outside which nothing is written."""
+    """Extract a zip without its hidden files, writing nothing outside `folder`.
+
+    Args:
+        archive: Zip file.
+        folder: Folder to create. Its parent must exist.
+        most_gb: Limit on the unpacked size, in GB.
+
+    Raises:
+        PollenError: The zip is damaged, over a limit, or too large for the disk.
+        FileExistsError: `folder` exists.
+    """
     extract(Path(archive), Path(folder), limit=replace(limits.ARCHIVE, most=most_gb))
 
 
@@ -96,11 +135,11 @@ def frames_of(
     report: OnProgress,
     skip: OnError,
 ) -> Frames:
-    """A source's frames: as they are if it is prepared as asked, otherwise prepared now."""
+    """Load a dataset that is already framed as requested, or else frame the source temporarily."""
     if dataset.is_prepared(source) and um_per_px is None:
-        law = dataset.read_law(source)
-        like = like or law.framing.resolution
-        if like == law.framing or (like == law.framing.resolution and law.fitted):
+        stored = dataset.read_law(source)
+        like = like or stored.framing.resolution
+        if like == stored.framing or (like == stored.framing.resolution and stored.fitted):
             return dataset.load_frames(source, report, skip)
     with TemporaryDirectory(prefix="pollen-studio-") as scratch:
         write_dataset(source, Path(scratch), like or 128, um_per_px, report, skip)

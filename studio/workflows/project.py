@@ -1,4 +1,4 @@
-"""The `project` command: a latent for each image."""
+"""Project many images to latent files."""
 
 from itertools import islice
 
@@ -16,17 +16,8 @@ from studio.grains.results import Projection
 from studio.progress import with_progress
 from studio.workflows.results import ManifestRow
 
-_PROJECTED = (
-    "file",
-    "kind",
-    "model",
-    "source",
-    "fit",
-    "psnr_db",
-    "mismatch",
-    "diameter_error",
-    "fault",
-)
+_ORIGIN_COLUMNS = ("file", "kind", "model", "source")
+_FIT_COLUMNS = ("fit", "psnr_db", "mismatch", "diameter_error", "fault")
 
 
 @with_progress
@@ -41,17 +32,25 @@ def project_files(
     report: OnProgress = no_progress,
     skip: OnError = raise_error,
 ) -> list[ManifestRow]:
-    """A latent, a reconstruction and the framed original for each image, and ``manifest.csv``.
+    """Project each image, and write its latent, its reconstruction and the framed original.
 
-    With ``figure``, which is png, svg or pdf, each fit is also drawn in ``figures``.
+    Args:
+        lab: The `Studio` whose model is used.
+        images: Image files, folders or zips.
+        output: Folder for STEM.npz, STEM.png, STEM.target.png and manifest.csv.
+        um_per_px: Pixel size in µm; overrides the images' own scale.
+        figure: "png", "svg" or "pdf", to plot each fit in figures/ as well.
+
+    Returns: The manifest's rows, one for each image, including those without a grain.
+    Raises: PollenError if there are no images, or one is unreadable.
     """
     with Sources(skip) as sources:
         stems, rows = unique_stems(images_in(sources.open_all(images))), list[Row]()
         folder = sources.enter_context(new_folder(output, overwrite, stems))
-        unread = each_picture(
+        pictures = each_picture(
             lambda *read: read, list(stems), "Projecting", report, sources.skip, um_per_px, 1
         )
-        while batch := dict(islice(unread, batch_size(lab.model))):
+        while batch := dict(islice(pictures, batch_size(lab.model))):
             for path, fit in zip(batch, lab.fit(list(batch.values())), strict=True):
                 row: dict[str, object] = {"source": sources.shown(path), "fit": "no grain found"}
                 if fit:
@@ -64,7 +63,7 @@ def project_files(
                         studio.save_fit(lab, fit, folder / "figures" / f"{name}.{figure}")
                     row |= {"file": f"{name}.png", **_quality(fit)}
                 rows.append(row)
-        write_table(folder / "manifest.csv", _PROJECTED, rows)
+        write_table(folder / "manifest.csv", _ORIGIN_COLUMNS + _FIT_COLUMNS, rows)
     return list(map(ManifestRow, rows))
 
 

@@ -1,4 +1,4 @@
-"""Does synthetic data help? Three ways to train a pipeline, tried on the same real fields."""
+"""Test whether synthetic slides improve a detection pipeline."""
 
 import shutil
 from dataclasses import replace
@@ -39,7 +39,7 @@ from studio.workflows.results import Verdict
 from studio.workflows.retrain import detector_budget, finish_pipeline
 from studio.workflows.train import train
 
-_SIDE = 768
+_SLIDE_PX = 768
 
 
 @with_progress
@@ -60,9 +60,27 @@ def prove(
     report: OnProgress = no_progress,
     skip: OnError = raise_error,
 ) -> Verdict:
-    """Fine-tune a generator for ``minutes``, export slides, train every arm, and give a verdict.
+    """Test whether synthetic slides improve detection on your own fields.
 
-    Calling it again after an interruption goes on where it stopped.
+    Trains three arms (real; real and copy-pasted; real and synthetic) and scores them on the same
+    real test fields. Repeat an interrupted call to resume it.
+
+    Args:
+        source: Folder or zip of annotated real fields.
+        output: Folder for generator/, synthetic/, pipeline/, verdict.json and report.html.
+        test: Real test fields. By default, the source's test split, or fields held out from it.
+        generator: Model that saw no test field. By default, the bundled one is fine-tuned.
+        minutes: Time for that fine-tuning.
+        slides: Number of synthetic slides, and of copy-pasted ones.
+        steps: Detector training steps in each run.
+        seeds: Runs of each arm, 2 to 20.
+        threshold: Detection confidence threshold, 0.005 to 1.
+        detector: "bundled", a YOLO layout (random weights), or Ultralytics .pt weights.
+        dino: Hub name or folder of a DINOv2 or DINOv3 model.
+
+    Returns: A `Verdict`.
+    Raises: PollenError for an invalid option, synthetic fields in `source`, no test fields, or
+        test fields that the generator saw.
     """
     check_minutes(minutes)
     check_threshold(threshold)
@@ -72,10 +90,8 @@ def prove(
     start, features = InitialWeights.named(detector), embedder(str(dino))
     with Sources(skip) as sources:
         splits = split_fields(source, test=test, spare=("test",), sources=sources, report=report)
-        if (
-            not (splits.train and any(field.annotations for field in splits.test))
-            or splits.synthetic
-        ):
+        testable = any(field.annotations for field in splits.test)
+        if splits.synthetic or not (splits.train and testable):
             raise PollenError(
                 f"{source}: a proof needs real fields alone, and others to test on; give --test"
             )
@@ -92,46 +108,45 @@ def prove(
             "detector": detector,
             "slides": slides,
         }
-        order = ascii((fields, len(splits.train), settings, parent.card.id, minutes, str(dino)))
-        folder = sources.enter_context(new_folder(output, overwrite, resumes=order))
+        run_id = ascii((fields, len(splits.train), settings, parent.card.id, minutes, str(dino)))
+        folder = sources.enter_context(new_folder(output, overwrite, resumes=run_id))
         (work := folder / "checkpoint-runs").mkdir(exist_ok=True)
         coco.write(work, splits.train, taxa)
-        own = work / "annotations.json"
+        labels = work / "annotations.json"
         if generator is None and not is_finished(folder / "generator"):
-            train(own, folder / "generator", minutes=minutes, start="bundled", report=report)
-        lab, made = Studio.load(generator or folder / "generator"), folder / "synthetic"
-        if not is_finished(made):
-            # A generator that was given may know other taxa as well.
+            train(labels, folder / "generator", minutes=minutes, start="bundled", report=report)
+        lab, exported = Studio.load(generator or folder / "generator"), folder / "synthetic"
+        if not is_finished(exported):
+            # A supplied generator may know more taxa than the fields have.
+            wanted = taxa if generator else ()
             export(
                 lab,
-                made,
+                exported,
                 slides,
                 "coco",
-                taxa=taxa if generator else (),
-                side=_SIDE,
-                backgrounds=own,
+                taxa=wanted,
+                side=_SLIDE_PX,
+                backgrounds=labels,
                 report=report,
             )
-        synthetic = fields_in(made)
+        synthetic = fields_in(exported)
         view = view_for(splits.train)
-        real, likeness = gather(splits.train, view, report), SlideAdapter(splits.train, view)
+        real, adapter = gather(splits.train, view, report), SlideAdapter(splits.train, view)
+        copy_paste = pasted(splits.train, synthetic, lab.model.card.framing, adapter, report)
         datasets = {
             "real": [real],
-            "copy_paste": [
-                real,
-                pasted(splits.train, synthetic, lab.model.card.framing, likeness, report),
-            ],
-            "synthetic": [real, gather(synthetic, likeness, report)],
+            "copy_paste": [real, copy_paste],
+            "synthetic": [real, gather(synthetic, adapter, report)],
         }
 
-        def score(home: Path) -> Evaluation:
-            return evaluate(predict_fields(Pipeline(home, features), splits.test, ""), threshold)
+        def score(run: Path) -> Evaluation:
+            return evaluate(predict_fields(Pipeline(run, features), splits.test, ""), threshold)
 
         fit = partial(
             train_pipeline, taxa=taxa, start=start, view=view, features=features, budget=budget
         )
         runs = run_experiment(work, datasets, seeds, fit, score, report)
-        # The first seed's is kept, since choosing the best would be tuning on the test.
+        # Keep the first seed's pipeline: choosing the best would be tuning on the test set.
         kept = shutil.copytree(work / "synthetic-0", folder / "pipeline", dirs_exist_ok=True)
         (kept / SCORES).unlink()
         used = replace(splits, val=[], synthetic=synthetic)

@@ -1,4 +1,4 @@
-"""Retraining the detection pipeline."""
+"""Train a detection pipeline on annotated fields."""
 
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -55,7 +55,25 @@ def retrain(
     report: OnProgress = no_progress,
     skip: OnError = raise_error,
 ) -> PipelineSummary:
-    """Train a detector and a classifier on fields with boxes, and return their report."""
+    """Train a grain detector and a taxon classifier on annotated fields.
+
+    Args:
+        source: Folder or zip of fields with boxes or outlines.
+        output: Folder for the pipeline, split.csv, report.json and report.html.
+        val, test: Real fields for tuning the threshold, and for scoring. By default, the source's
+            own splits, or about 15% each of its fields if it has ten or more.
+        synthetic: Slides from `export`, to train on as well.
+        minutes, steps: Approximate time, or else detector steps. Default: 10 minutes.
+        detector: "bundled", a YOLO layout (random weights), or Ultralytics .pt weights.
+        dino: Hub name or folder of a DINOv2 or DINOv3 model.
+        side: Long side in px, 128 to 16384, at which fields are seen. Default: set by grain size.
+        threshold: Detection confidence threshold, 0.005 to 1. By default, it is tuned for F1.
+        seed: Random seed for the split and the training.
+
+    Returns: A `PipelineSummary`.
+    Raises: PollenError for an invalid option, a source without boxes, or held-out fields that are
+        synthetic, are in two splits, or were seen by the synthetic set's generator.
+    """
     budget = detector_budget(minutes, steps)
     if side is not None and not 128 <= side <= 16384:
         raise PollenError(f"side {side}: use 128 to 16384 px")
@@ -75,9 +93,11 @@ def retrain(
 
 
 def _taxa(splits: Splits) -> list[str]:
-    """Slides of another flora altogether teach where grains are, but must not lend them names."""
-    real, made = (set(map(taxon_key, taxa_of(part))) for part in (splits.train, splits.synthetic))
-    return taxa_of(splits.train + ([] if real and real.isdisjoint(made) else splits.synthetic))
+    """List the classifier's taxa, without those of a synthetic set that shares no real taxon."""
+    real, synthetic = (
+        set(map(taxon_key, taxa_of(part))) for part in (splits.train, splits.synthetic)
+    )
+    return taxa_of(splits.train + ([] if real and real.isdisjoint(synthetic) else splits.synthetic))
 
 
 def detector_budget(minutes: float | None, steps: int | None) -> Budget:
@@ -97,21 +117,23 @@ def finish_pipeline(
     sources: Sources,
     report: OnProgress,
 ) -> PipelineSummary:
-    """Settle the threshold, unless it is given, and write the reports into a pipeline's folder."""
-    held = {name: fields for name, fields in (("val", splits.val), ("test", splits.test)) if fields}
+    """Tune the threshold unless it is given, and write the settings and reports to `folder`."""
+    held_out = {
+        name: fields for name, fields in (("val", splits.val), ("test", splits.test)) if fields
+    }
     results = {
         name: predict_fields(pipeline, fields, f"Scoring {name}", report)
-        for name, fields in held.items()
+        for name, fields in held_out.items()
     }
     origin: str | None = "fixed"
     if threshold is None:
-        own = splits.train or splits.synthetic
-        some = [own[row] for row in spaced(len(own), _TUNING_FIELDS)]
+        training = splits.train or splits.synthetic
+        subset = [training[row] for row in spaced(len(training), _TUNING_FIELDS)]
         tuned = best_threshold(
-            results.get("val") or predict_fields(pipeline, some, "Scoring train", report)
+            results.get("val") or predict_fields(pipeline, subset, "Scoring train", report)
         )
         origin = None if tuned is None else "val" if splits.val else "train"
-        # A detector is surer of the fields that it has learned than it will be of others.
+        # Without validation fields, cap it: a detector is overconfident on its training fields.
         threshold = max(FAINTEST, min(tuned or THRESHOLD, 1 if splits.val else THRESHOLD))
         if tuned is None:
             note("the detector finds no grains yet; give it more --minutes")
@@ -128,10 +150,10 @@ def finish_pipeline(
     }
     listed = [
         {"file": sources.shown(field.path), "split": name, "grains": len(field.annotations)}
-        for name, fields in {"train": splits.train, **held}.items()
+        for name, fields in {"train": splits.train, **held_out}.items()
         for field in fields
     ]
     write_table(folder / "split.csv", ("file", "split", "grains"), listed)
-    details = write_report(folder / "report.html", pipeline, summary, held, results, report)
+    details = write_report(folder / "report.html", pipeline, summary, held_out, results, report)
     write_document(folder / "report.json", summary | details)
     return PipelineSummary(summary)

@@ -1,4 +1,4 @@
-"""Scoring a model against real grains."""
+"""Score a model's samples against real grains."""
 
 import math
 from collections.abc import Iterator
@@ -47,24 +47,35 @@ def score(
     report: OnProgress = no_progress,
     skip: OnError = raise_error,
 ) -> Scores:
-    """Compare untruncated samples, seeds 0, 1, 2…, with real grains framed by the model's law.
+    """Compare untruncated samples (seeds 0, 1, 2…) with real grains in the model's framing.
 
-    ``test`` holds grains that the model never saw, as the yardstick for memorisation.
+    Args:
+        lab: The `Studio` whose model is used.
+        real: Collection of real grains, in any form that `prepare` reads.
+        output: Folder for scores.json, report.html and samples.png, if any.
+        test: Grains that the model never saw, as the memorisation baseline.
+        samples: 2 to 50,000. Default: the real count rounded up to a multiple of 500, up to 2000.
+        network: Network for FID and KID: a timm name, or "standard" for TensorFlow's Inception.
+        dino: Hub name or folder of a DINOv2 or DINOv3 model.
+        um_per_px: Pixel size in µm; overrides the images' own scale.
+
+    Returns: `Scores`, which prints as a table.
+    Raises: PollenError for under two real grains, `samples` out of range, or a failed download.
     """
     if samples is not None and samples < 2:
         raise PollenError(f"samples {samples}: scoring needs two or more")
     limits.SAMPLES.check(samples or 0, f"samples {samples}")
     dino = str(dino)
     fetched(*[timm_source(network)] * (network != STANDARD), dino)
-    model, law, sources = lab.model, lab.model.card.framing, [real, test or real]
+    model, framing, sources = lab.model, lab.model.card.framing, [real, test or real]
     with nullcontext() if output is None else new_folder(output, overwrite, sources) as folder:
         extractors = FeatureExtractor.inception(network), FeatureExtractor.dino(dino)
-        unseen = None if test is None else frames_of(Path(test), law, um_per_px, report, skip)
-        frames = frames_of(Path(real), law, um_per_px, report, skip)
+        unseen = None if test is None else frames_of(Path(test), framing, um_per_px, report, skip)
+        frames = frames_of(Path(real), framing, um_per_px, report, skip)
         if len(frames.pixels) < 2:
             raise PollenError(f"{real}: scoring needs two grains or more")
         count = samples or min(2000, 500 * math.ceil(len(frames.pixels) / 500))
-        drawn = ImageStack(_samples(model, count, report))
+        generated = ImageStack(_samples(model, count, report))
         spelling = one_spelling([*model.card.cnn_taxa, *model.taxa, *frames.taxa])
 
         def group(what: str, images: ImageStack, taxa: list[str], labels: list[int]) -> FeatureSet:
@@ -75,12 +86,11 @@ def score(
             )
             names = np.array([spelling[taxon] for taxon in taxa])[labels] if taxa else None
             named = np.array(known)[model.cnn.probabilities(images).argmax(1)] if known else None
-            return FeatureSet(
-                inception, tokens, names, named, rows_of(images, report)[:, : shape_count()]
-            )
+            shapes = rows_of(images, report)[:, : shape_count()]
+            return FeatureSet(inception, tokens, names, named, shapes)
 
-        truth = group("Real grains", frames.pixels, list(frames.taxa), frames.labels)
-        fakes = group("Samples", drawn, model.taxa, model.labels(range(count)))
+        real_set = group("Real grains", frames.pixels, list(frames.taxa), frames.labels)
+        sample_set = group("Samples", generated, model.taxa, model.labels(range(count)))
         report("Comparing", 0)
         networks = {
             "inception": "TensorFlow Inception (standard)" if network == STANDARD else network,
@@ -89,22 +99,22 @@ def score(
             "contour": "contour descriptors",
             "probe": f"linear probe on {dino}",
         }
-        closest = nearest(drawn, frames.pixels)
-        yardstick = nearest((unseen or frames).pixels, frames.pixels, not unseen)
+        closest = nearest(generated, frames.pixels)
+        baseline = nearest((unseen or frames).pixels, frames.pixels, not unseen)
         scores = Scores.of(
             model.card.id,
             network == STANDARD,
-            metrics(truth, fakes, networks),
-            _memorisation(closest, yardstick, bool(unseen)),
-            _by_taxon(truth, fakes),
+            metrics(real_set, sample_set, networks),
+            _memorisation(closest, baseline, bool(unseen)),
+            _by_taxon(real_set, sample_set),
         )
         report("Comparing", 1)
         if folder:
             write_document(folder / "scores.json", asdict(scores))
-            save_as_figure(contact_sheet(drawn[:96], 12), folder / "samples.png")
+            save_as_figure(contact_sheet(generated[:96], 12), folder / "samples.png")
             suspects = np.argsort(closest.distances)[:12]
-            pairs = drawn[suspects], frames.pixels[closest.rows[suspects]]
-            write_report(folder / "report.html", scores, drawn[:36], *pairs)
+            pairs = generated[suspects], frames.pixels[closest.rows[suspects]]
+            write_report(folder / "report.html", scores, generated[:36], *pairs)
     return scores
 
 
@@ -113,13 +123,15 @@ def feature_cache() -> Path:
 
 
 def _samples(model: Model, count: int, report: OnProgress) -> Iterator[Pixels]:
-    """Like the real grains, the pictures of an imported generator are framed first."""
-    law = model.card.framing
+    """Yield samples, framed like the real grains if an imported generator does not frame them."""
+    framing = model.card.framing
     for start in track(range(0, count, 64), "Sampling", report):
         seeds = range(start, min(count, start + 64))
         for pixels in model.draw(model.sample(seeds, model.labels(seeds))):
             outline = None if model.card.draws_frames else find_outline(pixels)
-            yield law.frame(Picture(pixels, law.scale), outline).pixels if outline else pixels
+            yield (
+                framing.frame(Picture(pixels, framing.scale), outline).pixels if outline else pixels
+            )
 
 
 def _memorisation(samples: Nearest, real: Nearest, held_out: bool) -> Memorisation:
@@ -135,12 +147,12 @@ def _memorisation(samples: Nearest, real: Nearest, held_out: bool) -> Memorisati
 
 def _by_taxon(real: FeatureSet, samples: FeatureSet) -> list[TaxonScore]:
     rows = []
-    for judge, (real_names, names) in namings(real, samples).items():
+    for classifier, (real_names, names) in namings(real, samples).items():
         for taxon in sorted({*real_names, *names}):
             asked = samples.taxa == taxon
             share = None
             if samples.taxa is not None:
                 share = agreement(samples.taxa[asked], real_names, names[asked])
             found, drawn = (int(np.sum(column == taxon)) for column in (real_names, names))
-            rows.append(TaxonScore(str(taxon), judge, found, drawn, int(np.sum(asked)), share))
+            rows.append(TaxonScore(str(taxon), classifier, found, drawn, int(np.sum(asked)), share))
     return rows

@@ -1,4 +1,4 @@
-"""From real grains to a complete model."""
+"""Train a complete model on real grains."""
 
 import math
 from collections.abc import Mapping
@@ -43,8 +43,8 @@ from vectors.sample_table import survey
 from vectors.traits import spreads_of
 
 DEFAULT_MINUTES = 30
-_FEWEST_GRAINS = 8
-_GUIDES = 0.15  # Of the minutes.
+_MIN_GRAINS = 8
+_GUIDE_SHARE = 0.15  # Share of the time budget for learning the guides.
 
 
 @with_progress
@@ -68,72 +68,83 @@ def train(
     report: OnProgress = no_progress,
     skip: OnError = raise_error,
 ) -> ModelCard | None:
-    """Train generator, encoder, taxon CNN and vectors, afresh or from the model ``start``.
+    """Train a model: generator, encoder, trait vectors and, given labels, taxon classifiers.
 
-    Calling it again after an interruption goes on from the last checkpoint. Under ``torchrun``,
-    the first worker writes the model and the others return ``None``.
+    Repeat an interrupted call to resume from the last checkpoint.
+
+    Args:
+        source: Folder or zip of taxon folders, crops or annotated fields, or a prepared dataset.
+        output: Model folder to write.
+        minutes, kimg: Approximate time, or else thousands of images to show. Default: 30 minutes.
+        start: Model folder, or "bundled", to fine-tune. It fixes `resolution` and `width`.
+        unlabelled: Train an unconditional generator. The classifiers still use the labels.
+        resolution: Frame side in px: 64, 128, 256 or 512. Default: a prepared dataset's, or 128.
+        width: Generator channels at 128 px, a multiple of 8 up to 128. Default: 32.
+        batch: Images per worker, a multiple of 4 up to 1024. Default: 8 on a CPU, 32 on a GPU.
+        device: "cuda", "cpu" or "mps" (untested). Default: CUDA if it works, otherwise the CPU.
+        um_per_px: Pixel size in µm; overrides the images' own scale.
+        seed: Random seed.
+        credit: Attribution for the training images, stored in the model.
+        checkpoint_s: Seconds between checkpoints. Default: 120.
+
+    Returns: The new model's card, or None in all but the first `torchrun` worker.
+    Raises: PollenError for an invalid option, under 8 grains, or another run's checkpoint.
     """
-    budget, card = (
-        _budget(minutes, kimg),
-        None if start is None else ModelCard.read(model_folder(start)),
-    )
+    budget = _budget(minutes, kimg)
+    card = None if start is None else ModelCard.read(model_folder(start))
     _check_options(start, card, resolution, width, batch)
     like = card.framing.resolution if card else resolution
     with (
-        using(device) as chip,
+        using(device) as torch_device,
         process_group() as workers,
         new_folder(output, overwrite, [source], resumes="", outdates=OUTDATED)
         if workers.is_main
         else nullcontext(Path(output)) as folder,
     ):
-        report, parent = (
-            report if workers.is_main else no_progress,
-            None if start is None else Model(start),
-        )
+        report = report if workers.is_main else no_progress
+        parent = None if start is None else Model(start)
         frames = frames_of(Path(source), like, um_per_px, report, skip)
-        if len(frames.labels) < _FEWEST_GRAINS:
+        if len(frames.labels) < _MIN_GRAINS:
             raise PollenError(
-                f"{source}: training needs {_FEWEST_GRAINS} grains, not {len(frames.labels)}"
+                f"{source}: training needs {_MIN_GRAINS} grains, not {len(frames.labels)}"
             )
         shown = replace(frames, taxa={}, labels=[0] * len(frames.labels)) if unlabelled else frames
         torch.manual_seed(seed)
         networks = _inherit(parent, shown) if parent else Networks(architecture_for(shown, width))
-        config, base = TrainingConfig.on(chip, batch), parent or Model()
+        config, base = TrainingConfig.on(torch_device, batch), parent or Model()
         config = replace(config, rate=config.rate / 2) if parent else config
         backbone = base.load(Backbone(), "trunk").cpu()
-        trainer = Trainer(networks, backbone, config, chip, workers)
+        trainer = Trainer(networks, backbone, config, torch_device, workers)
         digest = digest_of(frames.pixels)
         run = networks.average.shape, frames.labels, parent and base.card.id
         digest.update(checkpoint_description(run).encode())
         checkpoint = Checkpoint(folder / "checkpoint.safetensors", digest.digest(), checkpoint_s)
         inherited = _guides_of(parent)
         guide_budget = _guide_budget(budget, afresh=inherited is None)
-        part = (0.78 if frames.taxa else 0.93) - (_GUIDES if guide_budget else 0)
-        share = replace(budget, seconds=part * budget.seconds)
-        seen = loop.run(trainer, shown.pixels, shown.labels, share, checkpoint, report, seed)
+        gan_share = (0.78 if frames.taxa else 0.93) - (_GUIDE_SHARE if guide_budget else 0)
+        gan_budget = replace(budget, seconds=gan_share * budget.seconds)
+        seen = loop.run(trainer, shown.pixels, shown.labels, gan_budget, checkpoint, report, seed)
         if not workers.is_main:
             return None
 
         parts = {"generator": networks.average, "encoder": networks.encoder, "trunk": backbone}
         save_parts(folder, parts | {"critic": networks.discriminator})
         if frames.taxa:
-            about, examples = (
-                ClassifierConfig("cnn", list(frames.taxa), frames.framing),
-                ClassifierData.of(frames),
-            )
+            cnn_config = ClassifierConfig("cnn", list(frames.taxa), frames.framing)
+            examples = ClassifierData.of(frames)
             fit(
                 folder,
-                about,
+                cnn_config,
                 examples,
                 Budget(0.13 * budget.seconds, budget.images),
                 report,
                 seed=seed,
                 backbone=base.cnn.backbone if parent and base.card.cnn_taxa else backbone,
-                device=chip,
+                device=torch_device,
                 checkpoint=replace(checkpoint, path=folder / "checkpoint.cnn.safetensors"),
             )
-            brief = Budget(0.02 * budget.seconds, 10 * budget.images)
-            fit(folder, replace(about, method="contour"), examples, brief, report, seed=seed)
+            short = Budget(0.02 * budget.seconds, 10 * budget.images)
+            fit(folder, replace(cnn_config, method="contour"), examples, short, report, seed=seed)
         card = ModelCard(
             generator_id(folder),
             networks.average.shape,
@@ -164,9 +175,9 @@ def finish(
     inherited: GuidedGenerator | None = None,
     steps: float | None = None,
 ) -> ModelCard:
-    """Add vectors, atlas, references and, given ``lessons``, guides, to the generator as stored.
+    """Add vectors, fingerprints, atlas, references and, given a budget, guides to a saved model.
 
-    ``steps`` of projection are shared among the references.
+    `steps` is the total number of projection steps for the reference grains.
     """
     model = Model(folder)
     card, generator = model.card, model.generator
@@ -189,10 +200,8 @@ def finish(
 
 
 def save_fingerprints(model: Model, frames: Frames) -> None:
-    fingerprints = {
-        f"{model.card.id}.{name}": one
-        for name, one in asdict(Fingerprints.of(frames.pixels)).items()
-    }
+    arrays = asdict(Fingerprints.of(frames.pixels))
+    fingerprints = {f"{model.card.id}.{name}": array for name, array in arrays.items()}
     save_arrays(fingerprints, weights_path(model.folder, "prints"), np.float16)
 
 
@@ -203,10 +212,10 @@ def _guides_of(parent: Model | None) -> GuidedGenerator | None:
 
 
 def _guide_budget(budget: Budget, afresh: bool) -> Budget | None:
-    """The guides' share of a run. In a short one, new ones would learn too little."""
-    share = Budget(min(1200, _GUIDES * budget.seconds), min(24_000, 0.3 * budget.images))
+    """Return the guides' part of the budget, or None if it is too small to train new ones."""
+    share = Budget(min(1200, _GUIDE_SHARE * budget.seconds), min(24_000, 0.3 * budget.images))
     if budget.seconds == math.inf:
-        share = replace(share, seconds=math.inf)  # Or the result would depend on the clock.
+        share = replace(share, seconds=math.inf)  # Keeps a kimg run independent of the clock.
     return None if afresh and (share.seconds < 200 or share.images < 3000) else share
 
 
@@ -236,7 +245,7 @@ def _check_options(
 
 
 def architecture_for(frames: Frames, width: int | None) -> Architecture:
-    """``width`` is the number of channels at 128 px."""
+    """Size the networks for a dataset. `width` is the number of channels at 128 px."""
     side, width = frames.framing.resolution, width or 32
     return Architecture(
         side,
@@ -249,18 +258,18 @@ def architecture_for(frames: Frames, width: int | None) -> Architecture:
 
 
 def _inherit(parent: Model, frames: Frames) -> Networks:
-    """The parent's networks in new colours. Each taxon starts as the parent's most like it."""
+    """Adapt the parent's networks to new colours and taxa, each from its closest parent class."""
     old = Networks(replace(parent.card.architecture, plain_ground=True, spine_layer=False))
     old.generator.load_state_dict(parent.generator.state_dict(), strict=False)
     parent.load(old.encoder, "encoder").cpu()
     if weights_path(parent.folder, "critic").exists():  # An imported model has no discriminator.
         parent.load(old.discriminator, "critic").cpu()
-    labels, likes = np.array(frames.labels), []
+    labels, matches = np.array(frames.labels), []
     for label in range(max(1, len(frames.taxa))):
         examples = np.flatnonzero(labels == label)
         examples = examples[spaced(len(examples), 32 if frames.taxa else 256)]
-        likes.append(parent.likely_classes(frames.pixels[examples], 1)[:, 0])
-    ancestors = [np.bincount(like).argmax() for like in likes] if frames.taxa else likes[0]
+        matches.append(parent.likely_classes(frames.pixels[examples], 1)[:, 0])
+    ancestors = [np.bincount(match).argmax() for match in matches] if frames.taxa else matches[0]
     rows = spaced(len(labels), 64)
     return with_colours(
         with_classes(old, len(frames.taxa), list(map(int, ancestors))),

@@ -1,4 +1,4 @@
-"""Training a classifier by any of the three methods, and calibrating it on held-back grains."""
+"""Train a standalone taxon classifier, and calibrate it on held-out grains."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -45,7 +45,23 @@ def teach(
     report: OnProgress = no_progress,
     skip: OnError = raise_error,
 ) -> ClassifierSummary:
-    """Train a classifier on labelled grains for ``minutes`` at most, and return its report."""
+    """Train and calibrate a taxon classifier, for `Classifier.load`.
+
+    Args:
+        source: Labelled grains, in any form that `prepare` reads.
+        output: Folder for the classifier and report.json.
+        method: "cnn", "dino" (a linear probe) or "contour".
+        synthetic: Crops from `export`, to train on as well.
+        test: Other labelled real grains, to score on.
+        minutes: Time limit for training a network.
+        dino: Hub name or folder of a DINOv2 or DINOv3 model, for the "dino" method.
+        um_per_px: Pixel size in µm; overrides the images' own scale.
+        seed: Random seed.
+
+    Returns: A `ClassifierSummary`.
+    Raises: PollenError for an invalid option, under two taxa, a `synthetic` or `test` set that
+        shares no taxon with `source`, or test images that training or the generator saw.
+    """
     check_method(method)
     budget = Budget(check_minutes(minutes))
     if method == "dino":
@@ -55,21 +71,21 @@ def teach(
         if len(frames.taxa) < 2:
             raise PollenError(f"{source}: a classifier needs labelled grains of two taxa or more")
 
-        def alike(other: AnyPath) -> Frames:
+        def load_matching(other: AnyPath) -> Frames:
             framed = frames_of(Path(other), frames.framing, um_per_px, report, skip)
             if set(map(taxon_key, framed.taxa)).isdisjoint(map(taxon_key, frames.taxa)):
                 raise PollenError(f"{other}: has none of the taxa of {source}")
             return framed
 
-        examples = ClassifierData.of(frames, alike(synthetic) if synthetic else None)
-        unseen = alike(test) if test else None
+        examples = ClassifierData.of(frames, load_matching(synthetic) if synthetic else None)
+        unseen = load_matching(test) if test else None
         seen = frames.seen + (examples.synthetic.seen if examples.synthetic else Provenance())
         if unseen and any(seen.among(unseen.seen.signatures)):
             raise PollenError(f"{test}: training or its generator saw some of these photographs")
-        about = ClassifierConfig(method, list(frames.taxa), frames.framing)
-        about = replace(about, dino=keep_in(folder, str(dino))) if method == "dino" else about
-        fit(folder, about, examples, budget, report, seed=seed, backbone=bundled_backbone())
-        about.save(folder)
+        config = ClassifierConfig(method, list(frames.taxa), frames.framing)
+        config = replace(config, dino=keep_in(folder, str(dino))) if method == "dino" else config
+        fit(folder, config, examples, budget, report, seed=seed, backbone=bundled_backbone())
+        config.save(folder)
         summary: dict[str, Any] = {
             "method": method,
             "taxa": len(frames.taxa),
@@ -83,14 +99,14 @@ def teach(
 
 
 def scores_of(classifier: Classifier, frames: Images | Pixels, taxa: list[str]) -> dict[str, float]:
-    """Accuracy and F1 go by the likeliest taxon, also of grains that are called unknown."""
+    """Score a classifier. Accuracy and F1 use the likeliest taxon, even for "unknown" grains."""
     names = [first for first, *_ in classifier.name_frames(frames)]
     truth, named = list(map(taxon_key, taxa)), [taxon_key(one.likeliest or "") for one in names]
-    right, confidence = np.equal(truth, named), np.array([one.confidence for one in names])
+    correct, confidence = np.equal(truth, named), np.array([one.confidence for one in names])
     return {
         "grains": len(names),
-        "accuracy": float(right.mean()),
+        "accuracy": float(correct.mean()),
         "macro_f1": float(f1_score(truth, named, labels=sorted(set(truth)), average="macro")),
-        "calibration_error": calibration_error(confidence, right.astype(float)),
+        "calibration_error": calibration_error(confidence, correct.astype(float)),
         "unknown": float(np.mean([one.taxon != one.likeliest for one in names])),
     }

@@ -1,4 +1,4 @@
-"""Learning a vector from a table of the user's values."""
+"""Learn a vector from a table of the user's values."""
 
 from pathlib import Path
 
@@ -20,19 +20,29 @@ def vector_from_table(
     report: OnProgress = no_progress,
     skip: OnError = raise_error,
 ) -> Latent:
-    """The direction in which a CSV's values rise. Its ``file`` column names images or latents."""
+    """Learn the direction in w along which a table's values rise.
+
+    Args:
+        lab: The `Studio` whose model is used.
+        table: CSV whose `file` column names images or latents, relative to it or to the working
+            directory. Rows without a value are left out.
+        column: Column of values. Needed only if several columns hold numbers.
+
+    Returns: The vector, to add to a `Latent` or to pass to `Studio.save_vector`.
+    Raises: PollenError for a missing or ambiguous column or file, or fewer than four values.
+    """
     values = read_values(Path(table), column)
     image_index = ImageIndex(Path(table).parent)
     found = (
-        attempt(lambda name: (_beside(Path(table), name, image_index), values[name]), name)
+        attempt(lambda name: (_locate(Path(table), name, image_index), values[name]), name)
         for name in values
     )
     rows = list(successes(found, skip))
     return lab.vector_from([file for file, _ in rows], [value for _, value in rows], report, skip)
 
 
-def _beside(table: Path, name: str, image_index: ImageIndex) -> Path:
-    """A table names files from its own folder or, as `measure` writes it, from the present one."""
+def _locate(table: Path, name: str, image_index: ImageIndex) -> Path:
+    """Find a file relative to the table or, as `measure` writes it, to the working directory."""
     name = name.replace("\\", "/")
     found = {
         path.resolve() for path in (table.parent / name, Path(name)) if located(path)[0].is_file()
