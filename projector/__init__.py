@@ -1,1 +1,1 @@
-"""From a real grain to a latent."""
+"""Projection: finding the latent that reconstructs a real grain."""

@@ -1,7 +1,7 @@
-"""What must match for a drawn grain to look like a real one.
+"""The perceptual loss between a generated grain and a real one.
 
-A generator cannot put every spine and spot in its exact place, and a plain pixel distance answers
-that by erasing them. So fine detail is compared by how much there is of it, not by where.
+A generator cannot place every spine and spot exactly, and a plain pixel loss responds by blurring
+them away. So fine detail is compared by its local strength, not by its position.
 """
 
 from dataclasses import dataclass
@@ -28,7 +28,7 @@ class Appearance:
         return cls(F.avg_pool2d(images, 2), texture_of(images), backbone.with_edges(images))
 
     def distance(self, other: Appearance) -> Tensor:
-        """One number an image."""
+        """Return the loss per image (N): a weighted sum of colour, texture and feature terms."""
         texture = self.texture - other.texture
         pooled = ([F.avg_pool2d(stage, 2) for stage in side.features[1:]] for side in (self, other))
         return (
@@ -40,7 +40,7 @@ class Appearance:
 
 
 def mismatch(first: Pixels, second: Pixels, backbone: Backbone) -> float:
-    """The distance that projection minimises, between two frames."""
+    """Return the perceptual loss between two frames, as projection minimises it."""
     ours, theirs = to_tensor([first, second]).to(device_of(backbone)).split(1)
     return float(Appearance.of(ours, backbone).distance(Appearance.of(theirs, backbone)))
 
@@ -50,6 +50,6 @@ def _rms(gap: Tensor) -> Tensor:
 
 
 def signature(images: Tensor, backbone: Backbone) -> Tensor:
-    """A row for each image, such that rows differ about as much as the images seem to."""
+    """Return N × D embeddings whose Euclidean distances approximate perceptual differences."""
     maps = [F.avg_pool2d(images, 4), *(0.5 * unit_rms(stage) for stage in backbone(images))]
     return torch.cat([part.flatten(1) / part[0].numel() ** 0.5 for part in maps], dim=1)

@@ -1,1 +1,1 @@
-"""How the outliner that ships in ``palynology/weights`` is made."""
+"""Scripts that make the bundled models and the documentation's screenshots."""

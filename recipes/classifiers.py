@@ -23,23 +23,18 @@ from training.data.dataset import load_frames
 
 
 def main(model: Model, source: Path, epochs: int) -> None:
+    """Fit the classifiers. The CNN's temperature and limit come from a twin trained on 80%."""
     frames = load_frames(source)
     about = ClassifierConfig("cnn", model.card.cnn_taxa, model.card.framing)
     for method in ("dino", "contour"):
         fit(model.folder, replace(about, method=method), ClassifierData.of(frames), Budget())
     examples = ClassifierData(frames, *hold_back(frames.labels, 0.2))
     with tempfile.TemporaryDirectory() as scratch:
-        fit(
-            Path(scratch),
-            about,
-            examples,
-            Budget(images=epochs * len(examples.kept)),
-            backbone=bundled_backbone(),
-        )
+        budget = Budget(images=epochs * len(examples.kept))
+        fit(Path(scratch), about, examples, budget, backbone=bundled_backbone())
         twin = Calibration.read(weights_path(Path(scratch), "cnn.caution"))
-    own = calibrate_classifier(
-        model.folder, about, replace(examples, kept=np.arange(len(frames.labels)))
-    )
+    all_frames = replace(examples, kept=np.arange(len(frames.labels)))
+    own = calibrate_classifier(model.folder, about, all_frames)
     calibration = replace(own, temperature=twin.temperature, limit=twin.limit)
     calibration.save(weights_path(model.folder, "cnn.caution"))
 

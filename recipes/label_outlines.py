@@ -38,7 +38,7 @@ def border(image: np.ndarray) -> np.ndarray:
 
 @torch.inference_mode()
 def candidates(files: list[Path], across: int) -> Iterator[tuple[Path, Floats, Floats]]:
-    """Three mask logits and their scores a file. Crops share a canvas, as its cost is fixed."""
+    """Yield each file's three SAM mask logits and scores. Crops share SAM's fixed-cost canvas."""
     sam, cell = SamModel.from_pretrained("facebook/sam-vit-base"), 1024 // across
     for start in range(0, len(files), across**2):
         canvas, places = np.zeros((1024, 1024, 3), np.float32), {}
@@ -47,13 +47,11 @@ def candidates(files: list[Path], across: int) -> Iterator[tuple[Path, Floats, F
             background, (height, width) = np.median(border(crop), axis=0), crop.shape[:2]
             gain = min(2.5, 70 / np.percentile(np.abs(crop - background), 95))
             feather = ndimage.distance_transform_cdt(np.pad(np.ones((height - 2, width - 2)), 1))
-            detail = (
-                (crop - background) * max(1, gain) * (feather * 80 / cell).clip(0, 1)[..., None]
-            )
+            fade = (feather * 80 / cell).clip(0, 1)[..., None]
+            detail = (crop - background) * max(1, gain) * fade
             top, left = index // across * cell, index % across * cell
-            canvas[top : top + cell, left : left + cell] = (
-                background if gain <= 1 else background / 2 + 85
-            )
+            fill = background if gain <= 1 else background / 2 + 85
+            canvas[top : top + cell, left : left + cell] = fill
             top, left = top + (cell - height) // 2, left + (cell - width) // 2
             canvas[top : top + height, left : left + width] += detail
             places[file] = left, top, width, height
@@ -67,14 +65,12 @@ def candidates(files: list[Path], across: int) -> Iterator[tuple[Path, Floats, F
                 input_labels=torch.tensor([[[1] * len(_ON_GRAIN) + [0] * len(_OFF_GRAIN)]]),
             )
             logits = F.interpolate(answer.pred_masks[0], size=1024, mode="bicubic")[0]
-            yield (
-                file,
-                logits[:, top : top + height, left : left + width].numpy(),
-                answer.iou_scores[0, 0].numpy(),
-            )
+            scores = answer.iou_scores[0, 0].numpy()
+            yield file, logits[:, top : top + height, left : left + width].numpy(), scores
 
 
 def largest(mask: np.ndarray) -> np.ndarray:
+    """Return the largest connected component, with its holes filled."""
     parts, _ = ndimage.label(ndimage.binary_fill_holes(mask))
     return parts == 1 + np.bincount(parts.ravel(), minlength=2)[1:].argmax()
 
@@ -84,26 +80,24 @@ def solidity(mask: np.ndarray) -> float:
 
 
 def choose(pixels: Pixels, taxon: str, logits: Floats, scores: Floats) -> Outline | None:
-    """The most plausible candidate, trimmed of any bright halo, or ``None`` if it is doubtful."""
+    """Outline the most plausible mask, trimmed of any bright halo; return None if doubtful."""
     rated = []
     for logit, score in zip(logits, scores, strict=True):
         mask = largest(cv2.resize(logit, pixels.shape[1::-1], interpolation=cv2.INTER_CUBIC) > 0)
         if 0.25 < mask.mean() < 0.92:
-            steadiness = (logit > 1).sum() / (logit > -1).sum()
-            rated.append((score + steadiness + solidity(mask) - 2 * border(mask).mean(), mask))
+            stability = (logit > 1).sum() / (logit > -1).sum()
+            rated.append((score + stability + solidity(mask) - 2 * border(mask).mean(), mask))
     if not rated:
         return None
     rating, mask = max(rated, key=lambda pair: pair[0])
     grey = ndimage.gaussian_filter(pixels.mean(2), 1)
     background = np.median(grey[~mask])
     rim = mask & ~ndimage.binary_erosion(mask, iterations=6)
-    if taxon in BLURRED_SPINES or (
-        taxon not in SHARP_SPINES and (grey[rim] > background).mean() > 0.45
-    ):
+    has_halo = taxon not in SHARP_SPINES and (grey[rim] > background).mean() > 0.45
+    if taxon in BLURRED_SPINES or has_halo:
         dark = largest(mask & (grey < background - 0.15 * (background - np.percentile(grey, 5))))
-        if dark.sum() < 0.65 * mask.sum() or solidity(dark) < (
-            0.86 if taxon in BLURRED_SPINES else 0.94
-        ):
+        min_solidity = 0.86 if taxon in BLURRED_SPINES else 0.94
+        if dark.sum() < 0.65 * mask.sum() or solidity(dark) < min_solidity:
             return None
         mask = dark
     elif rating < (2.6 if taxon in SHARP_SPINES else 2.85):
@@ -111,9 +105,8 @@ def choose(pixels: Pixels, taxon: str, logits: Floats, scores: Floats) -> Outlin
     if border(mask).mean() > 0.12 or mask.sum() > 0.86 * mask.any(0).sum() * mask.any(1).sum():
         return None
     smoothing = 0.7 if taxon in SHARP_SPINES | BLURRED_SPINES else 3
-    curves = contour_generator(z=np.pad(ndimage.gaussian_filter(mask * 1.0, smoothing), 1)).lines(
-        0.5
-    )
+    smooth = np.pad(ndimage.gaussian_filter(mask * 1.0, smoothing), 1)
+    curves = contour_generator(z=smooth).lines(0.5)
     return Outline.through(max(map(np.asarray, curves), key=len) - 0.5)
 
 
@@ -123,20 +116,18 @@ def write_labels(proposals: Iterator[tuple[Path, Floats, Floats]], target: Path)
         pixels, taxon = fitted(read_image(file).pixels, STORED_SIDE), file.parent.name
         if outline := choose(pixels, taxon, logits, scores):
             kind = "spiny" if taxon in SHARP_SPINES | BLURRED_SPINES else "smooth"
-            arrays[f"{kind}-{index}"] = cv2.imencode(
-                ".jpg", pixels, [cv2.IMWRITE_JPEG_QUALITY, 95]
-            )[1]
+            _, jpeg = cv2.imencode(".jpg", pixels, [cv2.IMWRITE_JPEG_QUALITY, 95])
+            arrays[f"{kind}-{index}"] = jpeg
             arrays[f"outline-{index}"] = outline.points.astype(np.float32)
     np.savez(target, allow_pickle=False, **arrays)
 
 
 def propose(folder: Path) -> Iterator[tuple[Path, Floats, Floats]]:
-    """Ten crops of each smooth taxon. Spiny taxa get more crops, and more pixels for each."""
+    """Run SAM on ten crops of each smooth taxon, and on more and larger crops of spiny taxa."""
     taxa = {taxon.name: sorted(taxon.iterdir()) for taxon in sorted(folder.iterdir())}
     spiny = SHARP_SPINES | BLURRED_SPINES
-    yield from candidates(
-        [file for name in taxa if name not in spiny for file in taxa[name][:10]], 5
-    )
+    smooth = [name for name in taxa if name not in spiny]
+    yield from candidates([file for name in smooth for file in taxa[name][:10]], 5)
     yield from candidates([file for name in sorted(spiny) for file in taxa[name][:12]], 3)
     yield from candidates([file for name in sorted(SHARP_SPINES) for file in taxa[name][12:22]], 2)
 

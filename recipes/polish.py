@@ -27,19 +27,18 @@ from training.data.dataset import Frames, load_frames
 from training.networks.generator import Generator
 
 _AXES = (48, 96, 160, 208)  # Principal axes kept of each stage.
-_TAXA, _EACH = 2, 4  # In a batch.
+_TAXA, _PER_TAXON = 2, 4  # Taxa per batch, and samples per taxon.
 
 
 class Eye:
-    """Pooled features on the principal axes of the real frames, partly whitened."""
+    """Pooled ResNet-50 features, projected on the real frames' principal axes and part-whitened."""
 
     def __init__(self, frames: Images, device: torch.device) -> None:
         network = timm.create_model("resnet50.a1_in1k", pretrained=True, features_only=True)
         self._network, self._device = channels_last(network).eval().requires_grad_(False), device
         self._network.to(device)
-        stages = [
-            torch.cat(both) for both in zip(self.bank(frames), self.bank(frames), strict=True)
-        ]
+        passes = self.bank(frames), self.bank(frames)
+        stages = [torch.cat(both) for both in zip(*passes, strict=True)]
         self._axes = []
         for rows, count in zip(stages, _AXES, strict=True):
             variances, axes = torch.linalg.eigh(torch.cov(rows.T))
@@ -48,18 +47,18 @@ class Eye:
         self.real = self.project(stages)
 
     def pool(self, images: Tensor) -> list[Tensor]:
-        """Shifts and noise keep the generator from exploiting single pixels."""
+        """Return pooled features per stage. Shifts and noise stop single pixels being exploited."""
         side, padded = images.shape[-1], F.pad(images, (4, 4, 4, 4), mode="replicate")
         shifts = zip(padded, torch.randint(9, (len(images), 2)), strict=True)
         images = torch.stack([image[:, y : y + side, x : x + side] for image, (x, y) in shifts])
-        mean, std = images.new_tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[
-            ..., None, None
-        ]
+        imagenet = images.new_tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])
+        mean, std = imagenet[..., None, None]
         stages = self._network(((images + 0.006 * torch.randn_like(images) + 1) / 2 - mean) / std)
         return [(stage.mean((2, 3)) + 0.01).sqrt() for stage in stages[1:]]
 
     @torch.no_grad()
     def bank(self, frames: Images) -> list[Tensor]:
+        """Return `pool` of all the frames, randomly rotated and mirrored."""
         rows = []
         for start in range(0, len(frames), 8):
             images = to_tensor(frames[start : start + 8]).to(self._device)
@@ -83,16 +82,17 @@ def energy_distance(first: Tensor, second: Tensor) -> Tensor:
 
 
 def sameness(images: Tensor) -> Tensor:
-    """How far samples of one taxon have their detail in the same places. Turned grains do not."""
+    """Penalise samples of one taxon for detail in the same places, unlike rotated real grains."""
     grey = F.avg_pool2d(images.mean(1, keepdim=True), 2)
     detail = grey - F.avg_pool2d(grey, 5, 1, 2, count_include_pad=False)
     detail = detail - sum(detail.rot90(turns, (2, 3)) for turns in range(4)) / 4
-    units = F.normalize(detail.flatten(1)).view(_TAXA, _EACH, -1)
-    cosines = (units @ units.mT).triu(1).sum((1, 2)) / (_EACH * (_EACH - 1) / 2)
+    units = F.normalize(detail.flatten(1)).view(_TAXA, _PER_TAXON, -1)
+    cosines = (units @ units.mT).triu(1).sum((1, 2)) / (_PER_TAXON * (_PER_TAXON - 1) / 2)
     return cosines.relu().square().mean()
 
 
 def polish(model: Model, frames: Frames, steps: int, rate: float, variety: float) -> Generator:
+    """Fine-tune a copy of the generator by feature matching, and return its EMA."""
     eye, device = Eye(frames.pixels, model.device), model.device
     taxa = torch.tensor(frames.labels * 2, device=device)
     seeds = range(1200)
@@ -100,26 +100,25 @@ def polish(model: Model, frames: Frames, steps: int, rate: float, variety: float
     mean, covariance, root = drawn.mean(0), torch.cov(drawn.T), power(torch.cov(eye.real.T), 0.5)
     average = copy.deepcopy(model.generator)
     generator = copy.deepcopy(average).requires_grad_(True).train()
-    named = dict(generator.named_parameters())
-    groups = [
-        [named[name] for name in named if name.startswith("mapping") == is_] for is_ in (1, 0)
-    ]
-    adam = torch.optim.Adam([{"params": group} for group in groups], betas=(0.5, 0.99), fused=True)
+    mapping, synthesis = list[Tensor](), list[Tensor]()
+    for name, parameter in generator.named_parameters():
+        (mapping if name.startswith("mapping") else synthesis).append(parameter)
+    groups = [{"params": mapping}, {"params": synthesis}]
+    adam = torch.optim.Adam(groups, betas=(0.5, 0.99), fused=True)
     order: list[int] = []
     for step in range(steps):
-        if step % 16 == 0:  # The map that would carry the samples' Gaussian onto the real one.
+        if step % 16 == 0:  # The optimal transport map from the samples' Gaussian to the real one.
             transport = (root @ power(root @ covariance.double() @ root, -0.5) @ root).float()
         for group, lr_scale in zip(adam.param_groups, (4, 1), strict=True):
             group["lr"] = rate * lr_scale * min(1, (step + 1) / 20) * min(1, 2.1 - 2 * step / steps)
         order += torch.randperm(len(model.taxa)).tolist() if len(order) < _TAXA else []
         chosen, order = torch.tensor(order[:_TAXA], device=device), order[_TAXA:]
-        z = torch.randn(_TAXA * _EACH, generator.shape.z_dim, device=device)
-        images = generator(
-            generator.per_layer(generator.mapping(z, chosen.repeat_interleave(_EACH)))
-        )
+        z = torch.randn(_TAXA * _PER_TAXON, generator.shape.z_dim, device=device)
+        w = generator.mapping(z, chosen.repeat_interleave(_PER_TAXON))
+        images = generator(generator.per_layer(w))
         rows = eye.project(eye.pool(images))
         loss = (rows - ((rows - mean) @ transport).detach()).square().sum(1).mean() / 2
-        for part, taxon in zip(rows.split(_EACH), chosen, strict=True):
+        for part, taxon in zip(rows.split(_PER_TAXON), chosen, strict=True):
             loss = loss + 8 * energy_distance(part, eye.real[taxa == taxon]) / _TAXA
         adam.zero_grad()
         (loss + variety * sameness(images)).backward()

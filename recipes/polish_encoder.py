@@ -26,12 +26,12 @@ from training.data.dataset import Frames, load_frames
 from training.networks.encoder import Encoder
 from vectors.warps import Warps
 
-_RESHAPING = (0.04, 0.05, 0.05, 0.015, 0.015, 0.006, 0.006, 0.003, 0.003)  # See `Lessons.reshaped`.
-_RATE, _STRAY = 0.003, 0.15
+_RESHAPING = (0.04, 0.05, 0.05, 0.015, 0.015, 0.006, 0.006, 0.003, 0.003)  # See `Warps.reshaped`.
+_RATE, _OFFSET_PENALTY = 0.003, 0.15
 
 
 def varied(images: Tensor, warps: Warps) -> Tensor:
-    """Each in a new pose. Some are also reshaped, restained, or put on a dark field."""
+    """Rotate each image at random, and reshape, restain or convert to dark field some of them."""
     amounts = torch.randn(len(images), len(_RESHAPING)) * torch.tensor(_RESHAPING)
     amounts = amounts.to(images) * augment.chance(images, 0.6).flatten(1)
     images = warps.reshaped(augment.turn(images), amounts)
@@ -42,6 +42,7 @@ def varied(images: Tensor, warps: Warps) -> Tensor:
 
 
 def polish(model: Model, frames: Frames, budget: Budget, batch: int) -> Encoder:
+    """Fine-tune a copy of the encoder to reconstruct augmented real frames."""
     generator, pixels = model.generator, torch.from_numpy(frames.pixels[:]).to(model.device)
     warps = Warps(generator.shape.resolution, model.device)
     encoder = copy.deepcopy(model.encoder).requires_grad_(True)
@@ -52,14 +53,14 @@ def polish(model: Model, frames: Frames, budget: Budget, batch: int) -> Encoder:
             wanted, labels = Appearance.of(images, model.backbone), model.cnn(images).argmax(1)
         z, offsets = encoder(images, wanted.features[1:])
         drawn = generator(generator.per_layer(generator.mapping(z, labels)) + offsets)
-        unlike = Appearance.of(drawn, model.backbone).distance(wanted).mean()
+        mismatch = Appearance.of(drawn, model.backbone).distance(wanted).mean()
         stray = offsets.square().mean() / model.projector.w_sd**2
         adam.param_groups[0]["lr"] = _RATE * min(step / 50, 1, 1.5 * (1 - done) + 0.02)
         adam.zero_grad()
-        (unlike + _STRAY * stray).backward()
+        (mismatch + _OFFSET_PENALTY * stray).backward()
         adam.step()
         if step % 200 == 1:
-            print(f"step {step}: mismatch {unlike.item():.3f}, stray {stray.item():.3f}")
+            print(f"step {step}: mismatch {mismatch.item():.3f}, stray {stray.item():.3f}")
     return encoder
 
 

@@ -1,7 +1,7 @@
-"""Training scenes for the outliner: drawn and real grains whose masks are known.
+"""Training scenes for the outliner: procedural and real grains with known masks.
 
-Drawn shapes teach exact edges and thin spines. Real grains teach what walls and halos look like,
-and get drawn spines too, so that spines are not learned as a mark of drawings.
+Procedural shapes teach exact edges and thin spines. Real grains teach what walls and halos look
+like, and get procedural spines too, so that the network does not tie spines to procedural grains.
 """
 
 from dataclasses import dataclass
@@ -35,7 +35,7 @@ def resize(image: np.ndarray, side: int, method: int = cv2.INTER_CUBIC) -> Float
 
 
 def fill(*polygons: Floats) -> Floats:
-    """Anti-aliased coverage. OpenCV fills every pixel that an edge touches, hence the 4× canvas."""
+    """Rasterise polygons with anti-aliasing, at 4× as OpenCV fills every pixel an edge touches."""
     canvas = np.zeros((SIDE * 4, SIDE * 4), np.uint8)
     for polygon in polygons:
         cv2.fillPoly(canvas, [((polygon * 4 - 0.5) * 16).round().astype(np.int32)], 255, shift=4)
@@ -43,6 +43,7 @@ def fill(*polygons: Floats) -> Floats:
 
 
 def clouds(rng: Generator, cells: int | np.integer) -> Floats:
+    """Return smooth noise, SIDE × SIDE × 1, upsampled from a cells × cells grid."""
     return resize(rng.standard_normal((cells, cells), np.float32), SIDE)[..., None]
 
 
@@ -56,7 +57,7 @@ def colour(rng: Generator, low: float = 0, high: float = 255) -> Floats:
 
 
 def body_shape(rng: Generator) -> Outline:
-    """An ellipse, a polygon with sharp or blunt corners, or a lobed or furrowed disc."""
+    """Return a random ellipse, polygon with sharp or blunt corners, or lobed or furrowed disc."""
     angle = np.linspace(0, 2 * np.pi, 360, endpoint=False)
     lobes, kind = rng.choice([3, 3, 3, 4, 5, 6]), rng.random()
     sector = angle % (2 * np.pi / lobes) - np.pi / lobes
@@ -73,13 +74,12 @@ def body_shape(rng: Generator) -> Outline:
         )
     stretch = rng.choice([1, rng.uniform(1, 1.3), rng.uniform(1, 2.6)])
     turn = angle + rng.uniform(0, 7)
-    return Outline.through(
-        np.column_stack([np.cos(turn) * stretch, np.sin(turn)]) * radius[:, None]
-    )
+    ellipse = np.column_stack([np.cos(turn) * stretch, np.sin(turn)])
+    return Outline.through(ellipse * radius[:, None])
 
 
 def spines(rng: Generator, body: Outline, regular: bool) -> list[Floats]:
-    """Cones standing on the body."""
+    """Return the polygons of random conical spines around the body."""
     count = int(np.exp(rng.uniform(np.log(8), np.log(60))))
     size, points = body.diameter, body.points
     gap = body.perimeter / count
@@ -94,15 +94,14 @@ def spines(rng: Generator, body: Outline, regular: bool) -> list[Floats]:
         outward = np.array([tangent[1], -tangent[0]]) + tangent * rng.normal(0, jitter / 2)
         rise = (1 - np.abs(along)) ** taper * height * (1 - jitter * rng.uniform(0, 2))
         rise -= (along * half) ** 2 / size + 0.3
-        cone = (
-            points[index % len(points)] + np.outer(along * half, tangent) + np.outer(rise, outward)
-        )
-        cones.append(np.vstack([cone, points[index % len(points)] - outward * size * 0.03]))
+        foot = points[index % len(points)]
+        cone = foot + np.outer(along * half, tangent) + np.outer(rise, outward)
+        cones.append(np.vstack([cone, foot - outward * size * 0.03]))
     return cones
 
 
 def paint_spines(rng: Generator, image: Floats, body: Floats, cones: Floats) -> Floats:
-    """Real spines are glassy: a little of the wall's colour, with a bright core and dark flanks."""
+    """Paint spines, mostly glassy like real ones: faint wall colour, bright core, dark flanks."""
     wall = body * (blur(body, rng.uniform(2, 8)) < 0.9)
     stain = (image * wall[..., None]).sum((0, 1)) / (wall.sum() + 1e-3)
     outside, glassy = cones * (1 - body), rng.random() < 0.7
@@ -112,34 +111,29 @@ def paint_spines(rng: Generator, image: Floats, body: Floats, cones: Floats) -> 
     if glassy:
         fringe = blur(cones, sigma) - blur(cones, 2 * sigma)
         edge = 4 * blur(cones, 0.8 * sigma) * (1 - blur(cones, 0.8 * sigma))
-        light = fringe * rng.choice([-1, -1, 1]) * rng.uniform(0.3, 1.3) - edge * rng.uniform(
-            0, 0.2
-        )
+        light = fringe * rng.choice([-1, -1, 1]) * rng.uniform(0.3, 1.3)
+        light = light - edge * rng.uniform(0, 0.2)
         light *= (1 - blur(body, 2) * rng.uniform(0.5, 1)) * (1 + 0.25 * clouds(rng, 6)[..., 0])
         image = image * (1 + light[..., None])
     for x, y in rng.uniform(0, SIDE, (rng.choice([0, 60, 200]), 2)).astype(int):
         if body[y, x] > 0.99:  # Spines seen from above are spots.
-            cv2.circle(
-                image, (x, y), int(1 + sigma), (image[y, x] * 0.75).tolist(), -1, cv2.LINE_AA
-            )
+            spot = (image[y, x] * 0.75).tolist()
+            cv2.circle(image, (x, y), int(1 + sigma), spot, -1, cv2.LINE_AA)
     return image
 
 
 def paint_drawn(rng: Generator, image: Floats, mask: Floats, plain: bool) -> Floats:
+    """Paint a procedural grain in ``mask``: flat if ``plain``, else with a wall and interior."""
     background, paint = image.mean((0, 1)), colour(rng)
     while np.abs(paint - background).max() < 25:
         paint = colour(rng)
     if plain:
         return mix(image, paint + clouds(rng, rng.integers(8, 120)) * rng.choice([0, 0, 6]), mask)
     depth = cv2.distanceTransform((mask > 0.5).astype(np.uint8), cv2.DIST_L2, 5)
-    inner = background + (paint - background) * rng.choice(
-        [rng.uniform(0, 0.3), rng.uniform(0.3, 1)]
-    )
-    inner = (
-        inner
-        + clouds(rng, 8) * rng.uniform(0, 12)
-        + clouds(rng, rng.integers(20, 100)) * rng.uniform(0, 12)
-    )
+    opacity = rng.choice([rng.uniform(0, 0.3), rng.uniform(0.3, 1)])
+    coarse = clouds(rng, 8) * rng.uniform(0, 12)
+    fine = clouds(rng, rng.integers(20, 100)) * rng.uniform(0, 12)
+    inner = background + (paint - background) * opacity + coarse + fine
     wall = np.exp(-((depth / rng.uniform(2, 12)) ** 2)) * (0.8 + 0.2 * clouds(rng, 7)[..., 0])
     if background.mean() > 60:
         image = image * (1 + blur(mask, rng.uniform(2, 7))[..., None] * rng.uniform(-0.05, 0.35))
@@ -147,7 +141,7 @@ def paint_drawn(rng: Generator, image: Floats, mask: Floats, plain: bool) -> Flo
 
 
 def placement(rng: Generator, shape: Outline, centre: Floats, reach: float, turn: bool) -> Floats:
-    """The affine map that puts ``shape`` at ``centre``, turned and perhaps mirrored."""
+    """Return a 2 × 3 affine map that scales, rotates and may mirror ``shape`` onto ``centre``."""
     angle = rng.uniform(0, 7) if turn else rng.integers(4) * np.pi / 2
     linear = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
     linear = linear * [rng.choice([-1, 1]), rng.uniform(0.9, 1.1)] * reach / shape.reach
@@ -159,13 +153,11 @@ def moved(shape: Outline, matrix: Floats) -> Outline:
 
 
 def warp(image: Floats, matrix: Floats, border: int = cv2.BORDER_REPLICATE) -> Floats:
-    on_centres = matrix.copy()
-    on_centres[:, 2] += matrix[:, :2].sum(1) / 2 - 0.5
+    centred = matrix.copy()  # OpenCV puts pixel centres at whole coordinates.
+    centred[:, 2] += matrix[:, :2].sum(1) / 2 - 0.5
     shrink = np.abs(np.linalg.det(matrix[:, :2])) ** -0.5
     image = blur(image, 0.4 * shrink) if shrink > 1.5 else image
-    warped = cv2.warpAffine(
-        image, on_centres, (SIDE, SIDE), flags=cv2.INTER_CUBIC, borderMode=border
-    )
+    warped = cv2.warpAffine(image, centred, (SIDE, SIDE), flags=cv2.INTER_CUBIC, borderMode=border)
     return np.asarray(warped, np.float32)
 
 
@@ -185,7 +177,7 @@ def add_debris(rng: Generator, image: Floats, count: int | np.integer, size: flo
 def add_neighbours(
     rng: Generator, image: Floats, grain: Floats, shape: Outline, mask: Floats
 ) -> Floats:
-    """Copies of the grain that touch it or lie near, as in a clump."""
+    """Paste copies of the grain that touch it or lie near it, as in a clump."""
     for _ in range(rng.integers(1, 5)):
         direction = rng.normal(size=2)
         direction /= np.hypot(*direction)
@@ -198,7 +190,7 @@ def add_neighbours(
 
 
 def photograph(rng: Generator, image: Floats, fill_ratio: float) -> Floats:
-    """Focus, resolution, noise and compression."""
+    """Simulate defocus, low resolution, sensor noise and JPEG, and resize to VIEW × VIEW."""
     side = int(rng.choice([VIEW, VIEW, rng.uniform(60 if fill_ratio > 0.6 else 120, VIEW)]))
     if rng.random() < 0.25:
         image = blur(image, rng.uniform(0.5, 2) * fill_ratio)
@@ -207,16 +199,15 @@ def photograph(rng: Generator, image: Floats, fill_ratio: float) -> Floats:
     pixels = to_pixels(small)
     if rng.random() < 0.3:
         quality = [cv2.IMWRITE_JPEG_QUALITY, int(rng.uniform(50, 95))]
-        pixels = np.asarray(
-            cv2.imdecode(cv2.imencode(".jpg", pixels, quality)[1], cv2.IMREAD_COLOR)
-        )
+        _, jpeg = cv2.imencode(".jpg", pixels, quality)
+        pixels = np.asarray(cv2.imdecode(jpeg, cv2.IMREAD_COLOR))
     return resize(pixels.astype(np.float32), VIEW)
 
 
 def real_grain(
     rng: Generator, real: Labelled, centre: Floats, reach: float
 ) -> tuple[Floats, Floats, Outline, np.ndarray]:
-    """The crop as it is, or set on a flat ground as in a frame: image, ground, outline, extent."""
+    """Place a crop, as is or isolated; return image, background colour, outline and valid mask."""
     as_cropped = reach > 0.27 * SIDE and rng.random() < 0.6
     matrix = placement(rng, real.outline, centre, reach, turn=not as_cropped)
     pixels = real.pixels.astype(np.float32)
@@ -232,16 +223,15 @@ def real_grain(
 
 
 def restain(rng: Generator, image: Floats, background: Floats, mask: Floats) -> Floats:
-    """Another stain, a fainter one, none, or dark field, where only edges shine."""
+    """Randomly change the stain, or convert to grey or to dark field, where only edges shine."""
     kind = rng.random()
     if kind < 0.14:
         grey, sigma = image.mean(2), rng.uniform(1, 2)
         edges = np.hypot(*np.gradient(blur(grey, sigma))) + np.abs(grey - blur(grey, 3)) / 4
         edges += blur(mask, 1.5) * (1 - blur(mask, 4)) * edges.max() * rng.uniform(0.1, 1.5)
         shine = (edges / (edges.max() + 1e-3)) ** rng.uniform(1, 1.6) * rng.uniform(120, 330)
-        shine *= (blur(mask, 1) if rng.random() < 0.5 else (blur(mask, 4) * 2).clip(0, 1)) * (
-            1 + 0.2 * clouds(rng, 4)[..., 0]
-        )
+        lit = blur(mask, 1) if rng.random() < 0.5 else (blur(mask, 4) * 2).clip(0, 1)
+        shine *= lit * (1 + 0.2 * clouds(rng, 4)[..., 0])
         return np.dstack([shine + rng.choice([0, 0, 15])] * 3).astype(np.float32)
     if kind < 0.25:
         return np.dstack([image.mean(2)] * 3)
@@ -252,17 +242,15 @@ def restain(rng: Generator, image: Floats, background: Floats, mask: Floats) -> 
 
 
 def scene(rng: Generator, reals: list[Labelled]) -> tuple[Floats, Floats, Floats]:
-    """One example: the network's input, the true mask, and each pixel's weight in the loss."""
+    """Return a random example: the network's input, the true mask and per-pixel loss weights."""
     kind, look = rng.random(), rng.random()
-    fill_ratio = (
-        rng.uniform(0.8, 0.96)
-        if look < 0.65
-        else np.exp(rng.uniform(np.log(0.07), 0.1) * rng.random() ** 0.7)
-    )
+    if look < 0.65:
+        fill_ratio = rng.uniform(0.8, 0.96)
+    else:
+        fill_ratio = np.exp(rng.uniform(np.log(0.07), 0.1) * rng.random() ** 0.7)
     reach, crowded = fill_ratio * SIDE / 2, fill_ratio > 0.35 and rng.random() < 0.3
-    centre = SIDE / 2 + rng.uniform(-1, 1, 2) * max(
-        5, (SIDE / 2 - reach) * (0.25 if crowded else 0.9)
-    )
+    max_shift = max(5, (SIDE / 2 - reach) * (0.25 if crowded else 0.9))
+    centre = SIDE / 2 + rng.uniform(-1, 1, 2) * max_shift
     plain, extent = 0.75 < kind < 0.93, np.ones((SIDE, SIDE), bool)
     background = colour(rng, 0, 25) if rng.random() < 0.2 else colour(rng, 100, 255)
     backdrop = background + clouds(rng, rng.integers(2, 6)) * rng.choice([0, 0, 3, 10])
@@ -270,9 +258,8 @@ def scene(rng: Generator, reals: list[Labelled]) -> tuple[Floats, Floats, Floats
     weight = np.ones((SIDE, SIDE), np.float32)
     if kind >= 0.93:  # Nothing here, or nothing but noise and specks.
         mask = np.zeros((SIDE, SIDE), np.float32)
-        image = background + clouds(rng, rng.choice([2, 4, 16, 40, 120, SIDE])) * rng.choice(
-            [0, 2, 8, 40]
-        )
+        noise = clouds(rng, rng.choice([2, 4, 16, 40, 120, SIDE]))
+        image = background + noise * rng.choice([0, 2, 8, 40])
         image = add_debris(rng, image, rng.choice([0, 0, 8]), 2.5)
     else:
         real = reals[rng.integers(len(reals))] if kind < 0.55 else None
@@ -299,7 +286,7 @@ def scene(rng: Generator, reals: list[Labelled]) -> tuple[Floats, Floats, Floats
             extent |= rng.random() < 0.3 and not real
         if real or (not plain and background.mean() > 60):
             image = restain(rng, image, background, mask)
-        if real and real.spiny:  # Its label is blunt on spines, so the rim counts for less.
+        if real and real.spiny:  # Its label rounds off the spines, so the rim counts for less.
             rim = blur(mask, reach * 0.05)
             weight = np.where((rim > 0.004) & (rim < 0.93), 0.4, weight)
         elif not real:
@@ -308,9 +295,8 @@ def scene(rng: Generator, reals: list[Labelled]) -> tuple[Floats, Floats, Floats
             low = shape.points.min(0) - reach * (0.2 * spiny + rng.uniform(0, 0.3, 2) ** 1.5 * 2)
             high = shape.points.max(0) + reach * (0.2 * spiny + rng.uniform(0, 0.3, 2) ** 1.5 * 2)
             extent = fill(np.array([low, [high[0], low[1]], high, [low[0], high[1]]])) > 0.5
-    if extent.all() and (
-        fill_ratio < 0.4 or not mask.any()
-    ):  # A first look sees the image's edges.
+    # The outliner's first, whole-image pass sees the image's edges.
+    if extent.all() and (fill_ratio < 0.4 or not mask.any()):
         rows, columns = (int(rng.integers(5, SIDE // 4)), SIDE // 18)[:: rng.choice([-1, 1])]
         edged = np.pad(extent[rows:-rows, columns:-columns], [(rows, rows), (columns, columns)])
         extent = extent if mask[~edged].any() else edged

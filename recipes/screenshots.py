@@ -22,7 +22,7 @@ _BAR = ((50, 980), (310, 980))
 
 
 def draw_inputs(folder: Path) -> dict[str, tuple[float, ...]]:
-    """A slide with a scale bar, and a collection. Returns the most central grain of each taxon."""
+    """Generate a collection and a slide; return each taxon's most central (x, y) on the slide."""
     lab = studio.Studio.load()
     studio.export(lab, folder / "grains", 80, "crops", taxa=_TAXA)
     studio.export(lab, folder / "slides", 2, taxa=_TAXA, seed=4, grains=10, side=1024)
@@ -30,26 +30,25 @@ def draw_inputs(folder: Path) -> dict[str, tuple[float, ...]]:
         ImageDraw.Draw(slide).line(_BAR, "black", 6)
         ImageDraw.Draw(slide).text((180, 970), "100 um", "black", anchor="mb", font_size=24)
         slide.save(folder / "slide.tif")
-    places = [
-        (
-            tuple((float(row[f"{axis}0"]) + float(row[f"{axis}1"])) / 2 for axis in "xy"),
-            row["taxon"],
-        )
-        for row in studio.read_table(folder / "slides/manifest.csv")
-        if row["file"].endswith("0.png")
-    ]
+    places = []
+    for row in studio.read_table(folder / "slides/manifest.csv"):
+        if row["file"].endswith("0.png"):
+            centre = tuple((float(row[f"{axis}0"]) + float(row[f"{axis}1"])) / 2 for axis in "xy")
+            places.append((centre, row["taxon"]))
     places.sort(key=lambda place: -math.dist(place[0], (512, 512)))
     return {taxon: place for place, taxon in places}
 
 
 def tour(page: Page, inputs: Path, options: argparse.Namespace) -> None:
-    def go(tab: str) -> None:
+    """Visit each tab of the browser app and save its screenshot."""
+
+    def open_tab(tab: str) -> None:
         page.get_by_role("tab", name=tab, exact=True).click()
 
     def press(text: str) -> None:
         page.get_by_text(text, exact=True).locator("visible=true").click()
 
-    def shoot(name: str, shown: str) -> None:
+    def screenshot(name: str, shown: str) -> None:
         page.wait_for_selector(shown)
         page.mouse.move(0, 0)
         page.wait_for_timeout(700)
@@ -62,12 +61,12 @@ def tour(page: Page, inputs: Path, options: argparse.Namespace) -> None:
 
     places = draw_inputs(inputs)
     page.locator("#trait-spike [type=range]").fill("1.1")
-    shoot("explore", "#explore h2:has-text('edited')")
+    screenshot("explore", "#explore h2:has-text('edited')")
     press("Reset")
-    go("Taxa")
+    open_tab("Taxa")
     page.locator("#gallery .tile", has_text="Aspilia").click()
-    shoot("taxa", "#taxon h2:has-text('Aspilia')")
-    go("Micrograph")
+    screenshot("taxa", "#taxon h2:has-text('Aspilia')")
+    open_tab("Micrograph")
     page.locator("#field [type=file]").set_input_files(inputs / "slide.tif")
     press("Measure a scale bar")
     for end in _BAR:
@@ -78,32 +77,32 @@ def tour(page: Page, inputs: Path, options: argparse.Namespace) -> None:
     for count, taxon in enumerate(_TAXA[1::-1]):
         click(".viewer svg", places[taxon])
         page.locator("#shelf .kept").nth(count).wait_for()
-    shoot("micrograph", "#fit a")
-    go("Morph")
-    shoot("morph", "#strip")
-    go("Grid")
+    screenshot("micrograph", "#fit a")
+    open_tab("Morph")
+    screenshot("morph", "#strip")
+    open_tab("Grid")
     press("Make the grid")
-    shoot("grid", "#grid img")
-    go("Morphospace")
+    screenshot("grid", "#grid img")
+    open_tab("Morphospace")
     page.wait_for_selector("#there img")
     click("#map .map", (-1.2, 0.4))
-    shoot("morphospace", "#there h2:has-text('-1.2')")
-    go("Export")
+    screenshot("morphospace", "#there h2:has-text('-1.2')")
+    open_tab("Export")
     page.get_by_label("How many").fill("5")
     press("Export the set")
-    shoot("export", "#export-status a")
-    go("Count")
+    screenshot("export", "#export-status a")
+    open_tab("Count")
     slides = sorted(inputs.glob("slides/images/train/*"))
     page.locator("#count [multiple]").set_input_files(slides)
-    shoot("count", "#count table")
-    go("Model")
-    shoot("model", "#report img")
-    go("Train")
+    screenshot("count", "#count table")
+    open_tab("Model")
+    screenshot("model", "#report img")
+    open_tab("Train")
     page.locator("#collection [webkitdirectory]").set_input_files(inputs / "grains/images")
     page.wait_for_selector("#collection table")
     page.get_by_label("Minutes").fill(str(options.minutes))
     press("Start training")
-    shoot("train", "#runs .sheet >> nth=1")
+    screenshot("train", "#runs .sheet >> nth=1")
 
 
 if __name__ == "__main__":

@@ -21,7 +21,7 @@ from studio.cli.console import CommandProgress
 from studio.model.folder import Model
 from studio.synthetic.sampler import Sampler
 
-_EACH, _SIDE = 48, 416
+_POOL, _SIDE = 48, 416  # Grains per taxon, and a slide's side in px.
 
 
 def main(output: Path, steps: int, slides: int) -> None:
@@ -31,7 +31,7 @@ def main(output: Path, steps: int, slides: int) -> None:
         pool = [
             [
                 Cutout(one.picture, one.outline, "grain")
-                for one in sampler.draw([label] * _EACH, rng)[0]
+                for one in sampler.draw([label] * _POOL, rng)[0]
                 if one.outline
             ]
             for label in track(range(len(model.taxa)), "Drawing grains", progress.report)
@@ -40,7 +40,7 @@ def main(output: Path, steps: int, slides: int) -> None:
             width = np.exp(np.log(13) + np.log(140 / 13) * rng.random() ** 1.4)
             count = np.clip(0.35 * (_SIDE / width) ** 2 * rng.uniform(0.03, 1) ** 2, 1, 80)
             taxa = rng.choice(len(pool), rng.choice([1, 1, 2, 3, 5]))
-            grains = [pool[label][rng.integers(_EACH)] for label in rng.choice(taxa, int(count))]
+            grains = [pool[label][rng.integers(_POOL)] for label in rng.choice(taxa, int(count))]
             picture, annotations = compose(grains, _SIDE, rng, grain_px=width)
             # A tenth are grey, and some of those are bright grains in a dark field.
             pixels, kind = picture.pixels, rng.random()

@@ -23,12 +23,12 @@ from palynology.nn.tensors import channels_last, mixed_precision, save_weights
 from recipes.scenes import Labelled, scene
 
 BATCH = 64 if torch.cuda.is_available() else 12
-FRESH = 8 if torch.cuda.is_available() else 4  # New scenes a step.
+FRESH = 8 if torch.cuda.is_available() else 4  # New scenes per step.
 POOL = 40_000  # Scenes take longer to draw than to learn from, so recent ones are reused.
 
 
 def read_labels(path: Path) -> list[Labelled]:
-    """Spiny crops are few, so each is listed twice."""
+    """Read the file from `label_outlines`. Spiny crops are rare, so each is listed twice."""
     reals = []
     with np.load(path) as arrays:
         for name in arrays:
@@ -59,11 +59,8 @@ def dilate(masks: torch.Tensor) -> torch.Tensor:
 
 def train(labels: Path, seconds: float) -> UNet:
     device, network = best_device(), UNet()
-    fresh = iter(
-        DataLoader(
-            Scenes(read_labels(labels)), FRESH, num_workers=max(1, (os.cpu_count() or 2) - 2)
-        )
-    )
+    workers = max(1, (os.cpu_count() or 2) - 2)
+    fresh = iter(DataLoader(Scenes(read_labels(labels)), FRESH, num_workers=workers))
     first = next(fresh)
     pool, filled = first.new_empty(POOL, *first.shape[1:], device=device), 0
     channels_last(network).to(device)
@@ -78,12 +75,10 @@ def train(labels: Path, seconds: float) -> UNet:
         mask, weight = batch[..., 4], batch[..., 5]
         eroded = -dilate(-mask)
         edge, thin = dilate(mask) - eroded, (mask - dilate(eroded)).clamp(min=0)
-        loss = F.binary_cross_entropy_with_logits(
-            logits.float(), mask, weight * (1 + 3 * edge + 5 * thin)
-        )
-        optimiser.param_groups[0]["lr"] = (
-            5e-3 * min(1, (step + 1) / 50) * (1 + math.cos(math.pi * done)) / 2
-        )
+        weight = weight * (1 + 3 * edge + 5 * thin)
+        loss = F.binary_cross_entropy_with_logits(logits.float(), mask, weight)
+        peak = 5e-3 * min(1, (step + 1) / 50)
+        optimiser.param_groups[0]["lr"] = peak * (1 + math.cos(math.pi * done)) / 2
         optimiser.zero_grad()
         loss.backward()
         optimiser.step()

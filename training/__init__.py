@@ -1,1 +1,1 @@
-"""The StyleGAN: frames and datasets, networks, augmentation, the loop, checkpoints, scores."""
+"""StyleGAN training: datasets, networks, the training loop, metrics and taxon classifiers."""

@@ -1,4 +1,4 @@
-"""CUDA graphs: launching thousands of small kernels takes longer than running them."""
+"""CUDA graphs, which avoid the cost of launching thousands of small kernels one by one."""
 
 from collections.abc import Callable
 
@@ -6,7 +6,7 @@ import torch
 
 
 class CudaGraph:
-    """Runs a step as usual a few times, then records it as a CUDA graph and replays that."""
+    """Wraps a step: two calls warm up, the third captures a CUDA graph, and the rest replay it."""
 
     def __init__(self, step: Callable[[], None]) -> None:
         self._step, self._calls = step, 0
@@ -16,10 +16,8 @@ class CudaGraph:
         self._calls += 1
         if self._calls <= 2:
             torch.cuda.synchronize()
-            with (
-                torch.cuda.stream(torch.cuda.Stream()),
-                torch.backends.cudnn.flags(True, benchmark=True),
-            ):
+            stream = torch.cuda.Stream()
+            with torch.cuda.stream(stream), torch.backends.cudnn.flags(True, benchmark=True):
                 self._step()
             torch.cuda.synchronize()
             return

@@ -1,4 +1,4 @@
-"""The processes that train one model together under ``torchrun``. Alone, there is just one."""
+"""Data-parallel training under ``torchrun``. Without it, there is a single worker."""
 
 import os
 from collections.abc import Iterator
@@ -10,8 +10,6 @@ from torch import Tensor, distributed
 
 from palynology.nn.devices import best_device
 
-_HOST = torch.device("cpu")
-
 
 @dataclass(frozen=True)
 class Workers:
@@ -20,7 +18,7 @@ class Workers:
 
     @property
     def is_main(self) -> bool:
-        """The leader keeps the clock, and is the only one to write."""
+        """Whether this is rank 0, which alone tracks the time budget and writes files."""
         return self.rank == 0
 
     def average(self, *tensors: Tensor) -> None:
@@ -30,14 +28,13 @@ class Workers:
             tensor.div_(self.count)
 
     def barrier(self) -> None:
-        """Wait for the others."""
         self.average(torch.zeros(1))
 
     def broadcast[T](self, value: T) -> T:
-        """The leader's ``value``, for everyone."""
+        """Return rank 0's ``value`` on every worker."""
         box = [value]
         if self.count > 1:
-            distributed.broadcast_object_list(box, device=_HOST)
+            distributed.broadcast_object_list(box, device=torch.device("cpu"))
         return box[0]
 
 
@@ -46,7 +43,7 @@ ALONE = Workers()
 
 @contextmanager
 def process_group() -> Iterator[Workers]:
-    """Meet the other workers that ``torchrun`` started, each with a GPU of its own if any."""
+    """Join ``torchrun``'s process group, if any, with one GPU per worker under CUDA."""
     if int(os.environ.get("WORLD_SIZE", "1")) == 1 or "LOCAL_RANK" not in os.environ:
         yield ALONE
         return

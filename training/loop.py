@@ -1,4 +1,4 @@
-"""A training run: batches, the learning-rate schedule, checkpoints and the best snapshot."""
+"""The training loop: batch sampling, learning-rate schedule, checkpoints and best snapshot."""
 
 import math
 import time
@@ -15,9 +15,9 @@ from palynology.nn.checkpoints import Checkpoint, State, section, sections
 from training.monitor import Monitor
 from training.trainer import Trainer
 
-_WARM_UP_STEPS = 30  # Adam's first steps are wild, and would wreck an inherited generator.
+_WARM_UP_STEPS = 30  # Adam's first steps are large enough to damage a pretrained generator.
 _LOG_EVERY = 16
-_CLEARLY = 1.1  # The quick score is noisy, so a later snapshot wins unless it is this much worse.
+_TOLERANCE = 1.1  # The score is noisy, so a later snapshot wins unless worse by this factor.
 
 
 @dataclass
@@ -38,13 +38,13 @@ def run(
     seed: int = 0,
     cool_down: float = 0.3,
 ) -> int:
-    """Train until the budget is spent, going on from the checkpoint if there is one.
+    """Train until the budget is spent, resuming from the checkpoint if there is one.
 
-    Over the last ``cool_down`` share of the budget, the learning rate falls to a tenth. The leader
-    is left with the best snapshot, and returns how many images that had seen.
+    The learning rate decays to a tenth over the last ``cool_down`` fraction of the budget. Rank 0
+    ends with the best snapshot loaded, and returns how many images that snapshot had seen.
     """
     workers, batch, targets = trainer.workers, trainer.config.batch, torch.tensor(labels)
-    # Rare taxa are drawn more often than their share, but not so often as to be memorised.
+    # Oversample rare taxa, but only by a square root, so that they are not memorised.
     weights = targets.bincount()[targets] ** -0.5
     if workers.broadcast(labels) != labels:
         raise PollenError("the workers see different images; give each the same SOURCE")
@@ -54,10 +54,10 @@ def run(
     schedule = budget.steps(batch * workers.count, progress.seconds, trainer.images_seen)
     saved, saved_at = trainer.steps, time.monotonic()
 
-    def keep() -> None:
-        _check(trainer)
+    def save_checkpoint() -> None:
+        _check_finite(trainer)
         if monitor and trainer.steps > saved:
-            _choose(trainer, progress, monitor.look())
+            _update_best(trainer, progress, monitor.look())
             progress.seconds = time.monotonic() - start
             checkpoint.write(_state(trainer, progress))
             monitor.flush()
@@ -69,24 +69,24 @@ def run(
         lr_scale *= min(1, (trainer.steps + 1) / _WARM_UP_STEPS)
         trainer.step(torch.from_numpy(frames[chosen.numpy()]), targets[chosen], lr_scale)
         if trainer.steps % _LOG_EVERY == 0:
-            _check(trainer)  # It waits for the device, so the clock times work and not a queue.
+            _check_finite(trainer)  # Also syncs the device, so the budget times finished work.
             if monitor:
                 monitor.note(trainer.curves() | {"schedule/pace": lr_scale})
         try:
             report("Training the generator", done)
-        except KeyboardInterrupt:  # Between steps, so nothing need be lost.
-            keep()
+        except KeyboardInterrupt:  # Raised between steps, so the state is safe to save.
+            save_checkpoint()
             raise
         if checkpoint.due(saved_at):
-            keep()
+            save_checkpoint()
             saved, saved_at = trainer.steps, time.monotonic()
-    keep()
+    save_checkpoint()
     report("Training the generator", 1)
     trainer.networks.load_state_dict(progress.best, strict=False)
     return progress.best_images_seen
 
 
-def _check(trainer: Trainer) -> None:
+def _check_finite(trainer: Trainer) -> None:
     if not (trainer.log.isfinite().all() and trainer.networks.average.const.isfinite().all()):
         raise PollenError(
             f"training diverged (a loss is NaN) by {trainer.images_seen / 1000:.1f} kimg; "
@@ -95,14 +95,14 @@ def _check(trainer: Trainer) -> None:
         )
 
 
-def _choose(trainer: Trainer, progress: _Progress, distance: float) -> None:
+def _update_best(trainer: Trainer, progress: _Progress, distance: float) -> None:
     progress.least_distance = min(progress.least_distance, distance)
-    if distance <= _CLEARLY * progress.least_distance:
+    if distance <= _TOLERANCE * progress.least_distance:
         progress.best_images_seen = trainer.images_seen
         progress.best = {
             name: value.to("cpu", copy=True)
             for name, value in trainer.networks.state_dict().items()
-            if not name.startswith("generator.")  # A model keeps only its average.
+            if not name.startswith("generator.")  # A model stores only the EMA generator.
         }
 
 

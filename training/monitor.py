@@ -1,4 +1,4 @@
-"""Watching a run: sample sheets, curves for TensorBoard, and a quick score of each snapshot."""
+"""Training progress: sample sheets, TensorBoard curves and a quick score for each snapshot."""
 
 import time
 from collections.abc import Mapping
@@ -25,10 +25,10 @@ class Monitor:
         shares = np.cumsum(1 / np.bincount(labels)[labels][order])  # Equal for every taxon.
         rows = order[np.searchsorted(shares / shares[-1], (np.arange(count) + 0.5) / count)]
         self._labels = torch.tensor(labels, device=trainer.device)[rows].split(8)
-        self._real = self._pooled([frames[part] for part in rows.reshape(-1, 8)])
+        self._real = self._pooled_features([frames[part] for part in rows.reshape(-1, 8)])
 
     def note(self, values: Mapping[str, float]) -> None:
-        """Add a point to some curves."""
+        """Buffer one TensorBoard scalar per tag, at the current image count."""
         event = Event(wall_time=time.time(), step=self._trainer.images_seen)
         for tag, value in values.items():
             event.summary.value.add(tag=tag, simple_value=value)
@@ -36,9 +36,9 @@ class Monitor:
 
     @torch.no_grad()
     def look(self) -> float:
-        """Save a sheet of samples, the same seeds each time, and say how far they are from real.
+        """Save a sheet of fixed-seed EMA samples; return their Fréchet distance to real frames.
 
-        The distance is on the trunk's features, so that no network of `score` has a say in it.
+        It uses backbone features, so that snapshots are chosen independently of `score`'s networks.
         """
         generator, drawn = self._trainer.networks.average, []
         for index, labels in enumerate(self._labels):
@@ -48,12 +48,12 @@ class Monitor:
         sheet.parent.mkdir(exist_ok=True)
         tiles = [tile for batch in drawn for tile in batch]
         save_as_figure(contact_sheet(tiles[:: len(tiles) // 96][:96], 12), sheet, compress_level=3)
-        distance = frechet_distance(self._real, self._pooled(drawn))
+        distance = frechet_distance(self._real, self._pooled_features(drawn))
         self.note({"quality/trunk_distance": distance})
         return distance
 
     def flush(self) -> None:
-        """Write the curves. Doing so only with a checkpoint means that no point is ever redone."""
+        """Write the buffered scalars. Call at checkpoints only, so resuming repeats no point."""
         self._curves.parent.mkdir(exist_ok=True)
         with self._curves.open("ab") as file:
             for event in self._events:
@@ -61,7 +61,7 @@ class Monitor:
         self._events.clear()
 
     @torch.no_grad()
-    def _pooled(self, batches: list[Pixels]) -> Floats:
+    def _pooled_features(self, batches: list[Pixels]) -> Floats:
         trainer = self._trainer
         stages = (trainer.backbone(to_tensor(batch).to(trainer.device)) for batch in batches)
         rows = [torch.cat([stage.mean((2, 3)) for stage in maps], dim=1) for maps in stages]

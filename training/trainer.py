@@ -1,4 +1,4 @@
-"""One step of training, for generator, encoder and discriminator together."""
+"""One joint training step for the generator, encoder and discriminator."""
 
 import copy
 from dataclasses import dataclass
@@ -24,43 +24,41 @@ _R1_EVERY = 16
 
 @dataclass(frozen=True)
 class TrainingConfig:
-    batch: int = 8  # For each worker; a multiple of 4. A quarter of it rebuilds real grains.
-    pixel_stride: int = 1  # The pixel critic sees one image in this many.
+    batch: int = 8  # Per worker; a multiple of 4. A quarter (at least 2) are reconstructions.
+    pixel_stride: int = 1  # The pixel discriminator sees one image in this many.
     rate: float = 0.0025
     head_rate: float = 0.0005
-    r1_gamma: float = 0.3  # At 128 px; it grows with the number of pixels.
-    rebuild_weight: float = 4.0
-    average_kimg: float = 40  # The longest half-life of the averaged weights.
-    augment_target: float = 0.6  # The mean sign of real logits that augmentation steers to.
-    augment_kimg: float = 100  # How soon the probability could go from 0 to 1.
+    r1_gamma: float = 0.3  # At 128 px; scaled in proportion to the pixel count.
+    rebuild_weight: float = 4.0  # Weight of the reconstruction loss.
+    average_kimg: float = 40  # EMA half-life, once ramped up.
+    augment_target: float = 0.6  # ADA target: the mean sign of the real logits.
+    augment_kimg: float = 100  # ADA speed: kimg for the probability to go from 0 to 1.
     augment_range: tuple[float, float] = (0.15, 0.75)
 
     @classmethod
     def on(cls, device: torch.device, batch: int | None = None) -> TrainingConfig:
-        """A CPU is short of steps, so it takes small ones and halves the pixel critic's work."""
+        """Return a device's defaults. A CPU gets small batches, with pixel stride 2 above 4."""
         if device.type != "cpu":
             return cls(batch or 32)
         return cls(batch or 8, pixel_stride=1 if batch == 4 else 2)
 
 
 class Networks(nn.Module):
-    """Everything that training changes."""
+    """The trained state: generator, its EMA (``average``), encoder and discriminator."""
 
-    augment: Tensor  # The probability of each augmentation.
+    augment: Tensor  # The ADA probability.
 
     def __init__(self, shape: Architecture) -> None:
         super().__init__()
-        self.generator, self.encoder, self.discriminator = (
-            Generator(shape),
-            Encoder(shape),
-            Discriminator(shape),
-        )
+        self.generator = Generator(shape)
+        self.encoder = Encoder(shape)
+        self.discriminator = Discriminator(shape)
         self.average = copy.deepcopy(self.generator).eval().requires_grad_(False)
         self.register_buffer("augment", torch.zeros(()))
 
 
 class Trainer:
-    """Steps never wait for the device, so that on CUDA they can be replayed as graphs."""
+    """Runs training steps. They never sync with the device, so CUDA graphs can replay them."""
 
     def __init__(
         self,
@@ -81,14 +79,9 @@ class Trainer:
         self._discriminator_weights = list(networks.discriminator.parameters())
         self._gradients = _share_gradients(self._generator_weights + self._discriminator_weights)
         self._rates = (config.rate, config.rate, config.head_rate)
-        groups = (
-            self._generator_weights,
-            networks.discriminator.pixels.parameters(),
-            [
-                *networks.discriminator.heads.parameters(),
-                *networks.discriminator.aux_classifier.parameters(),
-            ],
-        )
+        discriminator = networks.discriminator
+        heads = [*discriminator.heads.parameters(), *discriminator.aux_classifier.parameters()]
+        groups = (self._generator_weights, discriminator.pixels.parameters(), heads)
         on_cuda = device.type == "cuda"
         self.optimiser = torch.optim.Adam(
             [{"params": group, "lr": torch.zeros((), device=device)} for group in groups],
@@ -101,11 +94,11 @@ class Trainer:
         self._labels = torch.zeros(config.batch, dtype=torch.long, device=device)
         self._blend = torch.zeros((), device=device)
         self._rebuilt = max(2, config.batch // 4)
-        stages = (partial(self._learn, False), partial(self._learn, True), self._update)
+        stages = (partial(self._backward, False), partial(self._backward, True), self._update)
         self._stages = [CudaGraph(stage) if on_cuda else stage for stage in stages]
 
     def step(self, frames: Tensor, labels: Tensor, lr_scale: float = 1) -> None:
-        """Learn from batch × H × W × RGB bytes, at ``pace`` times the recipe's learning rates."""
+        """Train on batch × H × W × 3 uint8 frames; ``lr_scale`` is a learning-rate multiplier."""
         self._frames.copy_(frames, non_blocking=self._frames.is_cuda)
         self._labels.copy_(labels, non_blocking=self._labels.is_cuda)
         for group, rate in zip(self.optimiser.param_groups, self._rates, strict=True):
@@ -115,9 +108,9 @@ class Trainer:
         self._blend.fill_(1 - 0.5 ** (batch / half_life))
         plain, penalised, update = self._stages
         (plain if self.steps % _R1_EVERY else penalised)()
-        scaling = self.networks.discriminator.aux_classifier.norm
-        assert scaling.running_mean is not None and scaling.running_var is not None
-        running = (self.networks.generator.mapping.w_avg, scaling.running_mean, scaling.running_var)
+        norm = self.networks.discriminator.aux_classifier.norm
+        assert norm.running_mean is not None and norm.running_var is not None
+        running = (self.networks.generator.mapping.w_avg, norm.running_mean, norm.running_var)
         self.workers.average(self._gradients, self.log, *running)
         update()
         self.steps += 1
@@ -137,42 +130,42 @@ class Trainer:
         self.log.copy_(state["log"])
         self.steps, self.images_seen = state["counts"].tolist()
 
-    def _learn(self, penalise: bool) -> None:
-        """The gradients of both sides, from one pass over the real grains and one over fakes."""
+    def _backward(self, penalise: bool) -> None:
+        """Compute generator and discriminator gradients in one pass; ``penalise`` adds R1."""
         count = self._rebuilt
         real = augment.turn(to_tensor(self._frames))
-        seen, real_features = self._view(real)
-        wanted = [stage[:count] for stage in real_features]
-        fake, stray = self._draw(real[:count], wanted)
-        shown, fake_features = self._view(fake)
-        seen.requires_grad_(penalise)
-        real_pixels, real_patches, real_naming = self._judge(seen, real_features, real=True)
-        fake_pixels, fake_patches, fake_naming = self._judge(shown, fake_features, real=False)
+        real_input, real_features = self._augment(real)
+        targets = [stage[:count] for stage in real_features]
+        fake, latent_loss = self._generate(real[:count], targets)
+        fake_input, fake_features = self._augment(fake)
+        real_input.requires_grad_(penalise)
+        real_pixels, real_patches, real_aux = self._score(real_input, real_features, real=True)
+        fake_pixels, fake_patches, fake_aux = self._score(fake_input, fake_features, real=False)
 
-        unlike = feature_distance([stage[:count] for stage in fake_features], wanted).mean()
-        rebuild_loss = 3 * (fake[:count] - real[:count]).abs().mean() + unlike + stray
-        generator_loss = F.softplus(-fake_pixels).mean() - fake_patches.mean() + 0.25 * fake_naming
+        perceptual = feature_distance([stage[:count] for stage in fake_features], targets).mean()
+        rebuild_loss = 3 * (fake[:count] - real[:count]).abs().mean() + perceptual + latent_loss
+        generator_loss = F.softplus(-fake_pixels).mean() - fake_patches.mean() + 0.25 * fake_aux
         pixel_loss = F.softplus(fake_pixels).mean() + F.softplus(-real_pixels).mean()
         patch_loss = F.relu(1 + fake_patches).mean() + F.relu(1 - real_patches).mean()
-        discriminator_loss = pixel_loss + patch_loss + real_naming
+        discriminator_loss = pixel_loss + patch_loss + real_aux
         if penalise:
-            (slope,) = torch.autograd.grad(real_pixels.sum(), seen, create_graph=True)
-            gamma = self.config.r1_gamma * (seen.shape[-1] / 128) ** 2
-            steepness = slope.square().sum((1, 2, 3)).mean()
-            discriminator_loss = discriminator_loss + steepness * gamma / 2 * _R1_EVERY
+            (gradient,) = torch.autograd.grad(real_pixels.sum(), real_input, create_graph=True)
+            gamma = self.config.r1_gamma * (real_input.shape[-1] / 128) ** 2
+            r1 = gradient.square().sum((1, 2, 3)).mean()
+            discriminator_loss = discriminator_loss + r1 * gamma / 2 * _R1_EVERY
 
         self._gradients.zero_()
         discriminator_loss.backward(inputs=self._discriminator_weights, retain_graph=True)
-        (generator_loss + self.config.rebuild_weight * rebuild_loss).backward(
-            inputs=self._generator_weights
-        )
+        total_loss = generator_loss + self.config.rebuild_weight * rebuild_loss
+        total_loss.backward(inputs=self._generator_weights)
         losses = [generator_loss, pixel_loss, patch_loss, rebuild_loss, real_pixels.sign().mean()]
         self.log.lerp_(torch.stack(losses).detach(), 0.05)
 
-    def _draw(self, originals: Tensor, features: list[Tensor]) -> tuple[Tensor, Tensor]:
-        """Reconstructions and then samples, and how far the former's codes stray from the latter's.
+    def _generate(self, originals: Tensor, features: list[Tensor]) -> tuple[Tensor, Tensor]:
+        """Return a batch of reconstructions followed by samples, and the encoder's regulariser.
 
-        Rebuilding real grains keeps every one within the generator's reach.
+        Reconstructing real grains keeps the generator able to draw all of them. The regulariser
+        penalises correlated z codes and large w offsets.
         """
         generator, count, batch = self.networks.generator, len(originals), self.config.batch
         guess, offsets = self.networks.encoder(originals, features)
@@ -182,23 +175,23 @@ class Trainer:
         ws = generator.per_layer(w) + F.pad(offsets, (0, 0, 0, 0, 0, batch - count))
         with mixed_precision(self.device):
             fake = generator(ws)
-        alike = (guess @ guess.T / guess.shape[1]).triu(1).square().sum() / count**2
-        return fake, 2 * alike + 0.5 * offsets.square().mean() / w.detach().var(0).mean()
+        correlation = (guess @ guess.T / guess.shape[1]).triu(1).square().sum() / count**2
+        return fake, 2 * correlation + 0.5 * offsets.square().mean() / w.detach().var(0).mean()
 
-    def _view(self, images: Tensor) -> tuple[Tensor, list[Tensor]]:
-        """What pixel critic and heads see, after adaptive augmentation (Karras et al. 2020).
+    def _augment(self, images: Tensor) -> tuple[Tensor, list[Tensor]]:
+        """Apply ADA (Karras et al. 2020); return pixel-discriminator input and backbone features.
 
-        Rebuilt grains and their originals are spared, so their features also serve to compare them.
+        Reconstructions and their originals get noise only, so their features stay comparable.
         """
         rows = torch.arange(len(images), device=self.device).view(-1, 1, 1, 1)
         p = self.networks.augment * (rows >= self._rebuilt)
         images = augment.restain(augment.reframe(images, 0.12, 0.05, p), 1.0, p * 0.7)
-        faint_noise = 0.028 * (torch.rand_like(images) - 0.5)  # It hides the steps of 8 bits.
+        faint_noise = 0.028 * (torch.rand_like(images) - 0.5)  # Hides 8-bit quantisation.
         images = augment.cut_out(images, p * 0.5) + faint_noise
         with mixed_precision(self.device):
             return images[:: self.config.pixel_stride], self.backbone(images)
 
-    def _judge(
+    def _score(
         self, images: Tensor, features: list[Tensor], real: bool
     ) -> tuple[Tensor, Tensor, Tensor]:
         discriminator = self.networks.discriminator
@@ -209,7 +202,7 @@ class Trainer:
 
     @torch.no_grad()
     def _update(self) -> None:
-        """Move the weights, the averaged generator and the augmentation probability."""
+        """Step the optimiser, the EMA generator and the ADA probability."""
         networks, config = self.networks, self.config
         self.optimiser.step()
         update_average(networks.average, networks.generator, self._blend)
@@ -220,14 +213,14 @@ class Trainer:
 
 
 def update_average(average: nn.Module, network: nn.Module, blend: Tensor) -> None:
-    """Move an exponential moving average of the weights the share ``blend`` of the way."""
+    """Move the EMA weights in ``average`` the fraction ``blend`` of the way to ``network``."""
     for averaged, weight in zip(average.parameters(), network.parameters(), strict=True):
         averaged.lerp_(weight, blend)
 
 
 def _share_gradients(weights: list[nn.Parameter]) -> Tensor:
-    """One buffer that holds every gradient: workers exchange it whole, and it never moves."""
-    sizes = [-(-weight.numel() // 16) * 16 for weight in weights]  # Kernels like aligned starts.
+    """Make every gradient a view of one buffer, for a single all-reduce and fixed addresses."""
+    sizes = [-(-weight.numel() // 16) * 16 for weight in weights]  # Aligned for the kernels.
     buffer = weights[0].new_zeros(sum(sizes))
     for weight, part in zip(weights, buffer.split(sizes), strict=True):
         weight.grad = part.as_strided(weight.shape, weight.stride())

@@ -1,4 +1,4 @@
-"""Learning, from measured grains, which way a trait lies in w."""
+"""Trait directions in w, found by linear regression on measured samples."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,13 +13,14 @@ from vectors.traits import COLUMNS
 
 @dataclass(frozen=True, eq=False)
 class Directions:
-    plain: Floats  # traits × num_ws × w_dim
+    plain: Floats  # traits × num_ws × w_dim: the plain vectors; see `column_vector`
     centres: Floats  # classes × w_dim: the mean of each taxon
     spread: Floats  # w_dim × w_dim: the covariance's square root, with a floor
     guides: Floats | None = None  # See `vectors.guides`; a short run learns none.
 
 
 def learn_directions(generator: Generator, table: Table) -> Directions:
+    """Fit the plain vectors to a survey ``table``, and estimate the statistics of w."""
     classes = max(1, generator.shape.classes)
     w = sample_w(generator, range(max(4096, 200 * classes))).astype(float)
     centres = np.stack([w[label::classes].mean(0) for label in range(classes)])
@@ -30,10 +31,10 @@ def learn_directions(generator: Generator, table: Table) -> Directions:
 
 
 def column_vector(generator: Generator, table: Table, column: str) -> Floats:
-    """The plain vector of one of the ruler's columns, num_ws × w_dim.
+    """Return a measurement's plain vector (num_ws × w_dim): its regression direction in w.
 
-    It holds the colours, and whatever the column does not itself go with: each of the three traits
-    holds the other two, and any other shape holds the size.
+    The regression controls for colour. Each of the three traits also controls for the other two,
+    and any other shape measurement for the diameter.
     """
     traits = list(COLUMNS.values())
     if column in traits:
@@ -48,25 +49,25 @@ def column_vector(generator: Generator, table: Table, column: str) -> Floats:
 
 
 def joint_slopes(generator: Generator, table: Table, traits: Sequence[str]) -> Floats:
-    """traits × num_ws × w_dim: how w changes for a unit of each, when nothing else is held."""
+    """Return the change in w per unit of each trait, traits × num_ws × w_dim, with no controls."""
     if len(table["seed"]) < 2:
         return np.zeros((len(traits), generator.shape.num_ws, generator.shape.w_dim))
     values = readings(table, [COLUMNS[trait] for trait in traits])
-    slopes = _slope_weights(values) @ sample_w(generator, table["seed"])
+    slopes = _ridge_weights(values) @ sample_w(generator, table["seed"])
     return slopes[:, None].repeat(generator.shape.num_ws, axis=1)
 
 
 def extreme_weights(values: Floats) -> Floats:
-    """Weights for grains, whose sum is the step from a median grain to an extreme one.
+    """Return a weight per grain, such that weights @ w steps from a median to an extreme grain.
 
-    ``values`` has a row a grain. The step is along its first column, and alike in all the others.
+    ``values`` is grains × measurements. The step changes the first and holds the others constant.
     """
     low, median, high = np.percentile(values[:, 0], [2, 50, 98])
-    return max(high - median, median - low) * _slope_weights(values)[0]
+    return max(high - median, median - low) * _ridge_weights(values)[0]
 
 
-def _slope_weights(values: Floats) -> Floats:
-    """Columns × rows: a ridge regression on ``values``, as weights for whatever is regressed."""
+def _ridge_weights(values: Floats) -> Floats:
+    """Return the columns × rows matrix M such that M @ y is the ridge regression of y on values."""
     sds = values.std(0, dtype=float) + 1e-9
     scores = (values - values.mean(0, dtype=float)) / sds
     ridge = 0.01 * len(values) * np.eye(len(sds))
@@ -74,6 +75,6 @@ def _slope_weights(values: Floats) -> Floats:
 
 
 def shape_layers(generator: Generator) -> Floats:
-    """num_ws × 1: one for the layers that decide shape, zero for the last, which decide colour."""
+    """Return a num_ws × 1 mask: 1 for the shape layers, 0 for the last three, which set colour."""
     count = generator.shape.num_ws
     return (np.arange(count)[:, None] < count - 3).astype(np.float32)

@@ -1,7 +1,7 @@
-"""Guides: directions in w that do one thing to any grain (after Jahanian et al. 2020).
+"""Guides: directions in w that make one change to any grain (after Jahanian et al. 2020).
 
-Each is learned by asking that a step along it redraw a sample as reshaped by that much. The
-generator's weights stay as they are, so its samples do too; it only gains a spine layer.
+Each is optimised so that a step along it matches a warped copy of the sample. The generator's
+weights stay frozen, so its samples do not change; it only gains a spine layer.
 """
 
 from collections.abc import Callable, Iterable
@@ -26,16 +26,16 @@ from vectors.sample_table import sample_w
 from vectors.warps import Warps, radii_of
 
 # A typical amount of each shape guide: log diameter, then a and b of 2 to 5 lobes.
-_USUAL = (0.13, 0.16, 0.16, 0.06, 0.06, 0.02, 0.02, 0.01, 0.01)
+_TYPICAL = (0.13, 0.16, 0.16, 0.06, 0.06, 0.02, 0.02, 0.01, 0.01)
 _BATCH = 4
 _GPU_BATCH = 32  # Budgets count a step as `_BATCH` images on any device.
-_TRIGGER = 20.0  # Long, so that no chance difference between layers wakes the spine layer.
+_TRIGGER = 20.0  # Large, so that chance differences between rows leave the spine layer off.
 GuidedGenerator = tuple[Generator, Floats]  # A generator with a spine layer, and its guides.
 
 
 @dataclass(frozen=True)
 class _Samples:
-    """Samples, with what the ruler finds in them."""
+    """Generated samples with their measured body radii and spike."""
 
     ws: Tensor
     pixels: Tensor
@@ -43,7 +43,7 @@ class _Samples:
     spike: Tensor
 
     def pick(self, weights: Tensor, share: float = 1) -> tuple[Tensor, ...]:
-        """A share of a batch."""
+        """Draw ``share`` of a batch with the given weights: latents, images, radii and spike."""
         count = round(share * (_BATCH if weights.is_cpu else _GPU_BATCH))
         rows = torch.multinomial(weights, count, replacement=True)
         return self.ws[rows], to_tensor(self.pixels[rows]), self.radii[rows], self.spike[rows]
@@ -57,10 +57,10 @@ def learn_guides(
     report: OnProgress = no_progress,
     inherited: GuidedGenerator | None = None,
 ) -> GuidedGenerator | None:
-    """A copy of the generator with a spine layer, and the guides; ``None`` if it draws no grains.
+    """Return a copy of the generator with a spine layer, and its guides; None if no grains show.
 
-    The guides add a unit of spike, take one away, and then add a unit of each shape. Those
-    ``inherited`` from the model that this one was trained from need little more learning.
+    The guides (11 × num_ws × w_dim) add a unit of spike, remove one, and add a unit of each shape
+    in `Warps.reshaped`. Starting from the parent model's, ``inherited``, needs little training.
     """
     torch.manual_seed(0)
     device = generator.const.device
@@ -69,11 +69,11 @@ def learn_guides(
     def share(part: float) -> Iterable[float]:
         return Budget(part * budget.seconds, part * budget.images).steps(_BATCH)
 
-    if (samples := _gather(generator, root, share(0.1), report)) is None:
+    if (samples := _collect_samples(generator, root, share(0.1), report)) is None:
         return None
     spiny = Generator(replace(generator.shape, spine_layer=True))
     spiny.load_state_dict(spiny.state_dict() | generator.state_dict())
-    shapes = root.new_zeros(1 + len(_USUAL), generator.shape.num_ws, len(root))
+    shapes = root.new_zeros(1 + len(_TYPICAL), generator.shape.num_ws, len(root))
     if inherited and inherited[0].spines and spiny.spines:
         spiny.spines.load_state_dict(inherited[0].spines.state_dict())
         shapes = root.new_tensor(inherited[1][1:])
@@ -84,17 +84,17 @@ def learn_guides(
 
 
 @torch.no_grad()
-def _gather(
+def _collect_samples(
     generator: Generator, spread: Tensor, schedule: Iterable[float], report: OnProgress
 ) -> _Samples | None:
-    """Their layers are jostled, as those of projected grains are, and the colours most of all."""
-    found, jostle = [], torch.full((generator.shape.num_ws, 1), 0.35, device=spread.device)
-    jostle[-3:] = 0.9
+    """Measure samples with per-layer noise in w, as projections have, most in the colour layers."""
+    found, noise_sd = [], torch.full((generator.shape.num_ws, 1), 0.35, device=spread.device)
+    noise_sd[-3:] = 0.9
     for step, done in enumerate(schedule):
         report("Sampling for the guides", done)
         w = torch.tensor(sample_w(generator, range(step * _BATCH, (step + 1) * _BATCH)))
         ws = generator.per_layer(w.to(spread))
-        ws = ws + torch.randn_like(ws) @ spread * jostle * torch.rand_like(ws[:, :1, :1])
+        ws = ws + torch.randn_like(ws) @ spread * noise_sd * torch.rand_like(ws[:, :1, :1])
         for one, pixels in zip(ws, from_tensor(generator(ws)), strict=True):
             if outline := ruler.find_outline(pixels):
                 radii = radii_of(outline, len(pixels)).astype(np.float32)
@@ -116,35 +116,35 @@ def _learn_shapes(
     schedule: Iterable[float],
     report: OnProgress,
 ) -> Tensor:
-    """A quarter of each batch are spiny grains that lose spines; the others change shape."""
-    usual = spread.new_tensor([1, *_USUAL])
-    whitened = (start * usual[:, None, None] @ spread.inverse()).requires_grad_()
+    """Learn the spine-removal guide on a quarter of each batch, and shape guides on the rest."""
+    typical = spread.new_tensor([1, *_TYPICAL])
+    whitened = (start * typical[:, None, None] @ spread.inverse()).requires_grad_()
 
     def loss() -> Tensor:
         spiny_w, spiny, radii, spike = samples.pick(samples.spike**2 + 1e-4, 0.25)
-        lost = torch.rand_like(spike).sqrt()
-        shaved, band = warps.shaved(spiny, radii, 1 - lost)
+        removed = torch.rand_like(spike).sqrt()
+        shaved, band = warps.shaved(spiny, radii, 1 - removed)
         ws, images, radii, _ = samples.pick(torch.ones_like(samples.spike), 0.75)
-        shapes = torch.randn(len(ws), len(_USUAL), device=ws.device).clamp(-2, 2) * usual[1:]
+        shapes = torch.randn(len(ws), len(_TYPICAL), device=ws.device).clamp(-2, 2) * typical[1:]
         shapes *= torch.rand_like(shapes[:, ::2]).repeat_interleave(2, 1)[:, 1:] < 0.6
         shapes[:, 0] -= 0.6 * (radii.mean(1) / samples.radii.mean()).log()
         reach = radii.amax(1).log() + shapes[:, 0] + shapes[:, 1:].view(-1, 4, 2).norm(dim=2).sum(1)
         shapes[:, 0] -= 0.7 * reach.clamp(min=0)  # To stay in the frame.
         wanted = torch.cat([shaved, warps.reshaped(images, shapes)])
-        amounts = torch.block_diag((lost * spike)[:, None], shapes) / usual
+        amounts = torch.block_diag((removed * spike)[:, None], shapes) / typical
         drawn = generator(torch.cat([spiny_w, ws]) + torch.tensordot(amounts, whitened @ spread, 1))
         gaps, contrast = drawn - wanted, _contrast(wanted)
-        # Ornament cannot follow exactly, so only its kind and strength are compared.
+        # Surface ornament cannot match pixel for pixel, so compare its strength and features.
         texture = (texture_of(drawn) - texture_of(wanted)).abs() / contrast
-        kinds = ([F.avg_pool2d(stage, 2) for stage in backbone(side)] for side in (drawn, wanted))
+        pooled = ([F.avg_pool2d(stage, 2) for stage in backbone(side)] for side in (drawn, wanted))
         rim = (gaps[: len(band)].abs() * band / contrast[: len(band)]).mean()
         colours = F.avg_pool2d(gaps, 4).abs() / contrast
         stain = gaps.mean((2, 3), keepdim=True).abs() / contrast
-        unlike = feature_distance(*kinds).mean()
-        return (colours + stain).mean() + 2 * texture.mean() + 1.5 * unlike + rim
+        perceptual = feature_distance(*pooled).mean()
+        return (colours + stain).mean() + 2 * texture.mean() + 1.5 * perceptual + rim
 
-    _descend([whitened], loss, 0.012, schedule, "Learning the shape guides", report)
-    return (whitened @ spread / usual[:, None, None]).detach()
+    _optimise([whitened], loss, 0.012, schedule, "Learning the shape guides", report)
+    return (whitened @ spread / typical[:, None, None]).detach()
 
 
 def _learn_spines(
@@ -154,12 +154,12 @@ def _learn_spines(
     schedule: Iterable[float],
     report: OnProgress,
 ) -> Tensor:
-    """Teach the spine layer, and return the guide that wakes it."""
+    """Train the spine layer, and return the guide that activates it."""
     layer = generator.spines
     assert isinstance(layer, SpineLayer)
-    # The direction that the styles of the last two rows heed the least.
-    unheeded = torch.linalg.svd(torch.cat(generator.style_weights()[-2:])).Vh[-1]
-    layer.trigger.copy_(_TRIGGER * unheeded)
+    # The direction that changes the styles of the last two rows least.
+    direction = torch.linalg.svd(torch.cat(generator.style_weights()[-2:])).Vh[-1]
+    layer.trigger.copy_(_TRIGGER * direction)
     layer.spokes.copy_(warps.spokes())
     grow = F.pad(layer.trigger[None], (0, 0, generator.shape.num_ws - 1, 0))
 
@@ -171,11 +171,11 @@ def _learn_spines(
         return (gaps.abs() + band * (6 * gaps.square() + gaps.abs())).mean()
 
     weights = list[Tensor](layer.requires_grad_().parameters())
-    _descend(weights, loss, 0.05, schedule, "Learning to grow spines", report)
+    _optimise(weights, loss, 0.05, schedule, "Learning to grow spines", report)
     return grow
 
 
-def _descend(
+def _optimise(
     weights: list[Tensor],
     loss: Callable[[], Tensor],
     rate: float,
@@ -195,5 +195,5 @@ def _descend(
 
 
 def _contrast(images: Tensor) -> Tensor:
-    """Errors are weighed against it, or faint grains would count for nothing."""
+    """Return each image's contrast. Errors are divided by it so that faint grains count too."""
     return images.std((2, 3)).mean(1).view(-1, 1, 1, 1) + 0.06

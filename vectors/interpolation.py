@@ -1,4 +1,4 @@
-"""Paths through w whose steps look evenly spaced."""
+"""Perceptually even interpolation in w."""
 
 from collections.abc import Callable
 
@@ -10,9 +10,10 @@ _PROBES = 17
 
 
 def even_places(look: Callable[[Floats], Floats], steps: int) -> Floats:
-    """``steps`` places from 0 to 1, between which the grain's look changes equally.
+    """Return ``steps`` positions from 0 to 1 with equal perceptual distances between them.
 
-    ``look`` gives a row for each place. Even steps in w linger at the ends and rush the middle.
+    ``look`` maps N positions to N × D embeddings. Equal steps in w would change the image slowly
+    near the ends and quickly in the middle.
     """
     if steps < 3:
         return np.linspace(0, 1, steps)

@@ -1,4 +1,4 @@
-"""The principal axes of w."""
+"""Principal component analysis of w."""
 
 from dataclasses import dataclass
 
@@ -15,7 +15,7 @@ _AXES = 8
 class Axes:
     mean: Floats  # w_dim
     steps: Floats  # axes × w_dim, each one SD long
-    shares: Floats  # Of the variance of w.
+    shares: Floats  # The fraction of the variance of w that each axis explains.
 
     @classmethod
     def of(cls, generator: Generator) -> Axes:
@@ -26,5 +26,5 @@ class Axes:
         return cls(w.mean(0), vectors * (signs * np.sqrt(kept))[:, None], kept / variances.sum())
 
     def place(self, ws: Floats) -> Floats:
-        """… × num_ws × w_dim to … × axes, in SDs. A latent lies at the mean of its layers."""
+        """Project … × num_ws × w_dim latents, averaged over layers, to … × axes, in SDs."""
         return (ws.mean(-2) - self.mean) @ self.steps.T / np.square(self.steps).sum(1)

@@ -1,4 +1,4 @@
-"""Samples with the ruler's readings of them: the table from which vectors are learned."""
+"""The survey: a table of generated samples and their measurements, for learning directions."""
 
 from collections.abc import Sequence
 
@@ -16,12 +16,12 @@ from training.networks.inference import draw
 Table = dict[str, Floats]  # A column for each name.
 COLOURS = tuple(f"{part}_{colour}" for part in ("ground", "grain") for colour in "rgb")
 SIZES = ("area", "diameter", "length", "width")
-_AT_ONCE = 16
+_BATCH = 16
 
 
 @torch.no_grad()
 def sample_w(generator: Generator, seeds: Sequence[int] | Floats) -> Floats:
-    """N × w_dim. The seeds take turns at the classes."""
+    """Return N × w_dim latents. A seed's class is the seed modulo the number of classes."""
     whole = [int(seed) for seed in seeds]
     z = generator.z_from_seeds(whole)
     labels = torch.tensor(whole, device=z.device) % max(1, generator.shape.classes)
@@ -31,10 +31,10 @@ def sample_w(generator: Generator, seeds: Sequence[int] | Floats) -> Floats:
 def survey(
     generator: Generator, scale: Scale, samples: int, report: OnProgress = no_progress
 ) -> Table:
-    """The seed, traits and colours of each of the first samples that shows a grain."""
+    """Tabulate the seed, traits and colours of the first ``samples`` seeds that show a grain."""
 
     def measured(start: int) -> list[list[float]]:
-        seeds, found = range(start, min(samples, start + _AT_ONCE)), []
+        seeds, found = range(start, min(samples, start + _BATCH)), []
         ws = sample_w(generator, seeds)[:, None].repeat(generator.shape.num_ws, axis=1)
         for seed, pixels in zip(seeds, draw(generator, ws), strict=True):
             if traits := ruler.measure(Picture(pixels, scale)):
@@ -42,20 +42,19 @@ def survey(
                 found.append([seed, *numbers, *colours_of(pixels)])
         return found
 
-    starts = track(range(0, samples, _AT_ONCE), "Measuring samples", report)
+    starts = track(range(0, samples, _BATCH), "Measuring samples", report)
     rows = [row for part in in_parallel(measured, starts) for row in part]
     names = ("seed", *ruler.NUMERIC, *COLOURS)
     return dict(zip(names, np.array(rows, np.float32).reshape(-1, len(names)).T, strict=True))
 
 
 def readings(table: Table, names: Sequence[str]) -> Floats:
-    """Rows × names. Sizes are taken as logarithms, since grains differ by factors."""
-    return np.column_stack(
-        [np.log(table[name]) if name in SIZES else table[name] for name in names]
-    )
+    """Return the named columns as rows × names. Sizes vary by factors, so they are logarithms."""
+    columns = [np.log(table[name]) if name in SIZES else table[name] for name in names]
+    return np.column_stack(columns)
 
 
 def colours_of(pixels: Pixels) -> Floats:
-    """The levels that :data:`COLOURS` names."""
+    """Return the RGB (0…255) of the background and the frame's centre, in `COLOURS` order."""
     middle = slice(len(pixels) * 3 // 8, len(pixels) * 5 // 8)
     return np.r_[Picture(pixels).background, pixels[middle, middle].mean((0, 1))]

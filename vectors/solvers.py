@@ -1,6 +1,6 @@
-"""Three ways to turn wanted changes of the traits into a step in w.
+"""Three solvers that turn requested trait changes into a step in w.
 
-Changes are in the order of `TRAITS`: of the log diameter in the frame, of spike, and of roundness.
+Changes are in the order of `TRAITS`: log diameter in the frame, spike and roundness.
 """
 
 import math
@@ -18,37 +18,37 @@ from training.networks.generator import Generator
 from vectors.directions import Directions, shape_layers
 from vectors.traits import TRAITS, Values
 
-GROW, SHAVE, SIZE = range(3)  # The first guides.
-_MOST_LOBES = 5
-_COSTS = (np.arange(2, _MOST_LOBES + 1) ** 2 - 1) / 2  # Of roundness, for a lobe's square.
-_LONGEST_STEP = 0.35  # In SDs of w. Near a circle the slope is flat, and a full step runs wild.
-_SPIKE_STEP, _MOST_SPIKE = 0.3, 0.9  # In plain vectors.
-_LOBE_STEP, _TRIANGULAR, _MOST_STRETCH = 0.25, 0.065, 0.5  # In log radius.
-_FIRST_SPINES = 0.2  # Less of the guide than this grows none that the ruler counts.
-_MOST_GUIDED = np.array([3, 2, 0.65, 0.5, 0.5, 0.18, 0.18, *[0.1] * 4])  # About all they learned.
+GROW, SHAVE, SIZE = range(3)  # Indices of the first three guides.
+_MAX_LOBES = 5
+_COSTS = (np.arange(2, _MAX_LOBES + 1) ** 2 - 1) / 2  # Roundness lost per squared amplitude.
+_MAX_STEP = 0.35  # In SDs of w. Near a circle the gradient vanishes and steps overshoot.
+_SPIKE_STEP, _MAX_SPIKE = 0.3, 0.9  # In plain vectors.
+_LOBE_STEP, _TRIANGULAR, _MAX_STRETCH = 0.25, 0.065, 0.5  # In log radius.
+_MIN_GROWTH = 0.2  # A smaller amount of the guide grows no measurable spines.
+_MAX_AMOUNTS = np.array([3, 2, 0.65, 0.5, 0.5, 0.18, 0.18, *[0.1] * 4])  # About the trained range.
 
 
 @dataclass(frozen=True, eq=False)
 class Reading:
-    """A latent, and what the ruler finds in its picture."""
+    """A latent and the measurements of its image."""
 
     w: Floats
     outline: Outline
     values: Values
     colours: Floats
     room: float  # The log of the factor by which the grain could grow in its picture.
-    draw_debris: float  # In levels: how far the ground is from plain, away from the grain.
+    draw_debris: float  # Mean deviation of the background from uniform, in 8-bit levels.
 
 
 Steering = Callable[[Reading, Floats], Floats]
 
 
 class ByGuides:
-    """Along the guides of `vectors.guides`."""
+    """Steps along the guides of `vectors.guides`, capping the total amount of each."""
 
     def __init__(self, guides: Floats) -> None:
         self._guides, self._total = guides, np.zeros(len(guides))
-        self._way: np.ndarray | None = None
+        self._direction: np.ndarray | None = None
         self._flatten = False
 
     def __call__(self, now: Reading, changes: Floats) -> Floats:
@@ -56,37 +56,37 @@ class ByGuides:
         lobes = self._lobes(now, size, roundness)
         parts = np.column_stack([lobes.real, lobes.imag]).ravel()
         amounts = np.array([*self._grow_and_shave(now, spike), size, *parts])
-        amounts = np.clip(self._total + amounts, -_MOST_GUIDED, _MOST_GUIDED) - self._total
+        amounts = np.clip(self._total + amounts, -_MAX_AMOUNTS, _MAX_AMOUNTS) - self._total
         self._total += amounts
         return np.tensordot(amounts, self._guides, 1)
 
     def _lobes(self, now: Reading, size: float, roundness: float) -> np.ndarray:
-        """One way serves for the whole edit, or correcting to and fro would reshape the grain."""
-        lobes = now.outline.body.lobes(_MOST_LOBES)
-        if self._way is None and roundness <= 0:
-            self._way = _lean(lobes, max(-roundness, 0.002), max(0, now.room - size))
-        elif self._way is None:
-            self._flatten, self._way = True, lobes
-        return _along(lobes, lobes if self._flatten else self._way, roundness)
+        """Return the lobe changes. One direction serves a whole edit, so corrections can cancel."""
+        lobes = now.outline.body.lobes(_MAX_LOBES)
+        if self._direction is None and roundness <= 0:
+            self._direction = _deform(lobes, max(-roundness, 0.002), max(0, now.room - size))
+        elif self._direction is None:
+            self._flatten, self._direction = True, lobes
+        return _along(lobes, lobes if self._flatten else self._direction, roundness)
 
     def _grow_and_shave(self, now: Reading, spike: float) -> tuple[float, float]:
-        """Each undoes the other first, so spines that an edit grew are the first to go."""
+        """Return the amounts to grow and shave spines. Each first undoes any use of the other."""
         trigger, shaved = self._guides[GROW, -1], self._total[SHAVE]
         grown = self._total[GROW] = (now.w[-1] - now.w[-2]) @ trigger / (trigger @ trigger)
         shave = -min(spike, shaved) if spike > 0 else max(0, -spike - max(0, grown))
         grow = spike + shave
-        return grow + (max(0, _FIRST_SPINES - grown) if grow > 0.02 else 0), shave
+        return grow + (max(0, _MIN_GROWTH - grown) if grow > 0.02 else 0), shave
 
 
-def _lean(lobes: np.ndarray, loss: float, room: float) -> np.ndarray:
-    """The change of lobes that takes ``loss`` of roundness, the way the grain already leans.
+def _deform(lobes: np.ndarray, loss: float, room: float) -> np.ndarray:
+    """Return the lobe changes that cut roundness by ``loss``, following the grain's own shape.
 
-    A grain is stretched as far as there is room, and then made triangular.
+    Elongate as far as ``room`` allows, then add a third lobe. A triangular grain is not elongated.
     """
     sizes, leaning = np.abs(lobes), np.exp(1j * np.angle(lobes))
     triangular = sizes[1] > max(_TRIANGULAR, 0.4 * sizes[0])
     stretch = np.sqrt(sizes[0] ** 2 + loss / _COSTS[0])
-    stretch = max(sizes[0], min(stretch, sizes[0] + 1.3 * room, _MOST_STRETCH))
+    stretch = max(sizes[0], min(stretch, sizes[0] + 1.3 * room, _MAX_STRETCH))
     left = loss - _COSTS[0] * (stretch**2 - sizes[0] ** 2)
     if triangular:
         stretch, left = sizes[0], loss
@@ -95,15 +95,15 @@ def _lean(lobes: np.ndarray, loss: float, room: float) -> np.ndarray:
 
 
 def _along(lobes: np.ndarray, way: np.ndarray, roundness: float) -> np.ndarray:
-    """As much of ``way`` as changes roundness by so much, or as near as it can."""
+    """Return the multiple of ``way`` that comes closest to changing roundness by ``roundness``."""
     square = _COSTS @ np.abs(way) ** 2 + 1e-12
-    slope = _COSTS @ (lobes.conj() * way).real / square
-    changes = way * (math.sqrt(max(0, slope**2 - roundness / square)) - slope)
+    overlap = _COSTS @ (lobes.conj() * way).real / square
+    changes = way * (math.sqrt(max(0, overlap**2 - roundness / square)) - overlap)
     return changes * min(1, _LOBE_STEP / (np.abs(changes).max() + 1e-12))
 
 
 def by_slopes(slopes: Floats, traits: list[str], spread: Floats) -> Steering:
-    """Along fixed directions, ``slopes`` being the change of w for a unit of each of ``traits``."""
+    """Return a solver along fixed ``slopes``, the change in w per unit of each of ``traits``."""
     rows = [TRAITS.index(trait) for trait in traits]
 
     def steer(_: Reading, changes: Floats) -> Floats:
@@ -115,10 +115,10 @@ def by_slopes(slopes: Floats, traits: list[str], spread: Floats) -> Steering:
 
 
 class ByGradients:
-    """For any generator. Spines are a texture, which the plain vector adds to any grain.
+    """Steps without guides, so it works for any generator.
 
-    Size and roundness depend on how this grain lies, so their directions are gradients through the
-    generator and the outliner.
+    Spines are a texture, which the plain vector adds to any grain. Size and roundness depend on the
+    grain's pose, so their directions are gradients through the generator and the outliner.
     """
 
     def __init__(
@@ -131,46 +131,46 @@ class ByGradients:
         wanted = dict(zip(TRAITS, changes, strict=True))
         vector = self._directions.plain[TRAITS.index("spike")]
         step = np.clip(wanted["spike"] / (self._most_spike + 0.05), -_SPIKE_STEP, _SPIKE_STEP)
-        amount = np.clip(self._spike_total + step, -_MOST_SPIKE, _MOST_SPIKE) - self._spike_total
+        amount = np.clip(self._spike_total + step, -_MAX_SPIKE, _MAX_SPIKE) - self._spike_total
         self._spike_total += amount
-        # Once the vector has done what it can, the gradient lengthens the spines that it raised.
-        spent = abs(amount) < abs(step) / 2
-        traits = [trait for trait in self._traits if trait != "spike" or spent]
+        # Once the plain vector reaches its cap, the gradient lengthens the spines further.
+        capped = abs(amount) < abs(step) / 2
+        traits = [trait for trait in self._traits if trait != "spike" or capped]
         if not traits:
             return amount * vector
         wanted["spike"] = np.clip(wanted["spike"], -0.3, 0.3)
-        slopes = self._slopes(now, traits)
-        left = [wanted[trait] for trait in traits] - np.tensordot(slopes, amount * vector, 2)
-        return amount * vector + self._shortest_move(slopes, left)
+        gradients = self._gradients(now, traits)
+        side_effects = np.tensordot(gradients, amount * vector, 2)
+        remaining = [wanted[trait] for trait in traits] - side_effects
+        return amount * vector + self._shortest_move(gradients, remaining)
 
     @torch.enable_grad()
-    def _slopes(self, now: Reading, traits: list[str]) -> Floats:
+    def _gradients(self, now: Reading, traits: list[str]) -> Floats:
         ws = torch.tensor(now.w[None]).to(self._generator.const).requires_grad_()
         proxies = _proxies(ruler.soft_mask(self._generator(ws)[0]), now.values["round"])
-        slopes = [torch.autograd.grad(proxies[name], ws, retain_graph=True)[0] for name in traits]
-        return torch.cat(slopes).cpu().numpy()
+        rows = [torch.autograd.grad(proxies[name], ws, retain_graph=True)[0] for name in traits]
+        return torch.cat(rows).cpu().numpy()
 
     def _shortest_move(self, slopes: Floats, wanted: Floats) -> Floats:
-        """The likeliest change of w that alters the traits by ``wanted``, to first order."""
+        """Return the shortest whitened step in w for the ``wanted`` changes, to first order."""
         layers, spread = shape_layers(self._generator), self._directions.spread
         whitened = (slopes * layers @ spread).reshape(len(slopes), -1)
         gram = whitened @ whitened.T + 1e-7 * np.eye(len(slopes))
         move = np.linalg.solve(gram, wanted) @ whitened
         length = np.linalg.norm(move) / math.sqrt(layers.sum())
-        return move.reshape(slopes.shape[1:]) @ spread * min(1, _LONGEST_STEP / (length + 1e-9))
+        return move.reshape(slopes.shape[1:]) @ spread * min(1, _MAX_STEP / (length + 1e-9))
 
 
 def _proxies(mask: Tensor, roundness: float) -> dict[str, Tensor]:
-    """Differentiable stand-ins for the traits.
+    """Return differentiable proxies for the traits, from a soft H × W mask.
 
-    The mask's moment of inertia stands for roundness, since spines barely change it, and the
-    length of its rim for spike.
+    Roundness uses the moment of inertia, which spines barely change; spike uses the perimeter.
     """
-    places = torch.cartesian_prod(*(torch.arange(float(side)) for side in mask.shape))
+    coordinates = torch.cartesian_prod(*(torch.arange(float(side)) for side in mask.shape))
     area = mask.sum() + 1
-    offsets = places - mask.flatten() @ places / area
+    offsets = coordinates - mask.flatten() @ coordinates / area
     compactness = area**2 / (2 * math.pi * (mask.flatten() @ offsets.square().sum(1) + 1))
-    exchange = min(2.2, max(0.75, (1 - roundness) / max(1e-3, 1 - compactness.item())))
-    rim = (mask.diff(dim=0)[:, 1:].square() + mask.diff(dim=1)[1:].square() + 1e-4).sqrt().sum()
-    spike = rim / (1.5 * area.detach().sqrt())
-    return {"size": area.log() / 2, "spike": spike, "round": exchange * compactness}
+    gain = min(2.2, max(0.75, (1 - roundness) / max(1e-3, 1 - compactness.item())))
+    edges = (mask.diff(dim=0)[:, 1:].square() + mask.diff(dim=1)[1:].square() + 1e-4).sqrt()
+    spike = edges.sum() / (1.5 * area.detach().sqrt())
+    return {"size": area.log() / 2, "spike": spike, "round": gain * compactness}

@@ -1,4 +1,4 @@
-"""Edit targets as users type them: ``+25%``, ``-1sd``, ``35um`` or ``0.9``."""
+"""Parse edit targets as users type them: ``+25%``, ``-1sd``, ``35um`` or ``0.9``."""
 
 import re
 
@@ -9,7 +9,7 @@ _TARGET = re.compile(r"([+-]?)(\d+\.?\d*|\.\d+)(%|sd|um|px|)")
 
 
 def resolve(trait: str, target: str | float, present: float, sd: float, unit: Unit) -> float:
-    """The absolute value that ``target`` asks for."""
+    """Return the absolute value that ``target`` asks for, given the trait's ``present`` value."""
     text = target if isinstance(target, str) else f"{target:f}"
     # Case folding turns the micro sign into a Greek mu.
     match = _TARGET.fullmatch("".join(text.casefold().split()).replace("μ", "u").replace("−", "-"))

@@ -1,4 +1,4 @@
-"""The three traits that edits aim at, and their range among real grains."""
+"""The three editable traits, and their range among real grains."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
@@ -19,7 +19,7 @@ def values_of(traits: Traits) -> Values:
 
 @dataclass(frozen=True)
 class Spread:
-    """A trait among real grains. ``low`` and ``high`` leave out the outer hundredths."""
+    """A trait's statistics among real grains. ``low`` and ``high`` are percentiles 1 and 99."""
 
     mean: float
     sd: float
@@ -28,26 +28,25 @@ class Spread:
 
     @classmethod
     def of(cls, values: Sequence[float] | Floats) -> Spread:
-        return cls(
-            float(np.mean(values)), float(np.std(values)), *np.percentile(values, [1, 99]).tolist()
-        )
+        low, high = np.percentile(values, [1, 99]).tolist()
+        return cls(float(np.mean(values)), float(np.std(values)), low, high)
 
     def times(self, factor: float) -> Spread:
         return Spread(**{name: value * factor for name, value in asdict(self).items()})
 
     def clip(self, value: float, present: float) -> float:
-        """Targets stop at the edge of the range, or at the grain's own value if beyond it."""
+        """Clip a target to the real range, widened to include the grain's ``present`` value."""
         return min(max(value, min(self.low, present)), max(self.high, present))
 
 
 def spreads_of(table: Mapping[str, Sequence[float] | Floats]) -> dict[str, Spread]:
-    """From the ruler's columns."""
+    """Return each trait's statistics, from a table with the ruler's column names."""
     return {name: Spread.of(table[column]) for name, column in COLUMNS.items()}
 
 
 def headroom(trait: str, real: Spread, present: float, amount: float) -> float:
-    """The share of a plain vector that a grain can take before it leaves the real range."""
-    annotations = np.array([real.low, real.mean, real.high, present])
-    low, mean, high, here = np.log(annotations) if trait == "size" else annotations
+    """Return the fraction (0.1…1) of a plain vector that keeps a grain near the real range."""
+    values = np.array([real.low, real.mean, real.high, present])
+    low, mean, high, here = np.log(values) if trait == "size" else values
     room = (high - here if amount > 0 else here - low) / (max(high - mean, mean - low) + 1e-9)
     return float(np.clip(1.2 * room + 0.1, 0.1, 1))

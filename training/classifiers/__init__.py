@@ -1,1 +1,1 @@
-"""Training and storing the taxon classifiers that read frames."""
+"""Training and storage of the taxon classifiers."""

@@ -1,4 +1,4 @@
-"""What a stored classifier consists of, and how its network is loaded."""
+"""A stored classifier's config, and loading its network."""
 
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
@@ -26,7 +26,7 @@ _FORMAT = 1
 
 @dataclass(frozen=True)
 class ClassifierConfig:
-    """What ``classifier.json`` says."""
+    """The contents of ``classifier.json``."""
 
     method: str
     taxa: list[str]
@@ -47,6 +47,7 @@ def check_method(method: str) -> None:
 
 
 def reader_of(folder: Path, about: ClassifierConfig) -> Reader:
+    """Load a classifier as a function from frames to their features and logits."""
     check_method(about.method)
     weights = weights_path(folder, about.method)
     if about.method == "cnn":
@@ -55,8 +56,6 @@ def reader_of(folder: Path, about: ClassifierConfig) -> Reader:
     if about.method == "contour":
         load_weights(network := ContourCNN(len(about.taxa)), weights)
         return lambda frames: network.read(rows_of(frames))
-    probe, features = (
-        read_record(Probe, weights),
-        FeatureExtractor.dino(kept_in(folder, about.dino), DINO_SIDE, quick=True),
-    )
+    probe = read_record(Probe, weights)
+    features = FeatureExtractor.dino(kept_in(folder, about.dino), DINO_SIDE, quick=True)
     return lambda frames: (embedded := features(frames), probe.logits(embedded))

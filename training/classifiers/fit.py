@@ -1,4 +1,4 @@
-"""Training a classifier by any of the three methods, and calibrating it."""
+"""Train and calibrate a taxon classifier: a CNN, a DINO linear probe or a contour network."""
 
 import math
 from collections.abc import Iterator
@@ -27,19 +27,20 @@ from palynology.nn.tensors import save_arrays, save_weights
 from training.classifiers.config import DINO_SIDE, ClassifierConfig, reader_of
 from training.data.dataset import Frames
 
-_CNN_EPOCHS = 150  # It has little left to learn after these.
+_CNN_EPOCHS = 150  # An upper limit; more epochs gain little.
 _LEAST_CONTOURS = 16_000
-_READ_A_SECOND = 50  # Frames. A short run would otherwise be spent on reading them.
-# How strange new real grains are to each method, beside other views of those that it learned.
+_READ_RATE = 50  # Frames per second of budget, so that a short run is not all reading.
+# Out-of-distribution score of unseen real grains, relative to augmented training grains.
 _OOD_MARGIN = {"cnn": 1.0, "dino": 0.85, "contour": 1.3}
-_NEAR_A_TAXON = 0.45  # Or examples that are all but identical would make any other a stranger.
-_MOST_VIEWS, _ENOUGH_VIEWS = 8, 400
-_MOST_SURVEYED = 2000  # Training frames, for the spread of their features.
+# Floor on that score's limit, as a fraction of the distance between the two closest taxa.
+_MIN_LIMIT = 0.45  # Without it, near-identical examples would make every other grain unknown.
+_MAX_VIEWS, _ENOUGH_VIEWS = 8, 400
+_MAX_CALIBRATION_FRAMES = 2000  # Training frames used to estimate the feature covariance.
 
 
 @dataclass(frozen=True, eq=False)
 class ClassifierData:
-    """Real frames, of which some are held back, and any synthetic ones."""
+    """Real frames, split into training (``kept``) and ``held``-out rows, and synthetic frames."""
 
     frames: Frames
     kept: Rows
@@ -51,7 +52,7 @@ class ClassifierData:
         return cls(frames, *hold_back(frames.labels), synthetic)
 
     def at_most(self, count: float) -> ClassifierData:
-        """With about so many kept frames at most, shared among the taxa."""
+        """Subsample to about ``count`` training rows, with an equal cap (8 or more) per taxon."""
         labels = np.array(self.frames.labels)[self.kept]
         each = max(8, count / len(self.frames.taxa))
         groups = [self.kept[labels == label] for label in np.unique(labels)]
@@ -62,12 +63,11 @@ class ClassifierData:
         return replace(self, kept=np.sort(np.concatenate(rows)))
 
     def real(self, rows: Rows) -> tuple[ImageStack, list[int]]:
-        return ImageStack(map(self.frames.pixels.one, rows)), [
-            self.frames.labels[row] for row in rows
-        ]
+        labels = [self.frames.labels[row] for row in rows]
+        return ImageStack(map(self.frames.pixels.one, rows)), labels
 
     def examples(self) -> tuple[ImageStack, list[int]]:
-        """Of each taxon, no more synthetic frames than twice the real ones of the commonest."""
+        """Return the training set. Synthetic frames per taxon stop at twice the top real count."""
         images, labels = self.real(self.kept)
         if self.synthetic:
             own, most = list(map(taxon_key, self.frames.taxa)), 2 * max(np.bincount(labels))
@@ -91,9 +91,9 @@ def fit(
     device: torch.device | None = None,
     checkpoint: Checkpoint | None = None,
 ) -> None:
-    """Write a method's weights and its caution into a folder."""
-    affordable = examples.at_most(_READ_A_SECOND * budget.seconds)
-    images, labels = (affordable if about.method == "contour" else examples).examples()
+    """Train and calibrate a classifier, and write its weights and calibration to ``folder``."""
+    subset = examples.at_most(_READ_RATE * budget.seconds)
+    images, labels = (subset if about.method == "contour" else examples).examples()
     weights = weights_path(folder, about.method)
     if about.method == "cnn":
         budget = replace(budget, images=min(budget.images, _CNN_EPOCHS * len(labels)))
@@ -110,53 +110,48 @@ def fit(
         )
         save_weights(cnn, weights)
     elif about.method == "contour":
-        budget = replace(
-            budget, images=min(budget.images, max(_LEAST_CONTOURS, EPOCHS * len(labels)))
-        )
-        save_weights(
-            train_contour(augmented_rows(images, seed, report), labels, budget, seed, report),
-            weights,
-        )
+        most = max(_LEAST_CONTOURS, EPOCHS * len(labels))
+        budget = replace(budget, images=min(budget.images, most))
+        contours = augmented_rows(images, seed, report)
+        save_weights(train_contour(contours, labels, budget, seed, report), weights)
     else:
         features = FeatureExtractor.dino(kept_in(folder, about.dino), DINO_SIDE, quick=True)
         turns = min(4, math.ceil(1000 / len(labels)))
         turned = ImageStack(np.rot90(image, turn) for turn in range(turns) for image in images)
-        save_arrays(
-            asdict(Probe.fit(features(turned, "Embedding", report), labels * turns)),
-            weights,
-            np.float16,
-        )
-    calibrate_classifier(folder, about, affordable).save(
-        weights_path(folder, f"{about.method}.caution")
-    )
+        probe = Probe.fit(features(turned, "Embedding", report), labels * turns)
+        save_arrays(asdict(probe), weights, np.float16)
+    calibration = calibrate_classifier(folder, about, subset)
+    calibration.save(weights_path(folder, f"{about.method}.caution"))
 
 
 def calibrate_classifier(
     folder: Path, about: ClassifierConfig, examples: ClassifierData
 ) -> Calibration:
-    """A grey picture of a known taxon must pass too, where a method can do without colour."""
+    """Fit the temperature and out-of-distribution limit on held-out grains.
+
+    The CNN must accept grey copies of them too. With none held out, only the limit is fitted, by
+    cross-validation on augmented training grains.
+    """
     read, labels = reader_of(folder, about), np.array(examples.frames.labels)
-    rows = examples.at_most(_MOST_SURVEYED).kept
+    rows = examples.at_most(_MAX_CALIBRATION_FRAMES).kept
 
     def variants(rows: Rows) -> list[Images]:
         images = examples.real(rows)[0]
         return [images, ImageStack(map(grey, images))] if about.method == "cnn" else [images]
 
     if not len(examples.held):
-        views = min(_MOST_VIEWS, math.ceil(_ENOUGH_VIEWS / len(rows)))
+        views = min(_MAX_VIEWS, math.ceil(_ENOUGH_VIEWS / len(rows)))
         frames, grains = examples.real(rows)[0], np.tile(rows, 1 + views)
-        features = [read(images)[0] for images in (frames, *_other_views(frames, views))]
-        limits = _OOD_MARGIN[about.method], _NEAR_A_TAXON
-        return Calibration.cross_validated(
-            np.concatenate(features), labels[grains], grains, *limits
-        )
+        features = [read(images)[0] for images in (frames, *_augmented(frames, views))]
+        stacked, margin = np.concatenate(features), _OOD_MARGIN[about.method]
+        return Calibration.cross_validated(stacked, labels[grains], grains, margin, _MIN_LIMIT)
     features = [read(images)[0] for images in variants(rows)]
     calibration = Calibration.around(np.concatenate(features), np.tile(labels[rows], len(features)))
     return calibration.calibrated(list(map(read, variants(examples.held))), labels[examples.held])
 
 
-def _other_views(frames: Images, count: int) -> Iterator[ImageStack]:
-    """As other grains of their taxa might be: turned, resized, paler, and at another sharpness."""
+def _augmented(frames: Images, count: int) -> Iterator[ImageStack]:
+    """Return ``count`` copies of the frames with random rotation, zoom, contrast and sharpness."""
     rng = np.random.default_rng(0)
 
     def view(frame: Pixels) -> Pixels:
@@ -168,7 +163,7 @@ def _other_views(frames: Images, count: int) -> Iterator[ImageStack]:
         background = Picture(frame).background
         coarse = resized(moved, rng.uniform(0.3, 0.8))  # As a weaker objective would show it.
         coarse = cv2.resize(coarse, frame.shape[:2], interpolation=cv2.INTER_CUBIC)
-        relief = moved - background + (coarse - moved.astype(float)) * rng.choice([-0.7, 0, 0, 1])
-        return to_pixels(background * rng.lognormal(0, 0.03) + relief * rng.lognormal(0, 0.1))
+        contrast = moved - background + (coarse - moved.astype(float)) * rng.choice([-0.7, 0, 0, 1])
+        return to_pixels(background * rng.lognormal(0, 0.03) + contrast * rng.lognormal(0, 0.1))
 
     return (ImageStack(map(view, frames)) for _ in range(count))

@@ -1,1 +1,1 @@
-"""Turning real grains into the square frames that the generator learns from."""
+"""Dataset preparation: from images of real grains to square training frames."""

@@ -19,7 +19,7 @@ from palynology.io.tables.spreadsheet import column_key, read_sheet
 from palynology.morphometry.ruler import NUMERIC
 from training.data.framing_law import Framing
 
-_TRAITS = ("diameter", "spike", "round")  # Every release has written these.
+_TRAITS = ("diameter", "spike", "round")  # Required columns; the others are optional.
 _FORMAT = 1
 
 
@@ -39,9 +39,9 @@ class Frames:
 
 @dataclass(frozen=True)
 class FramingFile:
-    """What ``framing.json`` says."""
+    """The contents of ``framing.json``."""
 
-    fitted: bool  # To these grains. A borrowed law may not tell their sizes.
+    fitted: bool  # Whether fitted to these grains. A borrowed law may not preserve their sizes.
     framing: Framing
 
 
@@ -50,9 +50,8 @@ def is_prepared(folder: Path) -> bool:
 
 
 def save_framing(folder: Path, framing: Framing, fitted: bool) -> None:
-    write_document(
-        folder / "framing.json", {"format": _FORMAT, **asdict(FramingFile(fitted, framing))}
-    )
+    content = asdict(FramingFile(fitted, framing))
+    write_document(folder / "framing.json", {"format": _FORMAT, **content})
 
 
 def read_law(folder: Path) -> FramingFile:
@@ -60,7 +59,7 @@ def read_law(folder: Path) -> FramingFile:
 
 
 def framed_specimens(folder: Path, skip: OnError = raise_error) -> dict[Specimen, dict[str, float]]:
-    """Each frame with its traits. Frames that the user has deleted, as bad ones, are left out."""
+    """Return each frame's traits from ``grains.csv``, omitting frames that the user has deleted."""
     sheet = read_sheet(folder / "grains.csv")
     if lacking := [name for name in ("taxon", *_TRAITS) if name not in sheet.names]:
         raise PollenError(f"{sheet.path}: has lost its column {lacking[0]}")
@@ -80,6 +79,7 @@ def framed_specimens(folder: Path, skip: OnError = raise_error) -> dict[Specimen
 def load_frames(
     folder: Path, report: OnProgress = no_progress, skip: OnError = raise_error
 ) -> Frames:
+    """Read a prepared dataset. Unreadable or wrongly sized frames are reported to ``skip``."""
     framing, listed = read_law(folder).framing, framed_specimens(folder, skip)
     side, pixels, specimens = framing.resolution, ImageStack(), []
 

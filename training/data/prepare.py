@@ -1,4 +1,4 @@
-"""From a collection of real grains to a prepared dataset."""
+"""Write a prepared dataset from a collection of real grains."""
 
 from collections import Counter
 from dataclasses import asdict, dataclass, fields
@@ -25,7 +25,7 @@ from training.data.framing_law import RESOLUTIONS, Framing
 from training.data.sources import specimens_in
 
 _COLUMNS = ("file", "taxon", "source", "box", "found", *(field.name for field in fields(Traits)))
-_SHOWN = 192
+_SHEET_TILES = 192
 
 Images = dict[Path, list[Specimen]]
 
@@ -35,7 +35,7 @@ class _Grain:
     traits: Traits
     body_px: float
     reach: float  # In diameters.
-    row: int  # Of its outline, which waits on disk so that memory does not grow with them.
+    row: int  # Index of its outline in an on-disk stack, which keeps memory use bounded.
 
 
 def write_dataset(
@@ -46,9 +46,9 @@ def write_dataset(
     report: OnProgress = no_progress,
     skip: OnError = raise_error,
 ) -> Counter[bool]:
-    """Frame every grain by a given law, or by a new one for a given resolution.
+    """Frame every grain into ``target``; return the counts of grains found (True) and not (False).
 
-    Returns how often a grain was and was not found.
+    ``like`` is the framing law to use, or the resolution for which to fit a new one.
     """
     if isinstance(like, int) and like not in RESOLUTIONS:
         raise PollenError(f"the resolution must be one of {RESOLUTIONS}, not {like}")
@@ -58,25 +58,19 @@ def write_dataset(
         images = by_image(dict.fromkeys(lister(folder, sources.skip)))
         headers = _headers(images, um_per_px)
         made = {path for path, header in headers.items() if header.kind != "real"}
-        grains = _outline(images, outlines, um_per_px, report, sources.skip)
+        grains = _outline_grains(images, outlines, um_per_px, report, sources.skip)
         found = {specimen: grain for specimen, grain in grains.items() if grain}
         if not found:
             raise PollenError(f"{source}: no grain found in any image")
-        framing = _fit(list(found.values()), like) if isinstance(like, int) else like
-        seen = (
-            Provenance.read(folder) if is_prepared(folder) else _photographs(by_image(found), made)
-        )
-        files = _frame(found, outlines, framing, target, um_per_px, report)
+        framing = _fit_framing(list(found.values()), like) if isinstance(like, int) else like
+        seen = Provenance.read(folder) if is_prepared(folder) else _origins(by_image(found), made)
+        files = _write_frames(found, outlines, framing, target, um_per_px, report)
         rows = (
             {
                 "file": files.get(specimen),
                 "taxon": specimen.taxon,
                 "source": sources.shown(specimen.path),
-                "box": " ".join(
-                    f"{edge:g}" for edge in headers[specimen.path].in_file(specimen.box)
-                )
-                if specimen.box
-                else "",
+                "box": _box_text(specimen, headers),
                 "found": bool(grain),
                 **(asdict(grain.traits) if grain else {}),
             }
@@ -89,8 +83,13 @@ def write_dataset(
     return Counter(map(bool, grains.values()))
 
 
+def _box_text(specimen: Specimen, headers: dict[Path, Header]) -> str:
+    edges = headers[specimen.path].in_file(specimen.box) if specimen.box else ()
+    return " ".join(f"{edge:g}" for edge in edges)
+
+
 def _headers(images: Images, um_per_px: float | None) -> dict[Path, Header]:
-    """Of the readable images. Mixed units are refused before any work is done."""
+    """Return the readable images' headers, rejecting mixed units before any work is done."""
     tried = {path: attempt(header_of, path) for path in images}
     headers = {path: one for path, one in tried.items() if not isinstance(one, PollenError)}
     mixture = mixed_scales({path: one.scale.unit == "um" for path, one in headers.items()})
@@ -99,7 +98,7 @@ def _headers(images: Images, um_per_px: float | None) -> dict[Path, Header]:
     return headers
 
 
-def _outline(
+def _outline_grains(
     images: Images, outlines: ImageStack, um_per_px: float | None, report: OnProgress, skip: OnError
 ) -> dict[Specimen, _Grain | None]:
     def grain(picture: Picture, specimen: Specimen) -> _Grain | None:
@@ -115,12 +114,12 @@ def _outline(
     return {specimen: one for part in parts for specimen, one in part.items()}
 
 
-def _fit(grains: list[_Grain], resolution: int) -> Framing:
+def _fit_framing(grains: list[_Grain], resolution: int) -> Framing:
     diameters, reaches = [one.traits.diameter for one in grains], [one.reach for one in grains]
     return Framing.fit(diameters, reaches, grains[0].traits.unit, resolution)
 
 
-def _frame(
+def _write_frames(
     found: dict[Specimen, _Grain],
     outlines: ImageStack,
     framing: Framing,
@@ -130,7 +129,7 @@ def _frame(
 ) -> dict[Specimen, str]:
     """Write the frames and their contact sheet, and return each one's file."""
     images, order = by_image(found), list(found)
-    files, shown = _file_names(images), {order[row] for row in spaced(len(order), _SHOWN)}
+    files, shown = _file_names(images), {order[row] for row in spaced(len(order), _SHEET_TILES)}
     for folder in {(target / file).parent for file in files.values()}:
         folder.mkdir(parents=True, exist_ok=True)
 
@@ -149,8 +148,8 @@ def _frame(
     return files
 
 
-def _photographs(images: Images, made: set[Path]) -> Provenance:
-    """Those that the grains come from, also by way of a generator."""
+def _origins(images: Images, made: set[Path]) -> Provenance:
+    """Return the photographs behind the grains; for generated images, those behind the model."""
     real = (
         Signature.of(path, [one.box for one in specimens if one.box])
         for path, specimens in images.items()

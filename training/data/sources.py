@@ -1,4 +1,4 @@
-"""A SOURCE's grains, also from a dataset made for stylegan2-ada-pytorch."""
+"""List the grains in a SOURCE, which may be a stylegan2-ada-pytorch dataset."""
 
 import json
 from pathlib import Path
@@ -11,7 +11,7 @@ _INDEX = "dataset.json"
 
 
 def specimens_in(source: Path, skip: OnError = raise_error) -> list[Specimen]:
-    """In NVIDIA's layout the folders mean nothing, and ``dataset.json`` numbers the classes."""
+    """List specimens. If ``dataset.json`` has labels, its class numbers replace folder names."""
     index = source / _INDEX
     try:
         content = json.loads(index.read_bytes()) if index.is_file() else None

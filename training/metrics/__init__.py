@@ -1,1 +1,1 @@
-"""Scores that compare generated grains with real ones."""
+"""Metrics that compare generated grains with real ones."""

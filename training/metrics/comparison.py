@@ -1,4 +1,4 @@
-"""Every score of one group of grains against real ones, beside what real grains would score."""
+"""All metrics of a set of grains against real ones, each with a real-versus-real baseline."""
 
 from collections import Counter
 from dataclasses import dataclass, fields
@@ -24,13 +24,13 @@ Names = NDArray[np.str_]
 
 @dataclass(frozen=True, eq=False)
 class FeatureSet:
-    """What the networks see in some frames."""
+    """The features and predicted taxa of a set of frames, one row per frame."""
 
     inception: Floats
     dino: Floats
     taxa: Names | None  # The labels of real grains, or what the generator was asked for.
     cnn_names: Names | None
-    shapes: Floats | None = None  # Contour descriptors; not numbers where no grain was found.
+    shapes: Floats | None = None  # Contour descriptors; NaN where no grain was found.
 
     def __len__(self) -> int:
         return len(self.dino)
@@ -45,7 +45,7 @@ class FeatureSet:
 
     @cached_property
     def probe(self) -> Any:
-        """A linear classifier of these grains' taxa, which shares nothing with the generator."""
+        """A linear taxon classifier on DINO features, independent of the generator, or None."""
         if self.taxa is None or len(set(self.taxa)) < 2:
             return None
         return linear_probe().fit(self.dino, self.taxa)
@@ -57,9 +57,9 @@ def linear_probe() -> Any:
 
 @dataclass(frozen=True)
 class Metric:
-    """A score with all the grains, and at the size of half the real ones.
+    """A metric on all the grains (``value``), and on equal subsets of ``baseline_count``.
 
-    Most scores depend on the count, so only the last two compare with each other.
+    Most metrics depend on the count, so compare ``samples_vs_real`` only with ``real_vs_real``.
     """
 
     name: str
@@ -73,29 +73,22 @@ class Metric:
 
 
 def metrics(real: FeatureSet, samples: FeatureSet, networks: dict[str, str]) -> list[Metric]:
-    """``networks`` names each: ``inception``, ``dino``, ``cnn``, ``probe`` and ``contour``."""
+    """Compute all metrics. ``networks`` has names for inception, dino, cnn, probe and contour."""
     count = min(len(real) // 2, len(samples))
     first, second = (real[rows] for rows in _halves(real, count))
     like_for_like, baseline = (
         _compare(first, other) if count > 1 else {} for other in (samples[:count], second)
     )
-    return [
-        Metric(
-            key[0],
-            networks[key[1]],
-            len(samples),
-            len(real),
-            value,
-            count,
-            like_for_like.get(key),
-            baseline.get(key),
-        )
-        for key, value in _compare(real, samples).items()
-    ]
+    results = []
+    for key, value in _compare(real, samples).items():
+        name, network = key[0], networks[key[1]]
+        subsets = like_for_like.get(key), baseline.get(key)
+        results.append(Metric(name, network, len(samples), len(real), value, count, *subsets))
+    return results
 
 
 def namings(real: FeatureSet, other: FeatureSet) -> dict[str, tuple[Names, Names]]:
-    """For each classifier that there is, the names of the real grains and of the others."""
+    """Return each available classifier's taxa for both sets. The probe's real ones are labels."""
     found = {}
     if real.cnn_names is not None and other.cnn_names is not None:
         found["cnn"] = real.cnn_names, other.cnn_names
@@ -105,7 +98,7 @@ def namings(real: FeatureSet, other: FeatureSet) -> dict[str, tuple[Names, Names
 
 
 def agreement(asked: Names | None, real_names: Names, names: Names) -> float | None:
-    """The share named as asked, among the taxa that the classifier finds in the real grains."""
+    """Return the fraction classified as the taxon ``asked`` for, among taxa in ``real_names``."""
     if asked is None or not (known := np.isin(asked, real_names)).any():
         return None
     return float(np.mean(names[known] == asked[known]))
@@ -124,19 +117,18 @@ def _compare(real: FeatureSet, other: FeatureSet) -> dict[tuple[str, str], float
         if min(len(ours), len(theirs)) > 1:
             ours, theirs = (rows / (ours.std(0) + 0.05) for rows in (ours, theirs))
             scores["shape_distance", "contour"] = frechet_distance(ours, theirs)
-    for judge, (real_names, names) in namings(real, other).items():
+    for classifier, (real_names, names) in namings(real, other).items():
         taxa = sorted({*real_names, *names})
-        histograms = (
-            [counts[taxon] for taxon in taxa] for counts in map(Counter, (real_names, names))
-        )
-        scores["js_bits", judge] = js_divergence(*histograms)
+        counters = map(Counter, (real_names, names))
+        histograms = ([counts[taxon] for taxon in taxa] for counts in counters)
+        scores["js_bits", classifier] = js_divergence(*histograms)
         if (share := agreement(other.taxa, real_names, names)) is not None:
-            scores["named_as_asked", judge] = share
+            scores["named_as_asked", classifier] = share
     return scores
 
 
 def _halves(real: FeatureSet, count: int) -> list[NDArray[np.integer]]:
-    """Two disjoint sets of rows, each with the whole group's mix of taxa."""
+    """Return two disjoint sets of ``count`` rows, stratified by taxon."""
     rows = np.random.default_rng(0).permutation(len(real))
     if real.taxa is not None:
         rows = rows[np.argsort(real.taxa[rows], kind="stable")]

@@ -1,6 +1,6 @@
-"""Finding the real frame that a sample is closest to, at any rotation, mirrored or not.
+"""Memorisation checks: find the real frame nearest to a sample, under any rotation or mirroring.
 
-In polar coordinates a turn is a shift, so one Fourier transform compares every angle at once.
+In polar coordinates a rotation is a shift, so one Fourier transform compares every angle at once.
 """
 
 import math
@@ -18,20 +18,20 @@ from palynology.nn.tensors import to_tensor
 
 _RINGS, _ANGLES = 32, 96
 _BLOCK = 256
-_WAVES = 8
-_COPY = 0.4  # Of the usual gap between a real frame and the one most like it.
-_MOST = 2000  # Each is set beside every real frame.
+_HARMONICS = 8
+_COPY_RADIUS = 0.4  # As a fraction of the median nearest-neighbour distance among real frames.
+_MAX_FRAMES = 2000  # Each is compared with every real frame.
 
 
 @dataclass(frozen=True, eq=False)
 class Nearest:
     rows: NDArray[np.integer]
-    distances: Floats  # Root mean square over the frame's inscribed disc, in levels of 255.
+    distances: Floats  # Root mean square over the frame's inscribed disc, in 8-bit levels.
 
 
 def nearest(frames: Images, real: Images, themselves: bool = False) -> Nearest:
-    """The closest real frame to each of the first 2,000. With ``themselves``, i may not pick i."""
-    count = min(len(frames), _MOST)
+    """Find the nearest real frame to each of the first 2,000; ``themselves`` bars self-matches."""
+    count = min(len(frames), _MAX_FRAMES)
     spectra, energies = _spectra(frames, 0, count)
     least, rows = torch.full([count], math.inf), torch.zeros(count, dtype=torch.long)
     for first in range(0, len(real), _BLOCK):
@@ -53,7 +53,7 @@ def nearest(frames: Images, real: Images, themselves: bool = False) -> Nearest:
 
 @dataclass(frozen=True, eq=False)
 class Fingerprints:
-    """A few numbers for each training frame, by which a copy is known without the frame."""
+    """A short descriptor of each training frame, to detect copies without storing the frames."""
 
     values: Floats
     radius: Floats  # One number: a sample that comes this close is a copy.
@@ -61,29 +61,29 @@ class Fingerprints:
     @classmethod
     def of(cls, frames: Images) -> Fingerprints:
         starts = range(0, len(frames), _BLOCK)
-        values = torch.cat([_prints(frames, start, start + _BLOCK) for start in starts])
+        values = torch.cat([_fingerprints(frames, start, start + _BLOCK) for start in starts])
         apart = torch.cdist(values[spaced(len(values), 500)], values).topk(2, largest=False)
-        return cls(values.numpy(), _COPY * apart.values[:, 1:].median(0).values.numpy())
+        return cls(values.numpy(), _COPY_RADIUS * apart.values[:, 1:].median(0).values.numpy())
 
     def copied(self, frames: Pixels) -> NDArray[np.bool_]:
-        gaps = torch.cdist(_prints(frames, 0, len(frames)), torch.from_numpy(self.values))
+        """Return whether each frame is within ``radius`` of a training frame's fingerprint."""
+        gaps = torch.cdist(_fingerprints(frames, 0, len(frames)), torch.from_numpy(self.values))
         return np.asarray(gaps.amin(1).numpy() <= self.radius)
 
 
-def _prints(frames: Images, start: int, stop: int) -> Tensor:
-    """In each of a few rings, the mean colour and the strength of each wave, whatever its angle."""
+def _fingerprints(frames: Images, start: int, stop: int) -> Tensor:
+    """Return rotation-invariant descriptors: per ring, the mean colour and harmonic amplitudes."""
     spectra = _spectra(frames, start, stop)[0].permute(1, 0, 2).unflatten(2, (3, 8, -1))
-    waves = spectra[:, 1 : _WAVES + 1].mean(2).abs().square().sum(3).mul(6).sqrt()
+    amplitudes = spectra[:, 1 : _HARMONICS + 1].mean(2).abs().square().sum(3).mul(6).sqrt()
     colours = spectra[:, 0].real.sum(3) / 2
-    return torch.cat([colours.flatten(1), waves.flatten(1)], dim=1)
+    return torch.cat([colours.flatten(1), amplitudes.flatten(1)], dim=1)
 
 
 def _spectra(frames: Images, start: int, stop: int) -> tuple[Tensor, Tensor]:
-    """Frequencies × N × (colours · rings), and each frame's mean square."""
+    """Return angular spectra, frequencies × N × (colours · rings), and each frame's mean square."""
     radii = (torch.arange(_RINGS) + 0.5) / _RINGS
-    grid = torch.view_as_real(
-        torch.polar(radii[:, None], torch.arange(_ANGLES) * 2 * math.pi / _ANGLES)
-    )
+    angles = torch.arange(_ANGLES) * 2 * math.pi / _ANGLES
+    grid = torch.view_as_real(torch.polar(radii[:, None], angles))
     areas = (radii / (3 * _ANGLES * radii.sum()))[:, None]
     parts = []
     for first in range(start, min(stop, len(frames)), 32):

@@ -1,4 +1,4 @@
-"""The shape of a generator, as a model's description states it."""
+"""The generator's hyperparameters, as stored with a model."""
 
 from dataclasses import dataclass
 from typing import Annotated
@@ -14,16 +14,14 @@ Width = Annotated[int, Meta(ge=1, le=1024)]
 @dataclass(frozen=True)
 class Architecture:
     resolution: Side = 128
-    colours: Annotated[int, Meta(ge=1, le=3)] = (
-        3  # Or 1 for grey, which is drawn as three equal colours.
-    )
-    classes: Annotated[int, Meta(ge=0, le=10_000)] = 0  # Zero for a generator that takes no taxon.
+    colours: Annotated[int, Meta(ge=1, le=3)] = 3  # 1 for grey, output as three equal channels.
+    classes: Annotated[int, Meta(ge=0, le=10_000)] = 0  # 0 for an unconditional generator.
     z_dim: Width = 128
     w_dim: Width = 128
     mapping_layers: Annotated[int, Meta(ge=1, le=32)] = 2
-    mapping_width: Annotated[int, Meta(ge=0, le=1024)] = 0  # Of its inner layers; zero for w_dim.
-    mapping_pace: Positive = 0.01
-    class_gaussians: bool = False  # Each class shapes z, in place of being embedded beside it.
+    mapping_width: Annotated[int, Meta(ge=0, le=1024)] = 0  # Hidden width; 0 means w_dim.
+    mapping_pace: Positive = 0.01  # The mapping network's learning-rate multiplier.
+    class_gaussians: bool = False  # Condition by a per-class Gaussian of z, not by an embedding.
     channel_base: Annotated[int, Meta(ge=64)] = 4096
     channel_max: Width = 256
     clamp: Positive | None = None  # Bounds every activation; networks trained in float16 need it.

@@ -1,7 +1,7 @@
-"""The discriminator: one network on pixels, and small heads on the frozen trunk's features.
+"""The discriminator: a network on pixels, plus small heads on a frozen backbone's features.
 
 Pretrained features teach shape and texture within minutes (Sauer et al. 2021, Projected GAN).
-The pixel network sees what they are blind to: exact colour, fine spines and grid patterns.
+The pixel network catches what they miss: exact colour, fine spines and grid artefacts.
 """
 
 import math
@@ -19,7 +19,7 @@ _EMBEDDING = 128
 _HEAD_WIDTH = 64
 
 
-class _Halving(nn.Module):
+class _DownBlock(nn.Module):
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
         self.first, self.second = Conv(inputs, inputs), Conv(inputs, outputs)
@@ -32,14 +32,14 @@ class _Halving(nn.Module):
 
 
 class PixelDiscriminator(nn.Module):
-    """One logit an image, conditioned on its class by projection (Miyato and Koyama 2018)."""
+    """One logit per image, class-conditioned by projection (Miyato and Koyama 2018)."""
 
     def __init__(self, shape: Architecture) -> None:
         super().__init__()
         sides = shape.sides[-2::-1]
         widths = [min(shape.channels(side), 48 * 2**level, 112) for level, side in enumerate(sides)]
         self.body = nn.Sequential(
-            Conv(3, widths[0], 4, stride=2), *map(_Halving, widths, widths[1:], strict=False)
+            Conv(3, widths[0], 4, stride=2), *map(_DownBlock, widths, widths[1:], strict=False)
         )
         self.last = Conv(widths[-1] + 1, 64)
         self.embed = Dense(64 * 4 * 4, _EMBEDDING)
@@ -47,20 +47,20 @@ class PixelDiscriminator(nn.Module):
 
     def forward(self, images: Tensor, labels: Tensor) -> Tensor:
         x = self.body(images)
-        x = self.last(torch.cat([x, _variety(x)], dim=1))
-        verdicts = self.judge(leaky(self.embed(x.flatten(1))) * GAIN).float()
-        return verdicts[:, 0] + verdicts.gather(1, 1 + labels[:, None])[:, 0]
+        x = self.last(torch.cat([x, _minibatch_std(x)], dim=1))
+        logits = self.judge(leaky(self.embed(x.flatten(1))) * GAIN).float()
+        return logits[:, 0] + logits.gather(1, 1 + labels[:, None])[:, 0]
 
 
-def _variety(x: Tensor) -> Tensor:
-    """The spread within groups of four images, as a feature map: it exposes sameness."""
+def _minibatch_std(x: Tensor) -> Tensor:
+    """Return the minibatch standard deviation, in groups of up to four, as a feature map."""
     group = math.gcd(4, len(x))
     spread = (x.float().unflatten(0, (group, -1)).var(0, correction=0) + 1e-8).sqrt()
     return spread.mean((1, 2, 3), keepdim=True).repeat(group, 1, *x.shape[2:]).to(x.dtype)
 
 
 class _Head(nn.Module):
-    """Logits for the patches of one stage's feature map."""
+    """A class-conditional patch discriminator on one backbone stage."""
 
     def __init__(self, inputs: int, halvings: int, classes: int) -> None:
         super().__init__()
@@ -82,10 +82,10 @@ class _Head(nn.Module):
 
 
 class AuxiliaryClassifier(nn.Module):
-    """A linear taxon classifier on pooled features.
+    """A linear taxon classifier on pooled backbone features, trained on real grains only.
 
-    It learns from real grains only. Asking that samples satisfy it ties them to their taxon far
-    sooner than the conditional logits do, and its pull fades once they are recognised.
+    Its loss on samples ties them to their taxon far sooner than the conditional logits do, and
+    fades once they are classified correctly.
     """
 
     def __init__(self, classes: int) -> None:
@@ -94,10 +94,10 @@ class AuxiliaryClassifier(nn.Module):
         self.linear = nn.Linear(sum(WIDTHS), max(1, classes))
 
     def forward(self, features: list[Tensor], labels: Tensor, real: bool) -> Tensor:
-        """The cross-entropy."""
+        """Return the mean cross-entropy loss."""
         pooled = torch.cat([stage.mean((2, 3)).float() for stage in features], dim=1)
         if real:
-            self.norm(pooled.detach())  # Updates the statistics by which both kinds are scaled.
+            self.norm(pooled.detach())  # Real statistics normalise both reals and fakes.
         scaled = F.batch_norm(pooled, self.norm.running_mean, self.norm.running_var)
         return F.cross_entropy(self.linear(scaled), labels)
 
@@ -112,6 +112,6 @@ class Discriminator(nn.Module):
         self.aux_classifier = AuxiliaryClassifier(shape.classes)
 
     def patches(self, features: list[Tensor], labels: Tensor) -> Tensor:
-        """N × patches logits. Positive means real."""
+        """Return the logits of all heads, N × patches. Positive means real."""
         stages = zip(self.heads, features, strict=True)
         return torch.cat([head(stage, labels) for head, stage in stages], dim=1)

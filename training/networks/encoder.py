@@ -1,4 +1,4 @@
-"""The encoder's guess at a frame's latent, and the distance by which a guess is judged."""
+"""The encoder, which predicts a frame's latent, and the perceptual measures for reconstruction."""
 
 import torch
 import torch.nn.functional as F
@@ -14,7 +14,7 @@ _THUMBNAIL = 32
 
 
 class Encoder(nn.Module):
-    """Gives a ``z``, which keeps the guess among the model's own grains, and offsets in w."""
+    """Predicts a ``z``, which keeps the latent in distribution, and per-layer offsets in w."""
 
     def __init__(self, shape: Architecture) -> None:
         super().__init__()
@@ -26,7 +26,7 @@ class Encoder(nn.Module):
         self.to_offsets = Dense(192, 3 * shape.w_dim)  # Coarse, middle and fine layers.
 
     def forward(self, images: Tensor, features: list[Tensor]) -> tuple[Tensor, Tensor]:
-        """N × z_dim, and N × num_ws × w_dim."""
+        """Return z (N × z_dim) and the offsets (N × num_ws × w_dim)."""
         return self.read(_summary(images, features))
 
     def read(self, summary: Tensor) -> tuple[Tensor, Tensor]:
@@ -38,7 +38,7 @@ class Encoder(nn.Module):
 
 
 def _summary(images: Tensor, features: list[Tensor]) -> Tensor:
-    """N × channels × 8 × 8, at any resolution."""
+    """Pool images and backbone features to the encoder's input, N × channels × 8 × 8."""
     thumbnail = F.pixel_unshuffle(F.adaptive_avg_pool2d(images, _THUMBNAIL), _THUMBNAIL // 8)
     maps = [unit_rms(F.adaptive_avg_pool2d(stage.float(), 8)) for stage in features[1:]]
     return torch.cat([*maps, 2 * thumbnail], dim=1)
@@ -47,7 +47,7 @@ def _summary(images: Tensor, features: list[Tensor]) -> Tensor:
 def learn_encoder(
     generator: Generator, backbone: Backbone, samples: int, report: OnProgress = no_progress
 ) -> Encoder:
-    """An encoder for a finished generator, from samples whose latents are known."""
+    """Train an encoder for a frozen generator, on samples whose latents are known."""
     torch.manual_seed(0)
     shape, device, summaries = generator.shape, generator.const.device, []
     labels = torch.arange(samples, device=device) % max(1, shape.classes)
@@ -56,12 +56,12 @@ def learn_encoder(
         for part in track(w.split(4), "Sampling for the encoder", report):
             images = generator(generator.per_layer(part)).clamp(-1, 1)
             summaries.append(_summary(images, backbone(images)))
-    seen, encoder = torch.cat(summaries), Encoder(shape).to(device)
+    inputs, encoder = torch.cat(summaries), Encoder(shape).to(device)
     adam, steps = torch.optim.Adam(encoder.parameters(), fused=True), samples // 2
     for step in track(range(steps), "Training the encoder", report):
         adam.param_groups[0]["lr"] = 0.02 * (1 - step / steps)
         rows = torch.randint(samples, [32], device=device)
-        z, offsets = encoder.read(F.dropout(seen[rows], 0.3))
+        z, offsets = encoder.read(F.dropout(inputs[rows], 0.3))
         guess = generator.per_layer(generator.mapping(z, labels[rows])) + offsets
         adam.zero_grad()
         (((guess - w[rows, None]).square() + offsets.square()).mean() / w.var(0).mean()).backward()
@@ -70,16 +70,14 @@ def learn_encoder(
 
 
 def feature_distance(ours: list[Tensor], theirs: list[Tensor]) -> Tensor:
-    """For each image, the mean cosine distance between two sets of trunk features."""
-    gaps = [
-        (unit_rms(a.float()) - unit_rms(b.float())).square()
-        for a, b in zip(ours, theirs, strict=True)
-    ]
+    """Return the mean cosine distance (N) between two lists of backbone feature maps."""
+    pairs = zip(ours, theirs, strict=True)
+    gaps = [(unit_rms(a.float()) - unit_rms(b.float())).square() for a, b in pairs]
     return torch.stack([gap.mean((1, 2, 3)) for gap in gaps]).mean(0) / 2
 
 
 def texture_of(images: Tensor) -> Tensor:
-    """N × 3 × 12 × 12: the local strength of detail, at three scales."""
+    """Return the local RMS of high-pass detail at three scales, N × 3 × 12 × 12."""
     level, strengths = images.mean(1, keepdim=True), []
     for _ in range(3):
         detail = level - F.avg_pool2d(level, 3, 1, 1, count_include_pad=False)

@@ -1,7 +1,7 @@
-"""The StyleGAN2 generator (Karras et al. 2020), at any width.
+"""The StyleGAN2 generator (Karras et al. 2020), with configurable width.
 
-Styles scale the activations, so that a whole batch goes through one ordinary convolution. For a
-single image they scale the weights, if those are fewer. The result is the same.
+Styles modulate the activations, so that a whole batch goes through one ordinary convolution. For a
+single image they modulate the weights instead, if those are fewer. The result is the same.
 """
 
 import math
@@ -35,7 +35,7 @@ class StyledConv(nn.Module):
         self.side, self.clamp = side, shape.clamp
 
     def styles(self, w: Tensor) -> tuple[Tensor, Tensor]:
-        """A factor for each input channel, and the factor that restores each output's variance."""
+        """Return the modulation (N × inputs × 1 × 1) and demodulation (N × outputs × 1 × 1)."""
         with torch.autocast(w.device.type, enabled=False):
             style = self.affine(w)
             norm = (style.square() @ self.weight.square().sum((2, 3)).T + 1e-8).rsqrt()
@@ -47,9 +47,9 @@ class StyledConv(nn.Module):
             same = x.shape[-1] == self.side
             return F.conv2d(x, weight, padding=1) if same else _conv_up(x, weight, blur)
 
-        # Styled weights need a gradient of their own, which frozen ones would otherwise be spared.
-        spared = style.requires_grad and not self.weight.requires_grad
-        if len(x) == 1 and self.weight.numel() < x.numel() and not spared:
+        # When only the style needs a gradient, modulating the weights would add a weight gradient.
+        style_only = style.requires_grad and not self.weight.requires_grad
+        if len(x) == 1 and self.weight.numel() < x.numel() and not style_only:
             x = convolve(x, self.weight * style * norm.transpose(0, 1))
         else:
             x = convolve(x * style.to(x.dtype), self.weight)
@@ -62,9 +62,9 @@ class StyledConv(nn.Module):
 
 
 def _conv_up(x: Tensor, weight: Tensor, blur: Tensor) -> Tensor:
-    """Convolve at twice the resolution, then low-pass filter."""
+    """Upsample by 2 with a transposed convolution, then low-pass filter."""
     outputs, inputs = weight.shape[:2]
-    if x.is_cuda:  # Four times the arithmetic, but tensor cores beat a pass through memory.
+    if x.is_cuda:  # Fuse the blur: 4× the arithmetic, but faster than a second memory pass.
         wide = F.conv2d(weight.reshape(-1, 1, 3, 3), blur, padding=3).view(outputs, inputs, 6, 6)
         return F.conv_transpose2d(x, wide.transpose(0, 1), stride=2, padding=2)
     x = F.conv_transpose2d(x, weight.transpose(0, 1), stride=2)
@@ -72,18 +72,18 @@ def _conv_up(x: Tensor, weight: Tensor, blur: Tensor) -> Tensor:
 
 
 class ToColour(nn.Module):
-    """A modulated 1 × 1 convolution from features to colours."""
+    """StyleGAN2's toRGB layer: a modulated 1 × 1 convolution from features to colours."""
 
     def __init__(self, inputs: int, shape: Architecture) -> None:
         super().__init__()
         self.affine = Dense(shape.w_dim, inputs, bias=1)
-        # Starting faint saves the hundreds of steps that it takes to tame six loud outputs.
+        # The outputs of all resolutions add up, so starting small saves hundreds of steps.
         self.weight = nn.Parameter(0.1 * torch.randn(shape.colours, inputs, 1, 1))
         self.bias = nn.Parameter(torch.zeros(shape.colours))
         self.clamp = shape.clamp
 
     def mixers(self, w: Tensor) -> Tensor:
-        """N × channels × colours."""
+        """Return the modulated weights, N × channels × colours."""
         weight = self.weight.flatten(1).T
         return self.affine(w)[..., None] * weight / math.sqrt(len(weight))
 
@@ -95,7 +95,7 @@ class ToColour(nn.Module):
 
 
 class Generator(nn.Module):
-    """Draws from per-layer latents. Noise is fresh in training mode and constant otherwise."""
+    """Mapping and synthesis networks. Noise is random in training mode and constant otherwise."""
 
     blur: Tensor
 
@@ -120,7 +120,7 @@ class Generator(nn.Module):
         self.register_buffer("blur", torch.outer(taps, taps)[None, None], persistent=False)
 
     def forward(self, ws: Tensor) -> Tensor:
-        """N × num_ws × w_dim to N × RGB × resolution × resolution, in about −1…1."""
+        """Synthesise N × 3 × H × W images, in about −1…1, from N × num_ws × w_dim latents."""
         w = ws.unbind(1)
         convs = cast(list[StyledConv], list(self.convs))
         colours = cast(list[ToColour], list(self.to_colours))
@@ -128,45 +128,45 @@ class Generator(nn.Module):
         mixers = [colour.mixers(w[2 * level + 1]) for level, colour in enumerate(colours)]
         amounts = self.spines.amounts(ws) if self.spines else None
 
-        def climb(x: Tensor, image: Tensor, levels: range, rows: slice) -> tuple[Tensor, Tensor]:
+        def blocks(x: Tensor, image: Tensor, levels: range, rows: slice) -> tuple[Tensor, Tensor]:
             for level in levels:
                 for layer in (2 * level - 1, 2 * level):
                     style, norm = styles[layer]
                     x = convs[layer](x, style[rows], norm[rows], self.blur)
                 if self.spines and amounts is not None and level == len(mixers) - 2:
                     x = self.spines(x, amounts[rows]) if amounts[rows].any() else x
-                image = _double(image) + colours[level](x, mixers[level][rows])
+                image = _upsample(image) + colours[level](x, mixers[level][rows])
             return x, image
 
         x = self.const.expand(len(ws), -1, -1, -1).contiguous(memory_format=torch.channels_last)
         x = convs[0](x, *styles[0], self.blur)
         levels = range(1, len(mixers))
-        # On a CPU, large maps go one image at a time, which keeps them in its cache.
+        # On a CPU, levels above 32 px run one image at a time, to stay in the cache.
         shared = levels[:3] if ws.is_cpu else levels
-        x, image = climb(x, colours[0](x, mixers[0]), shared, slice(None))
+        x, image = blocks(x, colours[0](x, mixers[0]), shared, slice(None))
         if shared != levels:
             singles = enumerate(zip(x.split(1), image.split(1), strict=True))
-            image = torch.cat([climb(*one, levels[3:], slice(n, n + 1))[1] for n, one in singles])
+            image = torch.cat([blocks(*one, levels[3:], slice(n, n + 1))[1] for n, one in singles])
         return (plain_ground(image) if self.shape.plain_ground else image).expand(-1, 3, -1, -1)
 
     def style_weights(self) -> list[Tensor]:
-        """For each row of a latent, the styles × w_dim matrix through which it is read."""
+        """Return, for each of the num_ws rows, the styles × w_dim affine weights that read it."""
         readers: list[list[nn.Module]] = [[conv] for conv in self.convs] + [[]]
         for level, colour in enumerate(self.to_colours):
             readers[2 * level + 1].append(colour)
         return [torch.cat([one.get_parameter("affine.weight") for one in row]) for row in readers]
 
     def per_layer(self, w: Tensor) -> Tensor:
-        """N × w_dim to the same latent for every layer."""
+        """Broadcast N × w_dim to N × num_ws × w_dim."""
         return w[:, None].expand(-1, self.shape.num_ws, -1)
 
     def z_from_seeds(self, seeds: list[int]) -> Tensor:
-        """One stream a seed, so that batching never changes an image."""
+        """Return N × z_dim, from one random stream per seed, so batching never changes an image."""
         z = np.stack([np.random.RandomState(seed).randn(self.shape.z_dim) for seed in seeds])
         return torch.from_numpy(z).float().to(self.const)
 
 
-def _double(image: Tensor) -> Tensor:
-    """Upsampling with the filter [1, 3, 3, 1] is bilinear interpolation among zeros."""
+def _upsample(image: Tensor) -> Tensor:
+    """Upsample by 2 with the filter [1, 3, 3, 1], as zero-padded bilinear interpolation."""
     padded = F.pad(image, (1, 1, 1, 1))
     return F.interpolate(padded, scale_factor=2, mode="bilinear")[..., 2:-2, 2:-2]

@@ -1,4 +1,4 @@
-"""Many latents to pixels, as fast as the device allows."""
+"""Batched generator inference, parallel across CPU cores."""
 
 import numpy as np
 import torch
@@ -10,13 +10,13 @@ from training.networks.generator import Generator
 
 
 def draw(generator: Generator, ws: Floats) -> Pixels:
-    """N × num_ws × w_dim to N images."""
+    """Render N × num_ws × w_dim latents as N × H × W × 3 uint8 images."""
     latents = torch.tensor(ws).to(generator.const)
 
     @torch.inference_mode()
-    def one(batch: Tensor) -> Pixels:
+    def render(batch: Tensor) -> Pixels:
         return from_tensor(generator(batch))
 
     pixels_at_once = 2**17 if latents.is_cpu else 2**22
     batches = latents.split(max(1, min(256, pixels_at_once // generator.shape.resolution**2)))
-    return np.concatenate(on_each_core(one, batches, latents.device))
+    return np.concatenate(on_each_core(render, batches, latents.device))

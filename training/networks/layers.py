@@ -1,4 +1,4 @@
-"""Layers with StyleGAN's equalised learning rate: unit-variance weights, scaled in use."""
+"""Layers with StyleGAN's equalised learning rate: unit-variance weights, scaled at run time."""
 
 import math
 
@@ -18,7 +18,7 @@ def unit_rms(x: Tensor) -> Tensor:
 
 
 class Dense(nn.Module):
-    """A linear layer that learns at ``pace`` times the optimiser's rate."""
+    """A linear layer; ``lr_scale`` is its learning-rate multiplier."""
 
     def __init__(self, inputs: int, outputs: int, bias: float = 0, lr_scale: float = 1) -> None:
         super().__init__()

@@ -8,11 +8,11 @@ from torch import Tensor, nn
 from training.networks.architecture import Architecture
 from training.networks.layers import GAIN, Dense, leaky, unit_rms
 
-_AT_ONCE = 256
+_CHUNK = 256
 
 
 class ClassGaussians(nn.Module):
-    """A mean and a covariance for each class. Training moves only the means, so variety lasts."""
+    """A Gaussian per class. Only the means are trained, so that diversity cannot collapse."""
 
     roots: Tensor  # classes × z_dim × z_dim: the covariances' square roots.
 
@@ -23,13 +23,13 @@ class ClassGaussians(nn.Module):
 
     def forward(self, z: Tensor, labels: Tensor) -> Tensor:
         labels = labels.clamp(max=len(self.means) - 1)
-        parts = zip(z.split(_AT_ONCE), labels.split(_AT_ONCE), strict=True)
+        parts = zip(z.split(_CHUNK), labels.split(_CHUNK), strict=True)
         shaped = [(self.roots[rows] * part[:, None]).sum(2) for part, rows in parts]
         return self.means.index_select(0, labels) + torch.cat(shaped)
 
 
 def matrix_root(covariances: Tensor) -> Tensor:
-    """The symmetric square root, with which an axis of z means much the same in every class."""
+    """Return symmetric square roots, which keep the axes of z comparable across classes."""
     variances, axes = torch.linalg.eigh(covariances)
     return axes * variances.clamp(min=0).sqrt()[..., None, :] @ axes.mT
 
@@ -51,11 +51,11 @@ class Mapping(nn.Module):
         self.register_buffer("w_avg", torch.zeros(shape.w_dim))
 
     def forward(self, z: Tensor, labels: Tensor) -> Tensor:
-        """N × z_dim and N class indices to N × w_dim. A generator without classes ignores them."""
+        """Map N × z_dim and N class indices (ignored if unconditional) to N × w_dim."""
         return self.decode(self.codes(z, labels))
 
     def codes(self, z: Tensor, labels: Tensor) -> Tensor:
-        """What the first layer reads."""
+        """Return the first layer's input: z, normalised and conditioned on the class."""
         x = unit_rms(z)
         if self.gaussians is not None:
             return self.gaussians(x, labels)

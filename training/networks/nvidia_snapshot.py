@@ -1,4 +1,4 @@
-"""Reading stylegan2-ada-pytorch snapshots without running anything in them."""
+"""Import stylegan2-ada-pytorch snapshots without executing the code that they contain."""
 
 import io
 import pickle
@@ -30,9 +30,9 @@ class _Attributes(dict[str, Any]):
 
 
 def _storage(data: bytes) -> Tensor:
-    """A tensor's numbers as PyTorch pickles them: five small pickles, a count, and the bytes."""
+    """Decode a pickled PyTorch storage: five small pickles, an 8-byte count, then the data."""
     stream = io.BytesIO(data)
-    *_, (_, dtype, _, _, count, *_), _ = (_Reader(stream).load() for _ in range(5))
+    *_, (_, dtype, _, _, count, *_), _ = (_Unpickler(stream).load() for _ in range(5))
     numbers = bytearray(data[stream.tell() + 8 :])
     return torch.frombuffer(numbers, dtype=dtype, count=count) if count else torch.empty(0)
 
@@ -41,7 +41,7 @@ def _tensor(numbers: Tensor, offset: int, size: list[int], stride: list[int], *_
     return numbers.as_strided(size, stride, offset)
 
 
-# A snapshot carries the source of its classes, which its own loader executes. This keeps the data.
+# A snapshot embeds the source of its classes, which its own loader executes. These read data only.
 _STAND_INS: dict[str, Any] = {
     "torch_utils.persistence._reconstruct_persistent_obj": lambda meta: meta["state"],
     "torch.storage._load_from_bytes": _storage,
@@ -60,7 +60,7 @@ _STAND_INS: dict[str, Any] = {
 }
 
 
-class _Reader(pickle.Unpickler):
+class _Unpickler(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
         if f"{module}.{name}" not in _STAND_INS:
             raise pickle.UnpicklingError(f"it calls {module}.{name}")
@@ -71,10 +71,10 @@ class _Reader(pickle.Unpickler):
 
 
 def read_snapshot(path: Path) -> Generator:
-    """The snapshot's averaged generator."""
+    """Load a snapshot's ``G_ema``. Raise `PollenError` if it is invalid or unsupported."""
     try:
         with path.open("rb") as file:
-            network = _Reader(file).load()["G_ema"]
+            network = _Unpickler(file).load()["G_ema"]
         shape = _architecture(network)
         _check(path, network, shape)
         generator = Generator(shape)
@@ -90,7 +90,7 @@ def read_snapshot(path: Path) -> Generator:
 
 
 def _check(path: Path, network: Module, shape: Architecture) -> None:
-    """Refuse what would load but draw other images, and sizes that would exhaust memory."""
+    """Reject variants that would load but render differently, and sizes that exhaust memory."""
     widest = max(shape.channel_max, shape.z_dim, shape.w_dim)
     if not (32 <= shape.resolution <= 1024 and shape.colours in (1, 3)):
         raise PollenError(f"{path}: only grey or RGB generators of 32 to 1024 px can be imported")
@@ -108,10 +108,8 @@ def _check(path: Path, network: Module, shape: Architecture) -> None:
 
 def _architecture(network: Module) -> Architecture:
     mapping, synthesis = (network["_modules"][part] for part in ("mapping", "synthesis"))
-    last = {
-        side: synthesis["_modules"][f"b{side}"]["_modules"]["conv1"]
-        for side in synthesis["block_resolutions"]
-    }
+    blocks, sides = synthesis["_modules"], synthesis["block_resolutions"]
+    last = {side: blocks[f"b{side}"]["_modules"]["conv1"] for side in sides}
     channels = {side: len(layer["_parameters"]["bias"]) for side, layer in last.items()}
     return Architecture(
         resolution=network["img_resolution"],
@@ -128,23 +126,21 @@ def _architecture(network: Module) -> Architecture:
 
 
 def prefixes(shape: Architecture) -> dict[str, str]:
-    """How the names of their tensors begin, and how ours do."""
-    places = {
-        f"mapping.fc{depth}.": f"mapping.layers.{depth}." for depth in range(shape.mapping_layers)
-    }
+    """Map stylegan2-ada-pytorch's state-dict key prefixes to those of `Generator`."""
+    renames = {f"mapping.fc{n}.": f"mapping.layers.{n}." for n in range(shape.mapping_layers)}
     for level, side in enumerate(shape.sides):
-        places[f"synthesis.b{side}.conv0."] = f"convs.{2 * level - 1}."
-        places[f"synthesis.b{side}.conv1."] = f"convs.{2 * level}."
-        places[f"synthesis.b{side}.torgb."] = f"to_colours.{level}."
-    return places | {"synthesis.b4.const": "const"}
+        renames[f"synthesis.b{side}.conv0."] = f"convs.{2 * level - 1}."
+        renames[f"synthesis.b{side}.conv1."] = f"convs.{2 * level}."
+        renames[f"synthesis.b{side}.torgb."] = f"to_colours.{level}."
+    return renames | {"synthesis.b4.const": "const"}
 
 
 def _renamed(network: Module, shape: Architecture) -> Iterator[tuple[str, Tensor]]:
-    places = prefixes(shape)
+    renames = prefixes(shape)
     for name, tensor in _tensors(network):
         if not name.endswith("resample_filter"):
-            old = next((place for place in places if name.startswith(place)), "")
-            yield places.get(old, "") + name.removeprefix(old), tensor
+            old = next((start for start in renames if name.startswith(start)), "")
+            yield renames.get(old, "") + name.removeprefix(old), tensor
 
 
 def _tensors(module: Module, prefix: str = "") -> Iterator[tuple[str, Tensor]]:

@@ -1,8 +1,8 @@
-"""A layer of the generator that grows spines, and that only an edit wakes.
+"""An extra generator layer that adds spines, active only in edits.
 
 A generator that saw spines on a few taxa cannot put them on the rest: its own spike direction
-frays the wall instead. This layer adds features to those at half size, in proportion to a
-difference between the last two rows of w. Samples have no such difference, so they never meet it.
+frays the wall instead. This layer adds to the half-resolution features, by an amount set by the
+difference between the last two rows of w. In samples those rows are equal, so it does nothing.
 """
 
 import torch
@@ -11,12 +11,12 @@ from torch import Tensor, nn
 
 from training.networks.layers import GAIN, Conv, leaky
 
-_ASLEEP = 0.08  # Projection leaves differences that are smaller than this.
+_DEAD_ZONE = 0.08  # Ignore smaller amounts, which projection leaves by chance.
 _WIDTH = 32
 
 
 class SpineLayer(nn.Module):
-    trigger: Tensor  # w_dim: the difference that asks for one unit of spike.
+    trigger: Tensor  # w_dim: the row difference that adds one unit of spike.
     spokes: Tensor  # side × side: lines at the angles where spines stand.
 
     def __init__(self, w_dim: int, channels: int, side: int) -> None:
@@ -30,9 +30,9 @@ class SpineLayer(nn.Module):
         self.out = nn.Parameter(torch.zeros(channels, _WIDTH, 1, 1))
 
     def amounts(self, ws: Tensor) -> Tensor:
-        """N × num_ws × w_dim to the spike that each latent asks for."""
+        """Return the spike (N) that each of N × num_ws × w_dim latents asks for."""
         asked = (ws[:, -1] - ws[:, -2]) @ self.trigger / self.trigger.square().sum()
-        return (asked - _ASLEEP).relu()
+        return (asked - _DEAD_ZONE).relu()
 
     def forward(self, x: Tensor, amounts: Tensor) -> Tensor:
         amounts = amounts.view(-1, 1, 1, 1).to(x.dtype)
@@ -41,6 +41,6 @@ class SpineLayer(nn.Module):
         hidden = self.look(x / (x.square().mean((1, 2, 3), keepdim=True) + 1e-8).sqrt())
         hidden = hidden + self.cues(cues.contiguous(memory_format=torch.channels_last))
         weights = self.spread * (GAIN / (9 * _WIDTH) ** 0.5)
-        for weight, bias, reach in zip(weights, self.bias, (2, 2, 1), strict=True):
-            hidden = (hidden + leaky(F.conv2d(hidden, weight, bias, 1, reach, reach))) / GAIN
+        for weight, bias, dilation in zip(weights, self.bias, (2, 2, 1), strict=True):
+            hidden = (hidden + leaky(F.conv2d(hidden, weight, bias, 1, dilation, dilation))) / GAIN
         return x + F.conv2d(hidden, self.out / _WIDTH**0.5) * (4 * amounts).tanh()

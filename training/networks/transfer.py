@@ -1,4 +1,4 @@
-"""Carrying trained networks over to another collection: its classes and its colours."""
+"""Transfer learning: adapt trained networks to another collection's classes and colours."""
 
 import math
 from dataclasses import replace
@@ -8,7 +8,6 @@ from torch import Tensor
 
 from palynology.nn.checkpoints import State
 from training.networks.architecture import Architecture
-from training.networks.generator import Generator
 from training.networks.layers import unit_rms
 from training.networks.mapping import ClassGaussians, Mapping, matrix_root
 from training.trainer import Networks
@@ -16,9 +15,9 @@ from training.trainer import Networks
 
 @torch.no_grad()
 def with_classes(old: Networks, classes: int, ancestors: list[int]) -> Networks:
-    """Networks for ``classes`` classes, in which class ``i`` starts as old class ``ancestors[i]``.
+    """Return networks for ``classes`` classes, class ``i`` starting as old class ``ancestors[i]``.
 
-    With no classes, the generator starts as a blend of all the ``ancestors``.
+    With ``classes=0``, the generator starts as a blend of all the ``ancestors``.
     """
     shape, mapping = old.generator.shape, old.generator.mapping
     new = Networks(replace(shape, classes=classes))
@@ -31,23 +30,18 @@ def with_classes(old: Networks, classes: int, ancestors: list[int]) -> Networks:
             state[name] = torch.cat([value[:1], value[1:][kept]])
 
     if mapping.gaussians is None:
-        changed = _embedded(mapping, shape, classes, rows)
+        changed = _adapt_embedding(mapping, shape, classes, rows)
     else:
-        changed = _shaped(mapping.gaussians, classes, rows)
+        changed = _adapt_gaussians(mapping.gaussians, classes, rows)
     state |= {f"generator.mapping.{name}": value for name, value in changed.items()}
-    fresh = new.state_dict()
-    new.load_state_dict(
-        {
-            name: value if name.startswith("average.") else state.get(name, value)
-            for name, value in fresh.items()
-        }
-    )
+    state = {name: value for name, value in state.items() if not name.startswith("average.")}
+    new.load_state_dict({name: state.get(name, value) for name, value in new.state_dict().items()})
     new.average.load_state_dict(new.generator.state_dict())
     return new
 
 
-def _shaped(gaussians: ClassGaussians, classes: int, rows: Tensor) -> State:
-    """The ancestors' Gaussians or, with no classes, the one that has their mixture's spread."""
+def _adapt_gaussians(gaussians: ClassGaussians, classes: int, rows: Tensor) -> State:
+    """Return the ancestors' Gaussians or, with no classes, one that matches their mixture."""
     means, roots = gaussians.means[rows], gaussians.roots[rows]
     if not classes:
         covariance = (roots @ roots).mean(0) + torch.cov(means.T, correction=0)
@@ -55,19 +49,18 @@ def _shaped(gaussians: ClassGaussians, classes: int, rows: Tensor) -> State:
     return {"gaussians.means": means, "gaussians.roots": roots}
 
 
-def _embedded(mapping: Mapping, shape: Architecture, classes: int, rows: Tensor) -> State:
-    """The embedding and the first layer, for a mapping network that reads its class beside z."""
+def _adapt_embedding(mapping: Mapping, shape: Architecture, classes: int, rows: Tensor) -> State:
+    """Return the adapted state of a mapping network that concatenates z and a class embedding."""
     state = mapping.state_dict()
     from_z, from_class = state["layers.0.weight"].tensor_split([shape.z_dim], dim=1)
     # Weights are stored without their gain, which depends on the number of inputs.
-    regain = math.sqrt(
-        (shape.z_dim + shape.w_dim * bool(classes)) / state["layers.0.weight"].shape[1]
-    )
+    inputs = shape.z_dim + shape.w_dim * bool(classes)
+    rescale = math.sqrt(inputs / state["layers.0.weight"].shape[1])
     if mapping.embed is None:
         from_class = from_z.new_zeros(len(from_z), shape.w_dim if classes else 0)
     elif classes:
         state["embed.weight"] = state["embed.weight"][:, rows] * math.sqrt(classes / shape.classes)
-    else:  # The ancestors' mean embedding joins the bias, and z takes over their variety.
+    else:  # Fold the ancestors' mean embedding into the bias, and their variance into z.
         embeddings = unit_rms(mapping.embed(torch.eye(shape.classes)[rows]))
         mean, gain = embeddings.mean(0), (shape.z_dim + shape.w_dim) ** -0.5
         state["layers.0.bias"] = state["layers.0.bias"] + from_class @ mean * gain
@@ -75,14 +68,14 @@ def _embedded(mapping: Mapping, shape: Architecture, classes: int, rows: Tensor)
         variety = (axes.T * lengths / math.sqrt(len(rows)))[:, : shape.z_dim]
         from_z = from_z + from_class @ variety @ torch.eye(variety.shape[1], shape.z_dim)
         from_class = from_class[:, :0]
-    return state | {"layers.0.weight": torch.cat([from_z, from_class], dim=1) * regain}
+    return state | {"layers.0.weight": torch.cat([from_z, from_class], dim=1) * rescale}
 
 
 @torch.no_grad()
 def with_colours(old: Networks, frames: Tensor, labels: Tensor, grey: bool) -> Networks:
-    """Networks whose samples have the ground and the contrast of ``frames``, dark field included.
+    """Return networks whose samples match the background colour and contrast of ``frames``.
 
-    Colours are linear in the generator's output layers, so this takes no training.
+    This covers dark field too. Colours are linear in the toRGB layers, so no training is needed.
     """
     z = old.average.z_from_seeds(list(range(len(labels))))
     drawn = old.average(old.average.per_layer(old.average.mapping(z, labels)))
@@ -98,26 +91,23 @@ def with_colours(old: Networks, frames: Tensor, labels: Tensor, grey: bool) -> N
 
     new = Networks(replace(old.generator.shape, colours=len(matrix)))
     state = {
-        name: torch.tensordot(matrix, value, 1) if _is_colour(name) else value
+        name: torch.tensordot(matrix, value, 1) if _is_to_rgb(name) else value
         for name, value in old.state_dict().items()
     }
     new.load_state_dict(state)
     for generator in (new.generator, new.average):
-        _last_bias(generator).add_(shift)
+        generator.to_colours[-1].get_parameter("bias").add_(shift)
     return new
 
 
 def _palette(images: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """The ground's colour, the grain's difference from it, and the spread around it."""
+    """Return the background colour, the grain's offset from it, and the SD about it."""
     side = images.shape[-1]
-    grounds = images[:, :, [3, -4]].mean((2, 3), keepdim=True)
-    relief, middle = images - grounds, slice(side // 3, -side // 3)
-    return grounds.mean((0, 2, 3)), relief[..., middle, middle].mean((0, 2, 3)), relief.std() + 1e-6
+    background = images[:, :, [3, -4]].mean((2, 3), keepdim=True)
+    offset, middle = images - background, slice(side // 3, -side // 3)
+    grain = offset[..., middle, middle].mean((0, 2, 3))
+    return background.mean((0, 2, 3)), grain, offset.std() + 1e-6
 
 
-def _is_colour(name: str) -> bool:
+def _is_to_rgb(name: str) -> bool:
     return ".to_colours." in name and ".affine." not in name
-
-
-def _last_bias(generator: Generator) -> Tensor:
-    return generator.to_colours[-1].get_parameter("bias")
