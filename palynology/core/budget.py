@@ -1,4 +1,4 @@
-"""How long a training run may take."""
+"""Time and image limits for a training run."""
 
 import math
 import time
@@ -9,7 +9,7 @@ from palynology.core.errors import PollenError
 
 
 def check_minutes(minutes: float) -> float:
-    """A user's time limit, in seconds."""
+    """Check that a time limit in minutes is positive and finite, and return it in seconds."""
     if not 0 < minutes < math.inf:
         raise PollenError(f"minutes must be a positive number, not {minutes}")
     return minutes * 60
@@ -17,13 +17,13 @@ def check_minutes(minutes: float) -> float:
 
 @dataclass(frozen=True)
 class Budget:
-    """A run ends at whichever limit it reaches first."""
+    """Limits on a run's duration and images seen. It ends at whichever it reaches first."""
 
     seconds: float = math.inf
     images: float = math.inf
 
     def steps(self, batch: int, seconds_spent: float = 0, images_seen: int = 0) -> Iterator[float]:
-        """Before each step, the share that is spent. A fresh run gets at least one step."""
+        """Yield the fraction spent before each step. A fresh run gets at least one step."""
         start, done = time.monotonic() - seconds_spent, 0.0
         while True:
             if images_seen:

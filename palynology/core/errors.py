@@ -1,4 +1,4 @@
-"""The exception and the warning that users are meant to read, and going on past a bad file."""
+"""User-facing errors and warnings, and helpers for skipping bad files."""
 
 import os
 import warnings
@@ -8,7 +8,7 @@ from pathlib import Path
 _ROOT = Path(__file__).parents[2]  # The repository or, once installed, the `studio` package.
 _PACKAGES = ("palynology", "training", "projector", "vectors", "studio")
 _FOLDERS = [_ROOT] if __name__.startswith("studio.") else [_ROOT / name for name in _PACKAGES]
-_OWN_CODE = tuple(f"{folder}{os.sep}" for folder in _FOLDERS)
+_SOURCE_PREFIXES = tuple(f"{folder}{os.sep}" for folder in _FOLDERS)
 
 
 class PollenError(Exception):
@@ -16,23 +16,24 @@ class PollenError(Exception):
 
 
 class PollenNote(UserWarning):
-    """Something that the user should know of a result."""
+    """A warning about a result, such as an input that was left out."""
 
 
 def note(text: str) -> None:
-    """Commands print it, and in Python it is a warning at the caller's line."""
-    warnings.warn(text, PollenNote, skip_file_prefixes=_OWN_CODE)
+    """Issue a :class:`PollenNote` at the caller's line. The command line prints it."""
+    warnings.warn(text, PollenNote, skip_file_prefixes=_SOURCE_PREFIXES)
 
 
-OnError = Callable[[PollenError], None]  # Told of each bad file, so that the rest can be done.
+OnError = Callable[[PollenError], None]  # Called with each bad file's error.
 
 
 def raise_error(error: PollenError) -> None:
-    """The :data:`Skip` for callers that want the first bad file to end the work."""
+    """Raise ``error``: the :data:`OnError` handler that stops at the first bad file."""
     raise error
 
 
 def attempt[T](work: Callable[..., T], *arguments: object) -> T | PollenError:
+    """Return ``work(*arguments)``, or the :class:`PollenError` that it raised."""
     try:
         return work(*arguments)
     except PollenError as error:
@@ -40,30 +41,30 @@ def attempt[T](work: Callable[..., T], *arguments: object) -> T | PollenError:
 
 
 def successes[T](outcomes: Iterable[T | PollenError], skip: OnError) -> Iterator[T]:
-    """The successes, while failures go to ``skip``. If nothing succeeds, that is an error."""
-    held, any_good = list[PollenError](), False
+    """Yield the results and pass errors to ``skip``. Raise if there are only errors."""
+    pending, any_succeeded = list[PollenError](), False
     for outcome in outcomes:
         if isinstance(outcome, PollenError):
-            held.append(outcome)
+            pending.append(outcome)
         else:
-            any_good = True
-        if any_good:
-            for error in held:
+            any_succeeded = True
+        if any_succeeded:
+            for error in pending:
                 skip(error)
-            held.clear()
+            pending.clear()
         if not isinstance(outcome, PollenError):
             yield outcome
-    if held:
-        others = f" (nor could {len(held) - 1} more be read)" if held[1:] else ""
-        raise PollenError(f"{held[0]}{others}")
+    if pending:
+        others = f" (nor could {len(pending) - 1} more be read)" if pending[1:] else ""
+        raise PollenError(f"{pending[0]}{others}")
 
 
 def short_list(things: Sequence[object], most: int = 5) -> str:
-    """For a message: the first few, and how many more there are."""
+    """Join the first ``most`` items with commas, followed by a count of the rest."""
     rest = f" and {len(things) - most:,} more" if len(things) > most else ""
     return ", ".join(map(str, things[:most])) + rest
 
 
 def reason_of(error: BaseException) -> str:
-    """A library's complaint, in one line."""
+    """Return the first line of an exception's message, or else the name of its type."""
     return (str(error).strip() or type(error).__name__).splitlines()[0]

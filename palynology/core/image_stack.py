@@ -1,4 +1,4 @@
-"""Many images in a scratch file, so that memory does not grow with their number."""
+"""Images stored in a temporary file, so that memory use does not grow with their number."""
 
 import hashlib
 import tempfile
@@ -14,37 +14,37 @@ from palynology.core.picture import Pixels
 
 
 class ImageStack:
-    """Indexed like an N × height × width × RGB array, if the images are of one size.
+    """A disk-backed list of uint8 images, sliced like an N × H × W × RGB array if equal in size.
 
-    It is no memory map: that keeps what it has read, and crashes the process on a full disk.
+    A memory map would keep what it has read in memory, and crash the process on a full disk.
     """
 
     def __init__(self, images: Iterable[Pixels] = ()) -> None:
-        self._places: list[tuple[int, tuple[int, ...]]] = []
+        self._offsets_and_shapes: list[tuple[int, tuple[int, ...]]] = []
         self._file = tempfile.TemporaryFile()  # noqa: SIM115 (it lives as long as the stack)
-        self._turn = threading.Lock()
+        self._lock = threading.Lock()
         weakref.finalize(self, self._file.raw.close)
         for image in images:
             self.append(image)
 
     def append(self, image: Pixels) -> int:
-        """Returns its row."""
-        with self._turn:
-            self._places.append((self._file.seek(0, 2), image.shape))
+        """Store an image and return its row index."""
+        with self._lock:
+            self._offsets_and_shapes.append((self._file.seek(0, 2), image.shape))
             self._file.write(image.tobytes())
             self._file.flush()
-            return len(self._places) - 1
+            return len(self._offsets_and_shapes) - 1
 
     def one(self, row: int | np.integer) -> Pixels:
-        start, shape = self._places[row]
+        start, shape = self._offsets_and_shapes[row]
         image = np.empty(shape, np.uint8)
-        with self._turn:
+        with self._lock:
             self._file.seek(start)
             self._file.readinto(image.data)
         return image
 
     def __len__(self) -> int:
-        return len(self._places)
+        return len(self._offsets_and_shapes)
 
     def __iter__(self) -> Iterator[Pixels]:
         return map(self.one, range(len(self)))
@@ -58,7 +58,7 @@ Images = ImageStack | Pixels
 
 
 def digest_of(images: Images) -> Any:
-    """A SHA-256 object that has been fed the images, and can be fed more."""
+    """Return a ``hashlib.sha256`` object of the pixels, which the caller can update further."""
     digest = hashlib.sha256()
     for image in images:
         digest.update(image.tobytes())
@@ -66,5 +66,5 @@ def digest_of(images: Images) -> Any:
 
 
 def spaced(count: int, most: int) -> np.ndarray:
-    """At most ``most`` indices, evenly spread over ``count``."""
+    """Return at most ``most`` evenly spaced indices from ``range(count)``."""
     return np.arange(0, count, -(-count // most))

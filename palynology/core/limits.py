@@ -1,4 +1,4 @@
-"""How much the studio takes. Each limit is checked before time or memory is spent on the input."""
+"""Size limits on inputs. Each is checked before time or memory is spent on the input."""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,4 @@
-"""Sharing work among a processor's cores."""
+"""An ordered parallel map that divides the CPU's cores among threads."""
 
 import os
 import sys
@@ -13,25 +13,26 @@ from threadpoolctl import threadpool_limits
 def in_parallel[T, R](
     work: Callable[[T], R], items: Iterable[T], most: int = 64, ended: Event | None = None
 ) -> Iterator[R]:
-    """In order, each item on one core unless that makes over ``most`` at once; and few ahead.
+    """Yield ``work(item)`` in order, from at most ``most`` threads that share the cores.
 
-    Work that has begun is waited for, so long work should give up once ``ended`` is set.
+    About two items per thread are queued ahead. Closing the iterator sets ``ended`` and waits for
+    running items, so long work should check that event and stop early.
     """
-    torch = sys.modules.get("torch")  # Work that does without it is spared its import.
+    torch = sys.modules.get("torch")  # Avoid importing it for work that does not need it.
     threads = torch.get_num_threads() if torch else os.cpu_count() or 1
-    use_threads = torch.set_num_threads if torch else int
-    lanes, begun = max(1, min(threads, most)), deque[Future[R]]()
-    pool = ThreadPoolExecutor(lanes, initializer=use_threads, initargs=(threads // lanes,))
-    blas = threadpool_limits(threads // lanes, "blas")  # NumPy's idle threads spin on busy cores.
+    set_threads = torch.set_num_threads if torch else int
+    workers, pending = max(1, min(threads, most)), deque[Future[R]]()
+    pool = ThreadPoolExecutor(workers, initializer=set_threads, initargs=(threads // workers,))
+    blas = threadpool_limits(threads // workers, "blas")  # NumPy's idle threads spin on busy cores.
     try:
         for item in items:
-            begun.append(pool.submit(work, item))
-            if len(begun) > 2 * lanes:
-                yield begun.popleft().result()
-        while begun:
-            yield begun.popleft().result()
+            pending.append(pool.submit(work, item))
+            if len(pending) > 2 * workers:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
     finally:
         (ended or Event()).set()
         pool.shutdown(cancel_futures=True)
         blas.restore_original_limits()
-        use_threads(threads)  # The workers' setting is also the default for new threads.
+        set_threads(threads)  # The workers' setting also became the default for new threads.

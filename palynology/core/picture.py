@@ -1,4 +1,4 @@
-"""Pictures, which know their scale and origin, and small things to do to pixels."""
+"""Images that carry their scale and provenance, and basic operations on pixel arrays."""
 
 import json
 import math
@@ -20,7 +20,7 @@ from palynology.io.own_figures import FIGURE
 Pixels = NDArray[np.uint8]  # height × width × RGB
 Floats = NDArray[np.floating]
 Box = tuple[float, float, float, float]
-CORNERS = ("x0", "y0", "x1", "y1")  # Of a box.
+CORNERS = ("x0", "y0", "x1", "y1")  # The names of a box's coordinates.
 Kind = Literal["real", "reconstructed", "edited", "sampled"]
 
 METADATA_KEY = "pollen-studio"
@@ -28,7 +28,7 @@ METADATA_KEY = "pollen-studio"
 
 @dataclass(frozen=True)
 class Note:
-    """What a PNG says of itself, under that key."""
+    """The provenance and scale stored in a PNG's metadata, as JSON under ``METADATA_KEY``."""
 
     kind: Kind
     model: str | None
@@ -38,25 +38,23 @@ class Note:
 
 @dataclass(frozen=True, eq=False)
 class Picture:
-    """An image that knows its scale, what it is, and which model drew it."""
+    """An RGB image with its scale, its kind, and the id of the model that generated it, if any."""
 
     pixels: Pixels
     scale: Scale = field(default_factory=Scale)
     kind: Kind = "real"
     model_id: str | None = None
-    source_px: float | None = (
-        1.0  # The photograph's pixels across one of its own, if that is known.
-    )
+    source_px: float | None = 1.0  # Source photograph pixels per pixel of this image, if known.
 
     @property
     def background(self) -> Floats:
-        """A frame's plain background, read just inside the rim that a young generator leaves."""
+        """A frame's background RGB, sampled inside the rim that an undertrained generator draws."""
         return np.median(self.pixels[[3, -4]], axis=(0, 1))
 
     def calibrated(self, um_per_px: float | None) -> Picture:
-        """The same picture with this pixel size, if one is given.
+        """Return the picture with a pixel size of ``um_per_px``; unchanged if that is ``None``.
 
-        For a frame or a generated image, it is the pixel size of the source photographs.
+        For a frame or a generated image, give the pixel size of the source photographs.
         """
         if um_per_px is None:
             return self
@@ -70,14 +68,12 @@ class Picture:
         return self
 
     def save(self, path: AnyPath) -> None:
-        """Write a PNG whose metadata keeps the scale and the origin."""
+        """Write a PNG with the scale and provenance in its metadata."""
         if Path(path).suffix.lower() != ".png":
             raise PollenError(f"{path}: use a .png name, as only PNG keeps the grain's scale")
+        origin = Note(self.kind, self.model_id, self.scale, self.source_px)
         metadata = PngImagePlugin.PngInfo()
-        metadata.add_text(
-            METADATA_KEY,
-            json.dumps(asdict(Note(self.kind, self.model_id, self.scale, self.source_px))),
-        )
+        metadata.add_text(METADATA_KEY, json.dumps(asdict(origin)))
         with replacing(path) as draft:
             Image.fromarray(self.pixels).save(draft, pnginfo=metadata, compress_type=zlib.Z_RLE)
 
@@ -86,35 +82,36 @@ class Picture:
 
 
 def to_pixels(levels: Floats) -> Pixels:
-    """Round and clip levels of about 0 to 255."""
+    """Round intensities, clip them to 0…255 and convert them to uint8."""
     return np.asarray(levels.round().clip(0, 255), dtype=np.uint8)
 
 
 def has_surround(pixels: Pixels) -> bool:
-    """Whether the corners are black, as they are in a dark field or around an eyepiece's view."""
+    """Return whether the corners are black, as in dark field or around an eyepiece's view."""
     return bool(np.median(pixels[[0, -1]][:, [0, -1]]) <= 30)
 
 
 def grey(pixels: Pixels) -> Pixels:
+    """Convert to greyscale, keeping three channels."""
     return np.asarray(Image.fromarray(pixels).convert("L").convert("RGB"))
 
 
 def resized(pixels: np.ndarray, zoom: float) -> Pixels:
-    """Colour or grey, without aliasing."""
+    """Resize an RGB or greyscale uint8 image by the factor ``zoom``, with anti-aliasing."""
     size = [max(1, round(extent * zoom)) for extent in pixels.shape[1::-1]]
     image = Image.fromarray(pixels)
     return np.asarray(image.resize((size[0], size[1]), Image.Resampling.HAMMING, reducing_gap=2))
 
 
 def save_as_figure(image: Image.Image, path: Path, **options: Any) -> None:
-    """As PNG or JPEG, marked so that it is not taken for a photograph when its folder is read."""
-    annotation = PngImagePlugin.PngInfo()
-    annotation.add_text("Software", FIGURE)
-    image.save(path, pnginfo=annotation, comment=FIGURE, **options)
+    """Save a PNG or JPEG, tagged as a figure so that folder scans do not read it as input."""
+    metadata = PngImagePlugin.PngInfo()
+    metadata.add_text("Software", FIGURE)
+    image.save(path, pnginfo=metadata, comment=FIGURE, **options)
 
 
 def contact_sheet(tiles: Sequence[Pixels] | Pixels, columns: int) -> Image.Image:
-    """Equal square tiles, row by row."""
+    """Arrange equally sized square tiles in a grid, row by row."""
     side, columns = tiles[0].shape[0], min(columns, len(tiles))
     sheet = Image.new("RGB", (columns * side, math.ceil(len(tiles) / columns) * side), "white")
     for index, tile in enumerate(tiles):

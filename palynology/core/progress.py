@@ -1,15 +1,16 @@
-"""How long work reports its progress."""
+"""Progress callbacks for long operations."""
 
 from collections.abc import Callable, Iterator, Sequence
 
-OnProgress = Callable[[str, float], None]  # The name of a stage, and the share of it that is done.
+OnProgress = Callable[[str, float], None]  # Called with a stage's name and the fraction done.
 
 
 def no_progress(stage: str, done: float) -> None:
-    """The report for callers that want none."""
+    """Ignore progress: the default :data:`OnProgress` callback."""
 
 
 def track[T](items: Sequence[T], stage: str, report: OnProgress) -> Iterator[T]:
+    """Yield the items, reporting the fraction done before each one and at the end."""
     for index, item in enumerate(items):
         report(stage, index / len(items))
         yield item

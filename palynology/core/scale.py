@@ -1,4 +1,4 @@
-"""How pixels translate into true sizes."""
+"""Conversion from pixels to physical sizes."""
 
 import math
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ Unit = Literal["px", "um"]
 
 @dataclass(frozen=True)
 class Scale:
-    """A grain ``d`` pixels across in the image is truly ``factor * d ** power`` units across.
+    """A power law: a grain ``d`` pixels across measures ``factor * d ** power`` units.
 
     A photograph has power 1, and ``factor`` is its pixel size. A generator draws large grains at
     a lower magnification than small ones, so its pictures have a higher power.
@@ -27,13 +27,13 @@ class Scale:
 
     @property
     def um_per_px(self) -> float | None:
-        """Of a calibrated photograph."""
+        """The pixel size of a calibrated photograph; ``None`` for any other image."""
         return self.factor if self.unit == "um" and self.power == 1 else None
 
     def span(self, diameter: float, side_px: int) -> float:
-        """The true width of an image whose grain is truly ``diameter`` across."""
+        """Return the width in units of an image whose grain is ``diameter`` units across."""
         return side_px * self.per_pixel((diameter / self.factor) ** (1 / self.power))
 
     def per_pixel(self, diameter_px: float) -> float:
-        """Units per pixel in an image whose grain is ``diameter_px`` across."""
+        """Return the units per pixel of an image whose grain is ``diameter_px`` across."""
         return float(self.factor * diameter_px ** (self.power - 1))

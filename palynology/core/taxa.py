@@ -1,4 +1,4 @@
-"""Taxon names as people type them."""
+"""Matching taxon names despite spelling variants, and turning them into folder names."""
 
 import difflib
 import itertools
@@ -13,19 +13,19 @@ UNKNOWN = "unknown"
 
 
 def taxon_key(name: str) -> str:
-    """Names that differ only in case, spaces or underscores share a key; but 1_1 is not 11."""
+    """Return a key that ignores case, spaces and underscores, but keeps 1_1 distinct from 11."""
     joined = "_".join(disk_key(name).replace("_", " ").split())
     return re.sub(r"(?<!\d)_|_(?!\d)", "", joined)
 
 
 def one_spelling(names: Iterable[str]) -> dict[str, str]:
-    """Each name mapped to the first spelling of its taxon."""
+    """Map each name to the first spelling that has the same :func:`taxon_key`."""
     first: dict[str, str] = {}
     return {name: first.setdefault(taxon_key(name), name) for name in names}
 
 
 def find_taxon(name: str, taxa: Sequence[str]) -> int:
-    """The index of ``name`` among ``taxa``, or an error that suggests what was meant."""
+    """Return the index of ``name`` in ``taxa``, or raise an error that suggests close matches."""
     keys, key = [taxon_key(taxon) for taxon in taxa], taxon_key(name)
     if key in keys:
         return keys.index(key)
@@ -33,19 +33,18 @@ def find_taxon(name: str, taxa: Sequence[str]) -> int:
         raise PollenError(f"no taxon {name!r}: this model was trained without taxon labels")
     near = [other for other in keys if key in other] or difflib.get_close_matches(key, keys)
     hint = f"did you mean {', '.join(taxa[keys.index(other)] for other in near[:5])}?"
-    raise PollenError(
-        f"no taxon {name!r} in this model; {hint if near else 'see `pollen-studio info`'}"
-    )
+    hint = hint if near else "see `pollen-studio info`"
+    raise PollenError(f"no taxon {name!r} in this model; {hint}")
 
 
 def plain_name(name: str) -> str:
-    """Valid on any system, and never a path. Windows keeps some names for its devices."""
+    """Sanitise a file name for any system: no path separators and no Windows device names."""
     name = re.sub(r'[\\/:*?"<>|\x00-\x1f]|^\.|[. ]$', "_", name)
     return re.sub(r"(?i)^(con|prn|aux|nul|com\d|lpt\d)(?=\.|$)", r"\1_", name)
 
 
 def folder_names(taxa: Iterable[str]) -> dict[str, str]:
-    """A folder's name for each taxon, which no other has on any disk."""
+    """Map each taxon to a valid folder name that is unique even on a case-insensitive disk."""
     folders, taken = dict[str, str](), set[str]()
     for taxon in dict.fromkeys(taxa):
         first = name = plain_name(shortened(taxon[:60]))

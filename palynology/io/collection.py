@@ -1,4 +1,4 @@
-"""A user's real grains: folders of taxa, loose crops, or fields with boxes."""
+"""Listing the real grains in a dataset: taxon folders, unlabelled crops, or fields with boxes."""
 
 import difflib
 from collections import Counter, defaultdict
@@ -18,7 +18,7 @@ from palynology.io.labels.formats import entries_in
 
 @dataclass(frozen=True)
 class Specimen:
-    """Where one grain is, and its taxon: empty if the collection has no labels."""
+    """One grain: its image, its taxon (empty if unlabelled) and its box, if it is in a field."""
 
     path: Path
     taxon: str = ""
@@ -26,11 +26,12 @@ class Specimen:
 
 
 def list_specimens(source: Path, skip: OnError = raise_error) -> list[Specimen]:
+    """List a source's grains from its box annotations, else a label table, else folder names."""
     if (fields := read_fields(source, skip=skip)) is not None:
         boxed = [
-            Specimen(one.path, annotation.taxon, annotation.box)
-            for one in fields
-            for annotation in one.annotations
+            Specimen(field.path, one.taxon, one.box)
+            for field in fields
+            for one in field.annotations
         ]
         if not boxed:
             raise PollenError(f"{source}: its annotations hold no boxes")
@@ -39,12 +40,12 @@ def list_specimens(source: Path, skip: OnError = raise_error) -> list[Specimen]:
     taxa = table.read_taxa(sheet, skip) if sheet else _by_folder(source, skip)
     spelling = one_spelling(taxa.values())
     limits.TAXA.check(len({*spelling.values()}), source)
-    _note_near_misses(Counter(spelling[name] for name in taxa.values()))
+    _warn_of_typos(Counter(spelling[name] for name in taxa.values()))
     return [Specimen(path, spelling[name]) for path, name in taxa.items()]
 
 
 def _by_folder(source: Path, skip: OnError) -> dict[Path, str]:
-    """A taxon's folder may have folders of its own, such as one for each slide."""
+    """Label each image by its top-level folder, which may have subfolders, e.g. one per slide."""
     taxa = {
         path: "".join(path.parts[len(source.parts) : -1][:1]).strip() for path in images_in(source)
     }
@@ -58,8 +59,8 @@ def _by_folder(source: Path, skip: OnError) -> dict[Path, str]:
     return taxa
 
 
-def _note_near_misses(counts: Counter[str]) -> None:
-    """A slip of the finger makes a taxon of a grain or two, next to a common one."""
+def _warn_of_typos(counts: Counter[str]) -> None:
+    """Warn of likely typos: taxa of one or two grains whose name is close to a common one."""
     common = {taxon_key(name): name for name, count in counts.items() if count > 2}
     for name in (name for name, count in counts.items() if count <= 2):
         for near in difflib.get_close_matches(taxon_key(name), common, 1, 0.8):
@@ -67,7 +68,7 @@ def _note_near_misses(counts: Counter[str]) -> None:
 
 
 def by_image(specimens: Iterable[Specimen]) -> dict[Path, list[Specimen]]:
-    """So that an image is read once, however many grains it holds."""
+    """Group specimens by image, so that each image is read only once."""
     images = defaultdict(list)
     for specimen in specimens:
         images[specimen.path].append(specimen)

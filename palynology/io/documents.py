@@ -1,4 +1,4 @@
-"""The JSON files that describe models, datasets and pipelines, each with a format version."""
+"""Versioned JSON files that describe models, datasets and pipelines."""
 
 import json
 from collections.abc import Callable, Iterator
@@ -24,11 +24,11 @@ def write_document(path: Path, content: dict[str, Any], indent: int | None = 2) 
 def read_document[T](
     path: Path, newest: int, kind: type[T], part: str | Callable[[Any], Any] | None = None
 ) -> T:
-    """A dataclass, from the whole document, from the key ``part``, or from what ``part`` makes."""
+    """Read JSON of format ``newest`` or older as ``kind``; ``part`` is a key or a selector."""
     if not path.is_file():
-        unfinished = (path.parent / IN_PROGRESS).is_dir()
-        cause = "is unfinished; repeat the command that began it" if unfinished else ""
-        cause = cause or f"not a {path.stem} folder, as it has no {path.name}"
+        cause = f"not a {path.stem} folder, as it has no {path.name}"
+        if (path.parent / IN_PROGRESS).is_dir():
+            cause = "is unfinished; repeat the command that began it"
         raise PollenError(f"{path.parent}: {cause}")
     limits.DOCUMENT.check(path.stat().st_size / 1e6, path)
     with _parsing(path):
@@ -40,6 +40,7 @@ def read_document[T](
 
 
 def check_format(path: Path, content: object, newest: int) -> None:
+    """Raise unless ``content`` has a ``format`` number between 1 and ``newest``."""
     stated = content.get("format") if isinstance(content, dict) else None
     if not isinstance(stated, int) or stated < 1:
         raise PollenError(f"{path}: not written by Pollen Studio, as it has no format number")

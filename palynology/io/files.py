@@ -1,4 +1,4 @@
-"""Finding a user's files, and naming and writing what is made from them."""
+"""Finding input files, naming output files, and replacing a file atomically."""
 
 import os
 import re
@@ -16,48 +16,28 @@ from palynology.io.own_figures import is_derived, is_figure
 AnyPath = str | os.PathLike[str]
 Paths = Iterable[AnyPath] | AnyPath
 
-PHOTOS = {
-    ".png",
-    ".jpg",
-    ".jpeg",
-    ".jfif",
-    ".jp2",
-    ".bmp",
-    ".webp",
-    ".avif",
-    ".gif",
-    ".pgm",
-    ".ppm",
-    ".heic",
-    ".heif",
-}
-SCANS = {
-    ".tif",
-    ".tiff",
-    ".btf",
-    ".stk",
-    ".lsm",
-    ".czi",
-    ".nd2",
-    ".lif",
-}  # These may hold several images.
-# Listed with the rest, so that they are refused by name and not passed over.
+PHOTOS = {".png", ".jpg", ".jpeg", ".jfif", ".jp2", ".bmp", ".webp", ".avif", ".gif"}
+PHOTOS |= {".pgm", ".ppm", ".heic", ".heif"}
+# Formats that may hold several images.
+SCANS = {".tif", ".tiff", ".btf", ".stk", ".lsm", ".czi", ".nd2", ".lif"}
+# Unsupported formats, listed so that they get an error instead of being silently ignored.
 UNREADABLE = {".arw", ".cr2", ".cr3", ".dng", ".nef", ".orf"}
 UNREADABLE |= {".oib", ".oir", ".vsi", ".zvi", ".svs", ".ndpi", ".mrxs"}
 SUFFIXES = PHOTOS | SCANS | UNREADABLE
 
-IN_PROGRESS, MARKER = "in-progress", ".pollen-studio"  # A draft of results, and a file in it.
+IN_PROGRESS, MARKER = "in-progress", ".pollen-studio"  # A draft folder, and its marker file.
 
-_CLUTTER = {"__macosx", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin"}
-_LONGEST_STEM = 200  # In bytes. Disks allow 255 for the whole name.
+_SYSTEM_FILES = {"__macosx", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin"}
+_MAX_STEM_BYTES = 200  # File systems allow 255 bytes for the whole name.
 
 
 def listed(paths: Paths) -> list[Path]:
+    """Return one path, or an iterable of paths, as a list."""
     return list(map(Path, [paths] if isinstance(paths, str | os.PathLike) else paths))
 
 
 def located(path: Path) -> tuple[Path, int]:
-    """The file, and which of its images is meant. ``slides.lif#3`` has the index 2."""
+    """Split a path into its file and a zero-based image index: ``slides.lif#3`` has index 2."""
     match = re.fullmatch(r"(.+)#([1-9]\d{0,6})", path.name)
     if match and not path.exists() and (file := path.with_name(match[1])).is_file():
         return file, int(match[2]) - 1
@@ -65,7 +45,7 @@ def located(path: Path) -> tuple[Path, int]:
 
 
 def find_images(paths: Paths, suffixes: Set[str] = SUFFIXES) -> list[Path]:
-    """The files named, and every image under the folders named, each once and in order."""
+    """List the given files and all images under the given folders, in order, without duplicates."""
     found: list[Path] = []
     for path in listed(paths):
         if not located(path)[0].exists():
@@ -78,8 +58,8 @@ def find_images(paths: Paths, suffixes: Set[str] = SUFFIXES) -> list[Path]:
 
 
 def is_hidden(path: Path) -> bool:
-    """What systems leave among a user's files."""
-    return path.name.startswith((".", "~$")) or path.name.lower() in _CLUTTER
+    """Return whether ``path`` is a dotfile, an Office lock file or an operating system's file."""
+    return path.name.startswith((".", "~$")) or path.name.lower() in _SYSTEM_FILES
 
 
 def entries_of(folder: Path) -> list[Path]:
@@ -87,51 +67,52 @@ def entries_of(folder: Path) -> list[Path]:
 
 
 def files_under(top: Path, suffixes: Set[str]) -> Iterator[Path]:
-    """Without the studio's figures, and without its frames and projections if there are others."""
-    derived, any_own = [], False
-    for count, (path, again) in enumerate(_walk(top, suffixes), 1):
+    """Yield files recursively, skipping figures, and derived images unless there are no others."""
+    derived, any_original = [], False
+    for count, (path, path_is_derived) in enumerate(_walk(top, suffixes), 1):
         limits.FILES.check(count, top)
-        if again:
+        if path_is_derived:
             derived.append(path)
         else:
-            any_own = True
+            any_original = True
             yield path
-    yield from () if any_own else derived
+    yield from () if any_original else derived
 
 
 def _walk(top: Path, suffixes: Set[str]) -> Iterator[tuple[Path, bool]]:
-    """Each file, and whether it is derived. Links are followed, unless they lead back up."""
+    """Yield each file and whether it is derived. Follow symbolic links unless they form a cycle."""
     folders = [(top, frozenset[Path](), False)]
     while folders:
-        folder, above, derived = folders.pop()
-        if (real := folder.resolve()) in above:
+        folder, ancestors, derived = folders.pop()
+        if (real := folder.resolve()) in ancestors:
             continue
         with os.scandir(folder) as entries:
-            nested = {entry.name: entry.is_dir() for entry in entries}
-        for name, is_folder in nested.items():
+            children = {entry.name: entry.is_dir() for entry in entries}
+        for name, is_folder in children.items():
             path = folder / name
             wanted = is_folder or path.suffix.lower() in suffixes
-            if not wanted or is_hidden(path) or is_figure(path, nested.keys()):
+            if not wanted or is_hidden(path) or is_figure(path, children.keys()):
                 continue
-            named = folder == top and path.suffix == ".npz"  # Latents to be read.
-            again = derived or (is_derived(path, nested.keys()) and not named)
+            is_input = folder == top and path.suffix == ".npz"  # Latents given as input.
+            path_is_derived = derived or (is_derived(path, children.keys()) and not is_input)
             if not is_folder:
-                yield path, again
+                yield path, path_is_derived
             elif not (name == IN_PROGRESS and (path / MARKER).exists()):
-                folders.append((path, above | {real}, again))
+                folders.append((path, ancestors | {real}, path_is_derived))
 
 
 def disk_key(name: str) -> str:
-    """Names that are one name on some disk share a key."""
+    """Normalise case and Unicode form, so that names that collide on some disk compare equal."""
     return unicodedata.normalize("NFC", name).casefold()
 
 
 def shortened(name: str) -> str:
-    return name.encode(errors="replace")[:_LONGEST_STEM].decode(errors="ignore")
+    """Truncate a name to 200 bytes of UTF-8."""
+    return name.encode(errors="replace")[:_MAX_STEM_BYTES].decode(errors="ignore")
 
 
 def unique_stems(paths: Iterable[Path]) -> dict[Path, str]:
-    """An output name for each file: its stem, numbered where two would collide on any disk."""
+    """Map each file to an output name: its stem, numbered if two would collide on any disk."""
     stems, taken, copies = dict[Path, str](), set[str](), Counter[str]()
     for path in dict.fromkeys(paths):
         first = shortened(path.stem).lstrip(".") or "image"
@@ -147,11 +128,10 @@ def unique_stems(paths: Iterable[Path]) -> dict[Path, str]:
 
 @contextmanager
 def replacing(path: AnyPath) -> Iterator[Path]:
-    """Yields a draft, which takes the place of ``path`` only once it is whole."""
-    # Always the same name, so that the next attempt writes over what a killed one left.
-    draft = Path(path).with_name(
-        f".{zlib.crc32(os.fsencode(Path(path).name)):08x}{Path(path).suffix}"
-    )
+    """Yield a temporary path that atomically replaces ``path`` if the block succeeds."""
+    target = Path(path)
+    # A fixed name, so that the next attempt overwrites what a killed process left.
+    draft = target.with_name(f".{zlib.crc32(os.fsencode(target.name)):08x}{target.suffix}")
     try:
         yield draft
         draft.replace(path)

@@ -1,4 +1,4 @@
-"""Writing results whole or not at all, and never over earlier ones unless told to."""
+"""Atomic output of files and folders, which never overwrites earlier results unless told to."""
 
 import errno
 import json
@@ -20,7 +20,7 @@ _CHECKPOINTS = "checkpoint*"
 _UNRESUMABLE = "starts anew"
 _JOURNAL, _REPLACED, _DONE = (f"{MARKER}-{name}" for name in ("moving", "replaced", "done"))
 _LOCK = f"{MARKER}-lock"
-_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def check_suffix(path: AnyPath, allowed: Sequence[str]) -> None:
@@ -29,6 +29,7 @@ def check_suffix(path: AnyPath, allowed: Sequence[str]) -> None:
 
 
 def is_finished(folder: Path) -> bool:
+    """Return whether ``folder`` holds results and no draft in progress."""
     return folder.is_dir() and not (folder / IN_PROGRESS).exists() and bool(entries_of(folder))
 
 
@@ -40,25 +41,25 @@ def new_folder(
     resumes: str | None = None,
     outdates: Sequence[str] = (),
 ) -> Iterator[Path]:
-    """Yields a folder whose contents move into ``target`` when the work has succeeded.
+    """Yield a draft folder whose contents move into ``target`` if the block succeeds.
 
     Overwriting replaces only entries of the same names, and never one of the ``inputs``. If the
-    first name in ``outdates`` shows that ``target`` holds an earlier result, the others go too.
+    first name in ``outdates`` exists, marking an earlier result, all those names are removed too.
 
-    Work with a checkpoint stays after a failure, for an attempt that ``resumes`` the same thing.
-    That text describes it; training's is blank, as its checkpoints know what they belong to.
+    ``resumes`` describes a resumable job. A draft with a checkpoint survives a failure, and a call
+    with the same text continues it. Training passes ``""``, as its checkpoints identify their run.
     """
     target, existed, given = Path(target), Path(target).exists(), list(map(Path, inputs))
     draft = target / IN_PROGRESS
-    _check_place(target, given)
+    _check_target(target, given)
 
     def checkpoints() -> list[Path]:
         return [] if resumes is None else list(draft.glob(_CHECKPOINTS))
 
-    with _needing_room(target), _alone_in(target, target, removed=not existed):
-        _take_back(draft)
+    with _reporting_full_disk(target), _locked(target, target, removed=not existed):
+        _roll_back(draft)
         _check_folder(target, overwrite)
-        fresh = not _goes_on(draft, overwrite, resumes)
+        fresh = not _can_resume(draft, overwrite, resumes)
         try:
             if fresh:
                 _discard(draft)
@@ -69,14 +70,14 @@ def new_folder(
             try:
                 _publish(draft, [entry.name for entry in results], outdates, given)
             except PermissionError as error:
-                _take_back(draft)
-                (kept := _free(target / "new")).mkdir()
+                _roll_back(draft)
+                (kept := _unused_path(target / "new")).mkdir()
                 for entry in results:
                     entry.rename(kept / entry.name)
                 _discard(draft)
-                raise _in_use(error, target, kept) from None
+                raise _in_use_error(error, target, kept) from None
         except BaseException:
-            _take_back(draft)
+            _roll_back(draft)
             if not checkpoints():
                 _discard(draft)
             raise
@@ -86,16 +87,16 @@ def new_folder(
 def new_files(
     targets: list[Path], overwrite: bool, inputs: Iterable[AnyPath] = ()
 ) -> Iterator[list[Path]]:
-    """Yields a draft path for each of some files in one folder."""
+    """Yield a draft path per target, all in one folder, and move them into place on success."""
     for target in targets:
         if target.is_dir():
             raise PollenError(f"{target}: is a folder, but this command writes a file")
         if target.exists() and not overwrite:
             raise PollenError(f"{target}: already exists; choose another name, or add --overwrite")
-    _spare_inputs(targets, inputs)
-    # Named after the file, so that the next attempt clears away what a killed one left.
+    _protect_inputs(targets, inputs)
+    # Named after the file, so that the next attempt cleans up after a killed process.
     drafts = targets[0].with_name(f"{MARKER}-for-{shortened(targets[0].name)}")
-    with _needing_room(targets[0]), _alone_in(drafts, targets[0], removed=True):
+    with _reporting_full_disk(targets[0]), _locked(drafts, targets[0], removed=True):
         try:
             yield [drafts / target.name for target in targets]
             _move_files(drafts, targets)
@@ -109,19 +110,19 @@ def _move_files(drafts: Path, targets: list[Path]) -> None:
         try:
             (drafts / target.name).replace(target)
         except PermissionError as error:
-            kept = [_free(one.with_stem(f"{one.stem}-new")) for one in targets[number:]]
+            kept = [_unused_path(one.with_stem(f"{one.stem}-new")) for one in targets[number:]]
             for one, place in zip(targets[number:], kept, strict=True):
                 (drafts / one.name).rename(place)
-            raise _in_use(error, target, *kept) from None
+            raise _in_use_error(error, target, *kept) from None
 
 
-def _free(path: Path) -> Path:
+def _unused_path(path: Path) -> Path:
     names = (path.with_stem(f"{path.stem}-{number}") if number > 1 else path for number in count(1))
     return next(name for name in names if not name.exists())
 
 
-def _in_use(error: PermissionError, target: Path, *kept: Path) -> PollenError:
-    """Windows lets nothing replace a file that a spreadsheet has open."""
+def _in_use_error(error: PermissionError, target: Path, *kept: Path) -> PollenError:
+    """Build the error for a locked target: Windows cannot replace a file that is open."""
     return PollenError(
         f"{target}: cannot be replaced, perhaps as another program has it open ({error.strerror}); "
         f"the new results are in {' and '.join(map(str, kept))}"
@@ -129,8 +130,8 @@ def _in_use(error: PermissionError, target: Path, *kept: Path) -> PollenError:
 
 
 @contextmanager
-def _alone_in(folder: Path, target: Path, removed: bool) -> Iterator[None]:
-    """Makes the folder, which is ``removed`` if it stays empty. A lock dies with its owner."""
+def _locked(folder: Path, target: Path, removed: bool) -> Iterator[None]:
+    """Create and lock a folder; if ``removed``, delete it if left empty. A crash frees the lock."""
     folder.mkdir(parents=True, exist_ok=True)
     lock = filelock.FileLock(folder / _LOCK, blocking=False)
     try:
@@ -150,7 +151,7 @@ def _alone_in(folder: Path, target: Path, removed: bool) -> Iterator[None]:
                 folder.rmdir()
 
 
-def _check_place(target: Path, inputs: list[Path]) -> None:
+def _check_target(target: Path, inputs: list[Path]) -> None:
     if target.exists() and not target.is_dir():
         raise PollenError(f"{target}: is a file, but this command writes a folder")
     for source in filter(Path.is_dir, inputs):
@@ -160,30 +161,31 @@ def _check_place(target: Path, inputs: list[Path]) -> None:
 
 def _check_folder(target: Path, overwrite: bool) -> None:
     draft = target / IN_PROGRESS
-    if (
-        draft.exists()
-        and not (draft / MARKER).exists()
-        and (draft.is_file() or any(draft.iterdir()))
-    ):
+    unmarked = draft.exists() and not (draft / MARKER).exists()
+    if unmarked and (draft.is_file() or any(draft.iterdir())):
         raise PollenError(f"{draft}: is in the way; choose another output folder")
     if not overwrite and set(entries_of(target)) - {draft}:
         raise PollenError(f"{target}: is not empty; choose another folder, or add --overwrite")
 
 
-def _goes_on(draft: Path, overwrite: bool, resumes: str | None) -> bool:
-    """Whether a draft is of the same work. Other work is refused, if it has a checkpoint."""
-    begun = (draft / MARKER).read_text() if (draft / MARKER).exists() else None
-    if begun is not None and begun == resumes:
+def _can_resume(draft: Path, overwrite: bool, resumes: str | None) -> bool:
+    """Return whether the draft is of this job. Raise rather than lose another job's checkpoint."""
+    draft_job = (draft / MARKER).read_text() if (draft / MARKER).exists() else None
+    if draft_job is not None and draft_job == resumes:
         return True
-    if begun != _UNRESUMABLE and any(draft.glob(_CHECKPOINTS)) and not (overwrite and begun):
+    if (
+        draft_job != _UNRESUMABLE
+        and any(draft.glob(_CHECKPOINTS))
+        and not (overwrite and draft_job)
+    ):
         raise PollenError(
             f"{draft.parent}: holds an unfinished run with other settings; "
-            f"repeat its command, or {'add --overwrite' if begun else 'choose another folder'}"
+            f"repeat its command, or {'add --overwrite' if draft_job else 'choose another folder'}"
         )
     return False
 
 
-def _spare_inputs(doomed: Iterable[Path], inputs: Iterable[AnyPath]) -> None:
+def _protect_inputs(doomed: Iterable[Path], inputs: Iterable[AnyPath]) -> None:
     replaced = {path.resolve() for path in doomed if path.exists()}
     for path in map(Path, inputs if replaced else ()):
         if replaced & {real := path.resolve(), *real.parents}:
@@ -193,15 +195,15 @@ def _spare_inputs(doomed: Iterable[Path], inputs: Iterable[AnyPath]) -> None:
 
 
 def _publish(draft: Path, names: list[str], outdates: Sequence[str], inputs: list[Path]) -> None:
-    """Until the draft is discarded, its journal lets :func:`_take_back` undo every move."""
+    """Move the results into place, keeping a journal with which :func:`_roll_back` can undo it."""
     target = draft.parent
     earlier = any((target / sign).exists() for sign in outdates[:1])
-    leaving = dict.fromkeys([*names, *(outdates if earlier else ())])
-    _spare_inputs((target / name for name in leaving), inputs)
+    outgoing = dict.fromkeys([*names, *(outdates if earlier else ())])
+    _protect_inputs((target / name for name in outgoing), inputs)
     (draft / _REPLACED).mkdir(exist_ok=True)
     with replacing(draft / _JOURNAL) as journal:
         journal.write_text(json.dumps(names))
-    for name in leaving:
+    for name in outgoing:
         with suppress(FileNotFoundError):
             (target / name).rename(draft / _REPLACED / name)
         with suppress(FileNotFoundError):
@@ -209,7 +211,7 @@ def _publish(draft: Path, names: list[str], outdates: Sequence[str], inputs: lis
     _discard(draft)
 
 
-def _take_back(draft: Path) -> None:
+def _roll_back(draft: Path) -> None:
     if not (draft / _JOURNAL).is_file():
         return
     for name in (Path(name).name for name in json.loads((draft / _JOURNAL).read_bytes())):
@@ -221,18 +223,18 @@ def _take_back(draft: Path) -> None:
 
 
 def _discard(draft: Path) -> None:
-    """Renamed first, since half a draft would pass for somebody's own folder."""
+    """Delete a draft. Rename it first, as a half-deleted one would look like a user's folder."""
     shutil.rmtree(done := draft.with_name(_DONE), ignore_errors=True)
     if draft.exists():
         shutil.rmtree(draft.rename(done), ignore_errors=True)
 
 
 @contextmanager
-def _needing_room(target: Path) -> Iterator[None]:
+def _reporting_full_disk(target: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        if error.errno not in _NO_ROOM:
+        if error.errno not in _DISK_FULL:
             raise
         raise PollenError(
             f"{target}: cannot be finished ({error.strerror}); make room there and in "

@@ -1,7 +1,7 @@
-"""Random changes that leave a grain the same grain: pose, stain and light.
+"""Augmentations that preserve a grain's identity: pose, stain and lighting.
 
-Each function takes and returns N × RGB × H × W images in −1…1, is differentiable, and draws its
-randomness on the images' device, so that it can run inside a CUDA graph.
+Each takes and returns N × RGB × H × W images in −1…1, is differentiable, and draws its random
+numbers on the images' device, so that it can run inside a CUDA graph.
 """
 
 import math
@@ -12,17 +12,17 @@ from torch import Tensor
 
 
 def chance(images: Tensor, probability: Tensor | float) -> Tensor:
-    """N × 1 × 1 × 1: one for the images that get a change, otherwise zero."""
+    """Return an N × 1 × 1 × 1 Bernoulli mask: 1 for each image to augment, otherwise 0."""
     return (torch.rand_like(images[:, :1, :1, :1]) < probability).to(images.dtype)
 
 
 def normal(images: Tensor, spread: float, probability: Tensor | float) -> Tensor:
-    """N × 1 × 1 × 1 normal draws, zeroed for the images that get no change."""
+    """Return N × 1 × 1 × 1 draws from N(0, spread²), each kept with ``probability``, else 0."""
     return torch.randn_like(images[:, :1, :1, :1]) * spread * chance(images, probability)
 
 
 def move(images: Tensor, linear: Tensor, shift: Tensor, mode: str = "bilinear") -> Tensor:
-    """Sample at ``linear @ (x, y) + shift``, where the image spans −1…1; its edge repeats."""
+    """Warp by sampling at ``linear @ (x, y) + shift``, in −1…1 coordinates with border padding."""
     if images.is_mps:  # Not every release of PyTorch has these modes and their gradients there.
         return move(images.cpu(), linear.cpu(), shift.cpu(), mode).to(images.device)
     side = images.shape[-1]
@@ -35,7 +35,7 @@ def move(images: Tensor, linear: Tensor, shift: Tensor, mode: str = "bilinear") 
 
 
 def turn(images: Tensor) -> Tensor:
-    """Any rotation, mirrored or not: a grain lies on the slide however it fell."""
+    """Rotate and mirror at random, since a grain has no preferred orientation on a slide."""
     angle = torch.rand(len(images), device=images.device) * 2 * math.pi
     mirror = chance(images, 0.5).flatten() * 2 - 1
     cos, sin = angle.cos(), angle.sin()
@@ -44,7 +44,7 @@ def turn(images: Tensor) -> Tensor:
 
 
 def reframe(images: Tensor, zoom: float, shift: float, probability: Tensor | float) -> Tensor:
-    """Zoom, and shift by whole pixels. ``zoom`` is a log spread, ``shift`` a share of the side."""
+    """Zoom, and shift by whole pixels, with sigmas ``zoom`` (log scale) and ``shift`` × side."""
     side = images.shape[-1]
     linear = normal(images, zoom, probability).exp() * torch.eye(2, device=images.device)
     offsets = torch.cat([normal(images, shift * side, probability) for _ in "xy"], dim=1)
@@ -52,7 +52,7 @@ def reframe(images: Tensor, zoom: float, shift: float, probability: Tensor | flo
 
 
 def restain(images: Tensor, hue: float, probability: Tensor | float) -> Tensor:
-    """Brightness, contrast, saturation, and a turn of hue with a spread of ``hue`` radians."""
+    """Vary brightness, contrast, saturation and hue. ``hue`` is the hue's sigma in radians."""
     grey = images.mean(1, keepdim=True)
     chroma, angle = images - grey, normal(images, hue, probability)
     across = (chroma.roll(1, 1) - chroma.roll(-1, 1)) / math.sqrt(3)
@@ -63,7 +63,7 @@ def restain(images: Tensor, hue: float, probability: Tensor | float) -> Tensor:
 
 
 def cut_out(images: Tensor, probability: Tensor | float) -> Tensor:
-    """Hide a square a third of the image wide."""
+    """Apply cutout: set a random square, a third of the image wide, to zero."""
     axis = torch.linspace(0, 1, images.shape[-1], device=images.device)
     x, y = (torch.rand_like(images[:, :1, :1, :1]) for _ in "xy")
     hidden = ((axis - x).abs() < 1 / 6) & ((axis[:, None] - y).abs() < 1 / 6)

@@ -1,4 +1,4 @@
-"""A training run's state in one file, which is replaced whole or not at all."""
+"""Training checkpoints, each a single safetensors file that is replaced atomically."""
 
 import time
 from collections.abc import Mapping
@@ -18,29 +18,29 @@ EVERY_S = 120
 
 
 def seed_step(*place: int) -> None:
-    """Seed every device from a step's place in a run, so that resuming needs no stored stream."""
+    """Seed every device from a step's position in a run, so that resuming needs no RNG state."""
     torch.manual_seed(int(np.random.SeedSequence(place).generate_state(1)[0]))
 
 
 def section(state: Mapping[str, Tensor], name: str) -> State:
-    return {
-        key.removeprefix(f"{name}."): value
-        for key, value in state.items()
-        if key.startswith(f"{name}.")
-    }
+    """Return the entries whose keys start with ``name.``, with that prefix removed."""
+    prefix = f"{name}."
+    return {key.removeprefix(prefix): one for key, one in state.items() if key.startswith(prefix)}
 
 
 def sections(**parts: Mapping[str, Tensor]) -> State:
+    """Merge state dicts into one, prefixing each key with its argument's name and a dot."""
     return {f"{name}.{key}": value for name, part in parts.items() for key, value in part.items()}
 
 
 def learning_state(network: nn.Module, adam: torch.optim.Optimizer) -> State:
+    """Return a network's weights and its Adam state as one flat state dict."""
     moments = {str(index): stored for index, stored in adam.state_dict()["state"].items()}
     return sections(networks=network.state_dict(), optimiser=sections(**moments))
 
 
 def restore(state: State, network: nn.Module, adam: torch.optim.Optimizer) -> None:
-    """The inverse of :func:`learning_state`."""
+    """Load the result of :func:`learning_state` into a network and its optimiser."""
     network.load_state_dict(section(state, "networks"))
     weights = [weight for group in adam.param_groups for weight in group["params"]]
     for index, weight in enumerate(weights):
@@ -52,8 +52,10 @@ def restore(state: State, network: nn.Module, adam: torch.optim.Optimizer) -> No
 
 @dataclass(frozen=True)
 class Checkpoint:
+    """A run's checkpoint file, and the interval in seconds between saves."""
+
     path: Path
-    identity: bytes  # A digest of what the run learns from. Another run's file is never resumed.
+    identity: bytes  # A digest of the run's inputs, so that no other run resumes from this file.
     every_s: float | None = None
 
     def due(self, saved_at: float) -> bool:
@@ -72,7 +74,6 @@ class Checkpoint:
         return state
 
     def write(self, state: State) -> None:
-        state = with_stored_names(state) | {
-            "identity": torch.tensor(list(self.identity), dtype=torch.uint8)
-        }
+        identity = torch.tensor(list(self.identity), dtype=torch.uint8)
+        state = with_stored_names(state) | {"identity": identity}
         write_tensors({name: value.cpu().contiguous() for name, value in state.items()}, self.path)

@@ -1,4 +1,4 @@
-"""The device that networks run on."""
+"""Choosing the device that networks run on."""
 
 import os
 import warnings
@@ -11,38 +11,38 @@ import torch
 from palynology.core.errors import PollenError
 
 _CPU = torch.device("cpu")
-_barred: list[str] = []  # Shared by all threads, as one piece of work spreads over several.
+_non_cuda_requests: list[str] = []  # Not thread-local, as one job spans several threads.
 
 
 def best_device() -> torch.device:
-    """A CUDA card that works, unless the work in hand asked for another device; else the CPU."""
-    return _CPU if _barred else _card() or _CPU
+    """Return a working CUDA device, or the CPU if there is none or :func:`using` rules it out."""
+    return _CPU if _non_cuda_requests else _card() or _CPU
 
 
 @contextmanager
 def using(name: str | None) -> Iterator[torch.device]:
-    """Yields the device to train on. Until the end, nothing uses CUDA if another kind is named.
+    """Yield the device to train on. Naming ``cpu`` or ``mps`` disables CUDA inside the block.
 
     Apple's MPS is untested, so it is used only if it is named, and then only for training.
     """
     if name in (None, "cuda") and (name is None or _card()):
         yield best_device()
     elif name == "cpu" or (name == "mps" and torch.mps.is_available()):
-        _barred.append(name)
+        _non_cuda_requests.append(name)
         try:
             yield torch.device(name)
         finally:
-            _barred.remove(name)
+            _non_cuda_requests.remove(name)
     else:
-        present = ["cuda"] * bool(_card()) + ["mps"] * torch.mps.is_available() + ["cpu"]
-        raise PollenError(f"device {name!r}: this machine has {', '.join(present)}")
+        available = ["cuda"] * bool(_card()) + ["mps"] * torch.mps.is_available() + ["cpu"]
+        raise PollenError(f"device {name!r}: this machine has {', '.join(available)}")
 
 
 @cache
 def _card() -> torch.device | None:
-    """With its index, since each new thread would otherwise take the first card.
+    """Return the CUDA device with its index, since new threads would default to the first GPU.
 
-    A card can be present and still too old for this build of PyTorch, which only running shows.
+    A GPU may be too old for this build of PyTorch, which shows only when a kernel is run.
     """
     with warnings.catch_warnings(action="ignore"):
         if not torch.cuda.is_available():

@@ -1,4 +1,4 @@
-"""Pretrained networks from the Hugging Face hub, which hears of nothing but the first download."""
+"""Pretrained networks from the Hugging Face hub, which is contacted only for the first download."""
 
 import shutil
 from pathlib import Path
@@ -13,37 +13,39 @@ STANDARD = "standard"  # The TensorFlow Inception weights behind published FIDs.
 DINO = "facebook/dinov2-small"
 
 _FILES = ("config.json", "model.safetensors")
-_KEPT = "dino"
-_PATIENCE_S = 4
+_LOCAL_COPY = "dino"
+_TIMEOUT_S = 4
 
 
 def lasting_name(name: str) -> str:
-    """A name on the hub as it is, and a folder so that it is found again from anywhere."""
+    """Return a hub name unchanged, or a folder as an absolute path."""
     return str(Path(name).resolve()) if Path(name).is_dir() else str(name)
 
 
 def keep_in(folder: Path, name: str) -> str:
-    """Copy a network that is not from the hub into a result, which then needs nothing else."""
+    """Copy a local network into a result folder to make it self-contained; return its name."""
     if not Path(name).is_dir():
         return name
-    (folder / _KEPT).mkdir(exist_ok=True)
+    (folder / _LOCAL_COPY).mkdir(exist_ok=True)
     for file in (*Path(name).glob("*.json"), *Path(name).glob("*.safetensors")):
-        shutil.copyfile(file, folder / _KEPT / file.name)
-    return f"./{_KEPT}"
+        shutil.copyfile(file, folder / _LOCAL_COPY / file.name)
+    return f"./{_LOCAL_COPY}"
 
 
 def kept_in(folder: Path, name: str) -> str:
-    """Where the network is that a result names."""
+    """Resolve a name stored by :func:`keep_in`, preferring the copy inside ``folder``."""
     local = name.startswith((".", "/")) or "\\" in name
-    if local and (folder / _KEPT).is_dir():
-        return str((folder / _KEPT).absolute())
+    if local and (folder / _LOCAL_COPY).is_dir():
+        return str((folder / _LOCAL_COPY).absolute())
     if local and not Path(name).is_dir():
-        raise PollenError(f"{folder}: needs the network from {name}; copy it to {folder / _KEPT}")
+        raise PollenError(
+            f"{folder}: needs the network from {name}; copy it to {folder / _LOCAL_COPY}"
+        )
     return name
 
 
 def timm_source(name: str) -> str:
-    """The repository or folder behind one of timm's names."""
+    """Return the hub repository or local folder for a timm model name."""
     scheme, _, rest = name.partition(":")
     if scheme in ("local-dir", "hf-hub"):
         return rest if scheme == "hf-hub" else str(Path(rest).absolute())
@@ -53,7 +55,7 @@ def timm_source(name: str) -> str:
 
 
 def fetched(*names: str) -> list[Path]:
-    """The folder of each network. If some cannot be had, the error names them all, at once."""
+    """Return each network's folder, downloading if needed. An error names all that are missing."""
     missing = [name for name in names if not _cached(name)]
     if missing:
         _download(missing)
@@ -73,14 +75,14 @@ def _cached(name: str) -> Path | None:
 
 
 def _download(names: list[str]) -> None:
-    hub.constants.HF_HUB_DISABLE_TELEMETRY = True  # Or it tells what else is installed here.
+    hub.constants.HF_HUB_DISABLE_TELEMETRY = True  # Telemetry reports installed libraries.
     try:
-        # One brief try comes first, since a download keeps retrying for half a minute.
-        hub.get_hf_file_metadata(hub.hf_hub_url(names[0], _FILES[0]), timeout=_PATIENCE_S)
+        # Probe with a short timeout first, since a download retries for half a minute.
+        hub.get_hf_file_metadata(hub.hf_hub_url(names[0], _FILES[0]), timeout=_TIMEOUT_S)
         for name in names:
             for file in _FILES:
                 hub.hf_hub_download(name, file)
-    except Exception as error:  # The hub's client has an exception for every way to be offline.
+    except Exception as error:  # The client raises many different exceptions when offline.
         raise PollenError(
             f"cannot download {' and '.join(names)} from huggingface.co, which is needed once; "
             f"go online, or name a folder that holds it ({reason_of(error)})"

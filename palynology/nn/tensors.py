@@ -1,4 +1,4 @@
-"""Pixels to tensors and back, the choice of device, and weights on disk."""
+"""Pixel and tensor conversion, mixed precision, and safetensors files of weights and arrays."""
 
 import copy
 import os
@@ -20,30 +20,31 @@ from palynology.migrations import with_current_names, with_stored_names
 
 
 def to_tensor(pixels: Pixels | Sequence[Pixels] | Tensor) -> Tensor:
-    """N × H × W × RGB bytes as N × RGB × H × W floats in −1…1, channels last in memory."""
+    """Convert N × H × W × RGB uint8 to N × RGB × H × W floats in −1…1, channels last in memory."""
     batch = pixels if isinstance(pixels, Tensor) else torch.from_numpy(np.array(pixels))
     return batch.permute(0, 3, 1, 2).float() / 127.5 - 1
 
 
 def from_tensor(images: Tensor) -> Pixels:
-    """The inverse of :func:`to_tensor`."""
+    """Convert N × RGB × H × W floats in −1…1 to N × H × W × RGB uint8."""
     levels = (images.detach().float() + 1) * 127.5
     return levels.round().clamp(0, 255).byte().permute(0, 2, 3, 1).contiguous().cpu().numpy()
 
 
 def has_bfloat16(device: torch.device) -> bool:
-    """Whether the hardware computes it natively; emulating it is slower than float32."""
+    """Return whether bfloat16 is native to the device; emulating it is slower than float32."""
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
     return device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
 def mixed_precision(device: torch.device) -> torch.autocast:
+    """Return a bfloat16 autocast context, disabled on devices without native support."""
     return torch.autocast(device.type, torch.bfloat16, has_bfloat16(device), cache_enabled=False)
 
 
 def on_each_core[T, R](work: Callable[[T], R], items: Sequence[T], device: torch.device) -> list[R]:
-    """``work`` of every item. On a CPU, an item for each core beats all cores on each item."""
+    """Map ``work`` over items; on a CPU one per core, which beats all cores on each in turn."""
     if device.type != "cpu" or not 1 < torch.get_num_threads() <= len(items):
         return [work(item) for item in items]
     return list(in_parallel(work, items))
@@ -57,7 +58,7 @@ def write_tensors(state: dict[str, Tensor], path: Path) -> None:
     with replacing(path) as draft, draft.open("wb") as file:
         file.write(save(state))
         file.flush()
-        os.fsync(file.fileno())  # Or a power cut could leave the new name on an empty file.
+        os.fsync(file.fileno())  # A power cut could otherwise leave an empty file.
 
 
 def save_weights(network: nn.Module, path: Path, dtype: torch.dtype = torch.float16) -> None:
@@ -76,17 +77,17 @@ def read_tensors(path: Path) -> dict[str, Tensor]:
 
 
 def save_arrays(arrays: Mapping[str, Floats | None], path: Path, dtype: type = np.float32) -> None:
-    """Without those that are ``None``."""
-    present: dict[str, Floats] = {
-        name: np.array(value, dtype, order="C")
+    """Write arrays to a safetensors file as ``dtype``, omitting those that are ``None``."""
+    state = {
+        name: torch.from_numpy(np.array(value, dtype, order="C"))
         for name, value in arrays.items()
         if value is not None
     }
-    write_tensors({name: torch.from_numpy(value) for name, value in present.items()}, path)
+    write_tensors(state, path)
 
 
 def read_arrays(path: Path, prefix: str = "") -> dict[str, Floats]:
-    """Those whose names start with ``prefix``, which is dropped."""
+    """Read the arrays whose names start with ``prefix``, and strip it from the names."""
     stored = read_tensors(path).items()
     return {
         name.removeprefix(prefix): value.numpy().copy()
@@ -96,7 +97,7 @@ def read_arrays(path: Path, prefix: str = "") -> dict[str, Floats]:
 
 
 def read_record[T](kind: Callable[..., T], path: Path) -> T:
-    """A dataclass of arrays, in float32."""
+    """Read a file's arrays as float32 and pass them by name to the dataclass ``kind``."""
     try:
         return kind(**{name: one.astype(np.float32) for name, one in read_arrays(path).items()})
     except TypeError:
@@ -104,7 +105,7 @@ def read_record[T](kind: Callable[..., T], path: Path) -> T:
 
 
 def load_weights(network: nn.Module, path: Path) -> None:
-    """Fill ``network`` from a file and ready it for inference."""
+    """Load weights into ``network``, freeze them and switch to evaluation mode."""
     try:
         network.load_state_dict(with_current_names(read_tensors(path)))
     except RuntimeError:
@@ -113,13 +114,13 @@ def load_weights(network: nn.Module, path: Path) -> None:
 
 
 def fold_norms[Network: nn.Module](network: Network) -> Network:
-    """A copy for inference, with each batch normalisation folded into the convolution before it."""
-    twin = copy.deepcopy(network).eval()
-    for unit in [module for module in twin.modules() if isinstance(module, nn.Sequential)]:
+    """Return an inference copy with each batch norm folded into the preceding convolution."""
+    folded = copy.deepcopy(network).eval()
+    for unit in [module for module in folded.modules() if isinstance(module, nn.Sequential)]:
         match list(unit):
             case [nn.Conv2d() as conv, nn.BatchNorm2d() as norm, *_]:
                 unit[0], unit[1] = fuse_conv_bn_eval(conv, norm), nn.Identity()
-    return channels_last(twin).requires_grad_(False)
+    return channels_last(folded).requires_grad_(False)
 
 
 def channels_last[Network: nn.Module](network: Network) -> Network:

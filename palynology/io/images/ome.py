@@ -1,4 +1,4 @@
-"""OME's XML, which may describe a whole set of files, cut down to the images of one file."""
+"""Restricting OME-XML, which may describe a multi-file set, to the images of one file."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,13 +11,13 @@ from palynology.core import limits
 @dataclass(frozen=True)
 class OwnImages:
     xml: str
-    continued: bool  # Whether they all start in other files, of which this one holds more planes.
+    continued: bool  # Whether every image starts in another file, and only continues in this one.
 
 
 def own_images(xml: str, path: Path) -> OwnImages:
-    """The images that start in this file or, if none does, those that have planes in it.
+    """Keep the images that start in this file or, if none does, those with planes in it.
 
-    Otherwise each file of a set would stand for all of it, and be read with the first one's scale.
+    Otherwise each file of a set would be read as the whole set, with the first file's scale.
     """
     root = ElementTree.fromstring(xml)
     uuid, pointer = root.get("UUID"), root.find("{*}BinaryOnly")
@@ -26,15 +26,15 @@ def own_images(xml: str, path: Path) -> OwnImages:
         if companion.name.lower().endswith((".ome", ".xml")) and companion.is_file():
             limits.DOCUMENT.check(companion.stat().st_size / 1e6, companion)
             root = ElementTree.parse(companion).getroot()
-    named = root.findall(".//{*}TiffData/{*}UUID")
-    ours = (
-        {one.text for one in named if one.text == uuid}
-        or {one.text for one in named if one.get("FileName") == path.name}
-        or {one.text for one in named[:1]}  # It was renamed, and does not know its own UUID.
+    references = root.findall(".//{*}TiffData/{*}UUID")
+    own_uuids = (
+        {one.text for one in references if one.text == uuid}
+        or {one.text for one in references if one.get("FileName") == path.name}
+        or {one.text for one in references[:1]}  # The file was renamed and has no UUID of its own.
     )
 
     def is_here(planes: Element) -> bool:
-        return planes.findtext("{*}UUID") in {None, *ours}
+        return planes.findtext("{*}UUID") in {None, *own_uuids}
 
     places = {
         image: list(map(is_here, image.iterfind(".//{*}TiffData"))) or [True]
@@ -45,5 +45,5 @@ def own_images(xml: str, path: Path) -> OwnImages:
     for image in set(places) - kept:
         root.remove(image)
     for planes in filter(is_here, root.findall(".//{*}TiffData")):
-        del planes[:]  # Without a UUID, the library looks in this file, whatever its name now is.
+        del planes[:]  # Without a UUID, tifffile looks in this file, even if it was renamed.
     return OwnImages(ElementTree.tostring(root, "unicode"), bool(kept) and not starting)

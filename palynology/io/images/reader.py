@@ -1,4 +1,4 @@
-"""Telling a file's format by its first bytes, and reading its header or its picture."""
+"""Detecting an image's format from its first bytes, and reading its header or pixels."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -22,30 +22,30 @@ lazy from palynology.io.images.tiff import open_tiff
 
 Opener = Callable[[Path], AbstractContextManager[list[Planes]]]
 
-_TIFFS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+_TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _VENDORS: dict[bytes, Opener] = {
     b"ZISR": vendors.open_czi,
     b"\xda\xce\xbe\n": vendors.open_nd2,
     b"p\0\0\0": vendors.open_lif,
 }
-_BY_NAME = {".czi": vendors.open_czi, ".nd2": vendors.open_nd2, ".lif": vendors.open_lif}
-# For each EXIF orientation: whether x and y swap, and then whether each runs backwards.
-_TURNS = {2: (0, 1, 0), 3: (0, 1, 1), 4: (0, 0, 1), 5: (1, 0, 0)}
-_TURNS |= {6: (1, 1, 0), 7: (1, 1, 1), 8: (1, 0, 1)}
+_BY_SUFFIX = {".czi": vendors.open_czi, ".nd2": vendors.open_nd2, ".lif": vendors.open_lif}
+# For each EXIF orientation: whether to swap x and y, then whether to flip x and y.
+_ORIENTATIONS = {2: (0, 1, 0), 3: (0, 1, 1), 4: (0, 0, 1), 5: (1, 0, 0)}
+_ORIENTATIONS |= {6: (1, 1, 0), 7: (1, 1, 1), 8: (1, 0, 1)}
 _AS_STORED = (0, 0, 0)
 
 
 @dataclass(frozen=True)
 class Header:
-    """What :func:`read_image` would give, without the pixels."""
+    """The size, scale and provenance that :func:`read_image` would return, without the pixels."""
 
     width: int
     height: int
     scale: Scale
     kind: Kind
     model_id: str | None
-    turn: tuple[int, int, int]
-    images: int  # In its file.
+    turn: tuple[int, int, int]  # The EXIF orientation, as (swap axes, flip x, flip y).
+    images: int  # The number of images in the file.
     file_size: tuple[int, int]  # Upright, in the file's own pixels, which may not be square.
     continued: bool  # See `Planes`.
 
@@ -54,17 +54,18 @@ class Header:
         return self.turn != _AS_STORED
 
     def in_file(self, box: Box) -> Box:
-        """From the picture's square pixels to the file's own, in which labels and tables are."""
+        """Convert a box from square pixels to the file's own, which labels and tables use."""
         across, down = self.file_size[0] / self.width, self.file_size[1] / self.height
         return box[0] * across, box[1] * down, box[2] * across, box[3] * down
 
     def upright(self, points: Floats) -> Floats:
-        """From shares of the stored image's sides to shares of the upright one's."""
+        """Map normalised (x, y) points from the stored orientation to the upright one."""
         points = points[..., ::-1] if self.turn[0] else points
         return np.where(self.turn[1:], 1 - points, points)
 
 
 def header_of(path: AnyPath) -> Header:
+    """Read an image's size, scale and provenance without loading the picture."""
     with _opened(Path(path)) as (_, header):
         return header
 
@@ -74,7 +75,7 @@ def read_image(
 ) -> Picture:
     """Read an image as 8-bit RGB. ``um_per_px`` overrides the scale that the file states."""
     with _opened(Path(path), most_pixels) as (planes, header):
-        pixels = _turned(to_rgb(planes.best()), *header.turn)
+        pixels = _oriented(to_rgb(planes.best()), *header.turn)
     if planes.note:
         note(f"{path}: {planes.note}")
     if (size := (header.width, header.height)) != header.file_size:
@@ -84,7 +85,7 @@ def read_image(
     return picture.calibrated(um_per_px)
 
 
-def _turned(pixels: Pixels, swap: int, x_back: int, y_back: int) -> Pixels:
+def _oriented(pixels: Pixels, swap: int, x_back: int, y_back: int) -> Pixels:
     pixels = pixels.swapaxes(0, 1) if swap else pixels
     return np.ascontiguousarray(pixels[:: 1 - 2 * y_back, :: 1 - 2 * x_back])
 
@@ -93,11 +94,11 @@ def _turned(pixels: Pixels, swap: int, x_back: int, y_back: int) -> Pixels:
 def _opened(path: Path, most_pixels: float = math.inf) -> Iterator[tuple[Planes, Header]]:
     file, index = located(path)
     limit = replace(limits.MEGAPIXELS, most=min(limits.MEGAPIXELS.most, most_pixels / 1e6))
-    with _explained(path, limit), _opener(file)(file) as images:
+    with _translating_errors(path, limit), _opener(file)(file) as images:
         if index >= len(images):
             raise PollenError(f"{path}: this file holds {len(images)} images")
         planes = images[index]
-        turn, pitch = _TURNS.get(planes.orientation, _AS_STORED), planes.pixel_um or (1, 1)
+        turn, pitch = _ORIENTATIONS.get(planes.orientation, _AS_STORED), planes.pixel_um or (1, 1)
         # Pixels that are not square are resampled to the finer pitch, so that nothing is lost.
         square = math.isclose(*pitch, rel_tol=0.002)
         stretch = (1, 1) if square else np.divide(pitch, min(pitch))
@@ -114,21 +115,21 @@ def _opened(path: Path, most_pixels: float = math.inf) -> Iterator[tuple[Planes,
 
 
 def _opener(file: Path) -> Opener:
-    if file.suffix.lower() in UNREADABLE:  # Some are TIFFs, of which only a thumbnail would show.
+    if file.suffix.lower() in UNREADABLE:  # Some are TIFFs that would yield only a thumbnail.
         raise PollenError(f"{file}: this format cannot be read; export it as TIFF or JPEG")
     with file.open("rb") as stream:
         start, brand = stream.read(4), stream.read(4)
     if not start:
         raise PollenError(f"{file}: not a readable image, as it is empty")
-    if start in _TIFFS:
+    if start in _TIFF_SIGNATURES:
         return open_tiff
     if brand == b"ftyp":
         return open_heic
-    return _VENDORS.get(start) or _BY_NAME.get(file.suffix.lower(), open_photo)
+    return _VENDORS.get(start) or _BY_SUFFIX.get(file.suffix.lower(), open_photo)
 
 
 @contextmanager
-def _explained(path: Path, limit: limits.Limit) -> Iterator[None]:
+def _translating_errors(path: Path, limit: limits.Limit) -> Iterator[None]:
     try:
         yield
     except FileNotFoundError:

@@ -1,4 +1,4 @@
-"""TIFF: which images a file holds, going by the library's series and their axes."""
+"""Splitting a TIFF into images, based on tifffile's series and their axes."""
 
 import math
 import os
@@ -20,23 +20,24 @@ from palynology.io.images.tiff_scale import stated_pixel_um
 from palynology.io.images.tiff_series import LEAST_SIDE, Place, Series
 lazy from palynology.io.images.tiff_pages import Pages, Thumbnail
 
-_PLAIN = ("generic", "uniform", "shaped")  # Kinds of series that no microscope's record explains.
+_PLAIN = ("generic", "uniform", "shaped")  # Kinds of series that have no microscope metadata.
 _EXTRAS = ("thumbnail", "label", "macro", "overview")
-_POSITIONS, _CHANNELS, _VAGUE = "RMJK", "CE", "IQT"  # The library's letters for axes.
+_POSITIONS, _CHANNELS, _AMBIGUOUS = "RMJK", "CE", "IQT"  # tifffile's axis letters.
 Layer = tuple[Series, Place]  # A plane, in all its channels.
-_known_pages: dict[tuple[object, ...], Pages] = {}  # Telling them apart reads every one.
+_pages_cache: dict[tuple[object, ...], Pages] = {}  # Cached, as grouping reads every page.
 
 
 @contextmanager
 def open_tiff(path: Path) -> Iterator[list[Planes]]:
+    """Open a TIFF as one image per series, stage position and run of similar pages."""
     with ExitStack() as files:
-        # By its usual name, a file of Micro-Manager's would stand for all the files of its run.
+        # Under its usual name, one Micro-Manager file would open every file of its acquisition.
         name, continued = path.name.replace("_MMStack", ""), False
         file = path if name == path.name else files.enter_context(path.open("rb"))
         tiff = files.enter_context(TiffFile(file, name=name))
-        _check_whole(tiff)
+        _check_complete(tiff)
         if tiff.is_ome and not tiff.is_mmstack:
-            with suppress(ParseError):  # Then the library reads it as a plain TIFF.
+            with suppress(ParseError):  # tifffile then reads it as a plain TIFF.
                 own = own_images(tiff.ome_metadata or "", path)
                 tiff = files.enter_context(TiffFile(path, omexml=own.xml))
                 continued = own.continued
@@ -46,23 +47,23 @@ def open_tiff(path: Path) -> Iterator[list[Planes]]:
         yield [replace(one, continued=continued) for one in images]
 
 
-def _check_whole(tiff: TiffFile) -> None:
-    """The library reads as many pages as are left."""
+def _check_complete(tiff: TiffFile) -> None:
+    """Raise ``EOFError`` for a truncated file, whose remaining pages tifffile would accept."""
     file, form, first = tiff.filehandle, tiff.tiff, tiff.pages.first
     file.seek(tiff.pages.next_page_offset or 0)
     link = file.read(form.offsetsize)
-    promised = int((tiff.imagej_metadata or {}).get("images", 1))
-    packed = promised > len(tiff.pages) == 1 and first.is_contiguous
+    declared = int((tiff.imagej_metadata or {}).get("images", 1))
+    packed = declared > len(tiff.pages) == 1 and first.is_contiguous
     if (
         len(link) < form.offsetsize
         or struct.unpack(form.offsetformat, link)[0] >= file.size - 2
-        or (packed and first.dataoffsets[0] + promised * first.nbytes > file.size)
+        or (packed and first.dataoffsets[0] + declared * first.nbytes > file.size)
     ):
         raise EOFError
 
 
 def _series_in(tiff: TiffFile) -> list[list[Series]]:
-    """Those that are images. Plain ones of one shape go together, as pages added one by one."""
+    """Group the image series. Plain ones of one shape go together, as pages appended singly."""
     every = [
         Series(level)
         for series in tiff.series
@@ -82,13 +83,13 @@ def _is_image(series: Series) -> bool:
 
 
 def _images(tiff: TiffFile, alike: Sequence[Series]) -> Iterator[Planes]:
-    """One for each position of the stage, and for each run of pages that show one thing."""
+    """Yield an image for each stage position, and for each run of pages that show one subject."""
     first = alike[0]
     positions = _POSITIONS + "P" * (first.source.kind == "lsm")
     others = set(first.axes) - set(positions + _CHANNELS + "YXS")
-    # ImageJ calls any pages slices, but only a focal stack has a spacing.
-    piled = first.source.kind == "imagej" and "spacing" not in (tiff.imagej_metadata or {})
-    vague = others <= set(_VAGUE + "Z" * piled)
+    # ImageJ calls the pages of any stack slices, but only a focal stack has a spacing.
+    no_spacing = first.source.kind == "imagej" and "spacing" not in (tiff.imagej_metadata or {})
+    ambiguous = others <= set(_AMBIGUOUS + "Z" * no_spacing)
 
     def places(axes: str | set[str]) -> list[Place]:
         numbers = [number for number, axis in enumerate(first.axes) if axis in axes]
@@ -106,9 +107,9 @@ def _images(tiff: TiffFile, alike: Sequence[Series]) -> Iterator[Planes]:
         whole = _planes(layers, channels, size)
         if len(layers) * len(channels) < len(stated) * len(places(_CHANNELS)):
             whole = replace(whole, note="lacks some of the planes that it describes")
-        if vague and whole.depth > 1 and whole.megapixels <= limits.STACK.most:
-            pages = _pages(tiff, (first.shape, *position.items()), whole)
-            yield from _parted(whole, pages, layers, channels)
+        if ambiguous and whole.depth > 1 and whole.megapixels <= limits.STACK.most:
+            pages = _group_pages(tiff, (first.shape, *position.items()), whole)
+            yield from _split_runs(whole, pages, layers, channels)
         else:
             yield whole
 
@@ -129,19 +130,19 @@ def _planes(
     return Planes(first.width, first.height, plane, *counts, first.samples, size, orientation)
 
 
-def _pages(tiff: TiffFile, place: tuple[object, ...], whole: Planes) -> Pages:
+def _group_pages(tiff: TiffFile, place: tuple[object, ...], whole: Planes) -> Pages:
     state = os.stat(tiff.filehandle.fileno())
     key = (state.st_dev, state.st_ino, state.st_size, state.st_mtime_ns, *place)
-    if (pages := _known_pages.get(key)) is None:
+    if (pages := _pages_cache.get(key)) is None:
         limits.MEGAPIXELS.check(whole.width * whole.height / 1e6, tiff.filehandle.path)
         firsts = [Thumbnail.of(whole.plane(0, channel)) for channel in range(whole.channels)]
         best = max(range(whole.channels), key=lambda n: (firsts[n].shows, firsts[n].lit))
-        glimpses = [Thumbnail.of(whole.plane(depth, best)) for depth in range(whole.depth)]
-        pages = _known_pages[key] = Pages.of(glimpses, whole.samples == whole.channels == 1)
+        thumbnails = [Thumbnail.of(whole.plane(depth, best)) for depth in range(whole.depth)]
+        pages = _pages_cache[key] = Pages.of(thumbnails, whole.samples == whole.channels == 1)
     return pages
 
 
-def _parted(
+def _split_runs(
     whole: Planes, pages: Pages, layers: Sequence[Layer], channels: Sequence[Place]
 ) -> Iterator[Planes]:
     if pages.channels:
@@ -158,7 +159,7 @@ def _parted(
 
 
 def _without_thumbnails(images: list[Planes]) -> list[Planes]:
-    """A small copy of the largest image is one, though it is not marked so."""
+    """Drop the other images if all are small copies of the largest, though not tagged as such."""
     largest = max(images, key=lambda one: one.width)
     small = [
         one
@@ -168,8 +169,8 @@ def _without_thumbnails(images: list[Planes]) -> list[Planes]:
     ]
     if not small or len(small) + 1 < len(images) or largest.megapixels > limits.MEGAPIXELS.most:
         return images
-    glimpse = Thumbnail.of(largest.plane(0, 0))
-    if not all(Thumbnail.of(one.plane(0, 0)).is_of(glimpse) for one in small):
+    thumbnail = Thumbnail.of(largest.plane(0, 0))
+    if not all(Thumbnail.of(one.plane(0, 0)).is_of(thumbnail) for one in small):
         return images
     sizes = ", ".join(f"{one.width} × {one.height} px" for one in small)
     return [replace(largest, note=f"its pages of {sizes} are taken for thumbnails, and left out")]

@@ -1,4 +1,4 @@
-"""Pages that a file does not explain: planes through one grain, its channels, or several grains."""
+"""Inferring whether undescribed TIFF pages are focal planes, channels or different grains."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,17 +11,19 @@ from palynology.core.picture import Floats
 from palynology.io.images.planes import Values, look_of
 
 _SIDE = 32
-_BLURS = (0.3, 0.7, 1.2, 2, 3)  # In pixels of a glimpse.
-_UNLIKE, _ALIKE = 0.85, 0.97  # Correlations. Between them it cannot be told.
-_MOST_CHANNELS = 8
-_OVERSHOOT = 0.5  # The sharpness that blurring must leave, beside that of the other page.
+_BLURS = (0.3, 0.7, 1.2, 2, 3)  # Gaussian sigmas, in thumbnail pixels.
+_DIFFERENT, _SAME = 0.85, 0.97  # Correlation thresholds; values between them are ambiguous.
+_MAX_CHANNELS = 8
+_MIN_SHARPNESS = 0.5  # A blurred page must keep this fraction of the other's sharpness.
 
 
 @dataclass(frozen=True, eq=False)
 class Thumbnail:
+    """A 32 × 32 copy of a page, for comparing it with others."""
+
     small: Floats
-    shows: bool  # Anything but noise.
-    lit: bool  # By transmitted light.
+    shows: bool  # Whether it has signal above noise.
+    lit: bool  # Whether it looks like transmitted light.
 
     @classmethod
     def of(cls, values: Values) -> Thumbnail:
@@ -31,36 +33,37 @@ class Thumbnail:
         return cls(np.atleast_3d(small), *look_of(values))
 
     def likeness(self, other: Thumbnail) -> float:
-        """The correlation, once the sharper of the two is blurred to match."""
+        """Return the correlation after blurring the sharper to match; 1 if either is only noise."""
         if not (self.shows and other.shows):
             return 1
         pairs = (self.small, other.small), (other.small, self.small)
         blurred = [(_blurred(a, blur), b) for a, b in pairs for blur in _BLURS]
         # Enough blur would make any two round grains alike.
-        fair = [(a, b) for a, b in blurred if _sharpness(a) >= _OVERSHOOT * _sharpness(b)]
+        fair = [(a, b) for a, b in blurred if _sharpness(a) >= _MIN_SHARPNESS * _sharpness(b)]
         return max(_correlation(a, b) for a, b in fair or blurred)
 
     def is_of(self, other: Thumbnail) -> bool:
-        return self.likeness(other) >= _ALIKE
+        """Return whether both thumbnails clearly show the same thing."""
+        return self.likeness(other) >= _SAME
 
 
 @dataclass(frozen=True)
 class Pages:
-    """What some pages are. Each run is the planes of one image."""
+    """A grouping of pages into runs, each of which holds the planes of one image."""
 
     runs: tuple[range, ...]
-    channels: bool = False
-    doubtful: bool = False  # Whether some pages in one run may yet show different grains.
+    channels: bool = False  # Whether the pages are channels rather than focal planes.
+    doubtful: bool = False  # Whether pages within a run might show different grains.
 
     @classmethod
     def of(cls, glimpses: Sequence[Thumbnail], grey: bool) -> Pages:
         count = len(glimpses)
-        if grey and count <= _MOST_CHANNELS and len({one.lit for one in glimpses}) > 1:
+        if grey and count <= _MAX_CHANNELS and len({one.lit for one in glimpses}) > 1:
             return cls((range(count),), channels=True)
         shown = [number for number, one in enumerate(glimpses) if one.shows]
         likeness = {b: glimpses[a].likeness(glimpses[b]) for a, b in pairwise(shown)}
-        starts = [0, *(number for number, alike in likeness.items() if alike < _UNLIKE), count]
-        doubtful = any(_UNLIKE <= alike < _ALIKE for alike in likeness.values())
+        starts = [0, *(number for number, alike in likeness.items() if alike < _DIFFERENT), count]
+        doubtful = any(_DIFFERENT <= alike < _SAME for alike in likeness.values())
         return cls(tuple(range(*ends) for ends in pairwise(starts)), doubtful=doubtful)
 
 

@@ -1,4 +1,4 @@
-"""The pixel size that a TIFF states, in any of the forms that `tifffile` parses."""
+"""Reading a TIFF's pixel size from any kind of metadata that `tifffile` parses."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -9,14 +9,14 @@ from tifffile import RESUNIT, TiffFile, TiffPageSeries
 
 from palynology.io.images.units import Length, pixel_um
 
-Pitch = tuple[Length, Length]  # Across, and down.
-_OF_TAGS = ("inch", "centimeter")
-_COARSEST_TAGGED_UM = 10  # Any program may write the resolution tags, and a microscope's are fine.
+Pitch = tuple[Length, Length]  # A pixel's width and height.
+_TAG_UNITS = ("inch", "centimeter")
+_MAX_TAGGED_UM = 10  # Any program may write resolution tags; trust only small pixels.
 
 
 def stated_pixel_um(tiff: TiffFile, series: TiffPageSeries) -> tuple[float, float] | None:
-    """An instrument's own record comes first, and the plain resolution tags last."""
-    for source in (_of_instrument, _of_imagej, _of_ome, _of_series, _of_tags):
+    """Return a pixel's (width, height) in µm, preferring instrument metadata to resolution tags."""
+    for source in (_from_instrument, _from_imagej, _from_ome, _from_series, _from_tags):
         with suppress(LookupError, TypeError, ValueError, ZeroDivisionError, SyntaxError):
             for across, down in source(tiff, series):
                 if size := pixel_um(across, down if down[0] else across):
@@ -24,7 +24,7 @@ def stated_pixel_um(tiff: TiffFile, series: TiffPageSeries) -> tuple[float, floa
     return None
 
 
-def _of_instrument(tiff: TiffFile, series: TiffPageSeries) -> Iterator[Pitch]:
+def _from_instrument(tiff: TiffFile, series: TiffPageSeries) -> Iterator[Pitch]:
     def pitch(record: Any, across: str, down: str, unit: str) -> Pitch:
         return (float(record.get(across) or 0), unit), (float(record.get(down) or 0), unit)
 
@@ -47,32 +47,27 @@ def _of_instrument(tiff: TiffFile, series: TiffPageSeries) -> Iterator[Pitch]:
         yield pitch(record, "PixelSizeUm", "PixelSizeUm", "um")
 
 
-def _of_imagej(tiff: TiffFile, series: TiffPageSeries) -> Iterator[Pitch]:
-    """The library knows fewer spellings of its units."""
+def _from_imagej(tiff: TiffFile, series: TiffPageSeries) -> Iterator[Pitch]:
+    """Read ImageJ's calibration directly, as tifffile knows fewer spellings of its units."""
     if series.kind != "ome" and (imagej := tiff.imagej_metadata):
         across, down = series.keyframe.resolution
         unit = str(imagej["unit"])
         yield (1 / across, unit), (1 / down, str(imagej.get("yunit", unit)))
 
 
-def _of_series(tiff: TiffFile, series: TiffPageSeries) -> Iterator[Pitch]:
-    """LSM, Micro-Manager, MetaMorph, FluoView, Olympus, ScanImage, slide scanners and more."""
+def _from_series(tiff: TiffFile, series: TiffPageSeries) -> Iterator[Pitch]:
+    """Read LSM, Micro-Manager, MetaMorph, FluoView, Olympus, ScanImage, slide scans and more."""
     scales, units = series.coord_scales, series.coord_units
-    # Where a format states no size, the library falls back on the tags and their units.
-    across, down = (
-        (scales.get(axis, 0) if units.get(axis, "inch") not in _OF_TAGS else 0, units.get(axis, ""))
-        for axis in "XY"
-    )
-    yield across, down
+    # Where a format states no size, tifffile falls back on the resolution tags; ignore those.
+    unstated = {axis for axis in "XY" if units.get(axis, "inch") in _TAG_UNITS}
+    x, y = (0 if axis in unstated else scales.get(axis, 0) for axis in "XY")
+    yield (x, units.get("X", "")), (y, units.get("Y", ""))
 
 
-def _of_ome(tiff: TiffFile, series: TiffPageSeries) -> Iterator[Pitch]:
-    """The library converts only some of its units, and takes an unstated height for 1."""
-    images = (
-        ElementTree.fromstring(tiff.ome_metadata or "").findall(".//{*}Pixels")
-        if tiff.is_ome
-        else []
-    )
+def _from_ome(tiff: TiffFile, series: TiffPageSeries) -> Iterator[Pitch]:
+    """Read OME-XML directly, as tifffile converts only some units and defaults the height to 1."""
+    xml = tiff.ome_metadata or ""
+    images = ElementTree.fromstring(xml).findall(".//{*}Pixels") if tiff.is_ome else []
     if len(images) == len(tiff.series):
         record = images[list(tiff.series).index(series)].attrib
         across, down = (
@@ -82,12 +77,12 @@ def _of_ome(tiff: TiffFile, series: TiffPageSeries) -> Iterator[Pitch]:
         yield across, down
 
 
-def _of_tags(tiff: TiffFile, series: TiffPageSeries) -> Iterator[Pitch]:
-    """The dots an inch of a printer or a flatbed scanner are a multiple of 200, up to 19,200."""
-    key = series.keyframe
-    unit = RESUNIT(key.resolutionunit).name
-    across, down = ((1 / count, unit) for count in key.resolution)
+def _from_tags(tiff: TiffFile, series: TiffPageSeries) -> Iterator[Pitch]:
+    """Read the resolution tags, except printer or scanner dpi: multiples of 200 up to 19,200."""
+    keyframe = series.keyframe
+    unit = RESUNIT(keyframe.resolutionunit).name
+    across, down = ((1 / count, unit) for count in keyframe.resolution)
     if size := pixel_um(across, down):
         dpi = round(25_400 / size[0])
-        if size[0] <= _COARSEST_TAGGED_UM and (dpi % 200 or dpi > 19_200):
+        if size[0] <= _MAX_TAGGED_UM and (dpi % 200 or dpi > 19_200):
             yield across, down

@@ -1,4 +1,4 @@
-"""One series of a TIFF: its axes, and the colours of one plane."""
+"""Reading single planes from a TIFF series, and converting their colour model."""
 
 import math
 from collections.abc import Mapping
@@ -15,12 +15,12 @@ from palynology.io.images.planes import Values
 _MODES = {PHOTOMETRIC.SEPARATED: "CMYK", PHOTOMETRIC.YCBCR: "YCbCr", PHOTOMETRIC.CIELAB: "LAB"}
 _ALPHAS = (EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA)
 _JPEGS = (COMPRESSION.JPEG, COMPRESSION.OJPEG)
-LEAST_SIDE = 16  # Nothing narrower is an image of a grain.
-Place = Mapping[int, int]  # An index along some axes, by their numbers; zero along the rest.
+LEAST_SIDE = 16  # In pixels. Nothing narrower is an image of a grain.
+Place = Mapping[int, int]  # Maps axis numbers to indices; other axes are at index zero.
 
 
 class Series:
-    """``axes`` are the library's letters: ``S`` for a pixel's colours, ``C`` for channels."""
+    """A tifffile series, with its axis letters: ``S`` for colour samples, ``C`` for channels."""
 
     def __init__(self, series: Any) -> None:
         self.source, self.key, self.shape = series, series.keyframe, tuple(series.shape)
@@ -40,34 +40,35 @@ class Series:
         )
 
     def has(self, place: Place) -> bool:
-        """An acquisition that was stopped lacks planes, as does a set that lacks files."""
-        return not self._paged or self._packed or self.source[self._number(place)] is not None
+        """Return whether a plane exists; an aborted acquisition or a missing file leaves gaps."""
+        return not self._paged or self._truncated or self.source[self._index(place)] is not None
 
     def plane(self, place: Place) -> Values:
+        """Read one plane as height × width × samples."""
         at = [slice(None) if axis in "YXS" else place.get(n, 0) for n, axis in enumerate(self.axes)]
         if self._paged:
-            values = self._page(self._number(place))[*at[len(self._outer) :]]
+            values = self._page(self._index(place))[*at[len(self._outer) :]]
         else:
             values = self._whole[*at]
         kept = "".join(axis for axis in self.axes if axis in "YXS")
         return self._colours(np.atleast_3d(np.einsum(f"{kept}->{'YXS'[: len(kept)]}", values)))
 
     @cached_property
-    def _packed(self) -> bool:
-        """Large stacks may describe their first page only."""
+    def _truncated(self) -> bool:
+        """Whether pages lack headers of their own: large stacks may describe only the first."""
         return len(self.source) < math.prod(self._outer)
 
     @cached_property
     def _whole(self) -> Values:
         return np.asarray(self.source.asarray(maxworkers=1)).reshape(self.shape)
 
-    def _number(self, place: Place) -> int:
+    def _index(self, place: Place) -> int:
         at = [place.get(axis, 0) for axis in range(len(self._outer))]
         return int(np.ravel_multi_index(at, self._outer)) if at else 0
 
     def _page(self, number: int) -> Values:
         key, file = self.key, self.source.parent
-        if self._packed:
+        if self._truncated:
             start = self.source.dataoffset + number * key.nbytes
             if start + key.nbytes > file.filehandle.size:
                 raise EOFError
@@ -77,7 +78,7 @@ class Series:
         page = self.source[number]
         handle, spans = page.parent.filehandle, (page.dataoffsets, page.databytecounts)
         if not page.offset or max(map(sum, zip(*spans, strict=False))) > handle.size:
-            raise EOFError  # The library would fill the rest with zeros.
+            raise EOFError  # tifffile would fill the rest with zeros.
         if not handle.closed:
             return np.asarray(page.asarray(maxworkers=1))
         handle.open()  # Another file of the set.

@@ -16,14 +16,14 @@ from palynology.io.images.planes import Planes, Values
 from palynology.io.images.units import pixel_um
 
 
-def _place(sizes: Mapping[str, int], number: int) -> dict[str, int]:
-    """The index along each axis of one plane, or image, out of all."""
+def _unravel(sizes: Mapping[str, int], number: int) -> dict[str, int]:
+    """Convert a flat index into an index along each named axis."""
     return dict(zip(sizes, map(int, np.unravel_index(number, [*sizes.values()])), strict=True))
 
 
 @contextmanager
 def open_czi(path: Path) -> Iterator[list[Planes]]:
-    """An image for each scene."""
+    """Open a CZI file as one image per scene."""
     with czifile.CziFile(path) as file:
         yield list(map(_czi_planes, file.scenes.values()))
 
@@ -34,7 +34,7 @@ def _czi_planes(scene: czifile.CziImage) -> Planes:
     others = {axis: count for axis, count in sizes.items() if axis not in "CYXS"}
 
     def plane(depth: int, channel: int) -> Values:
-        place = _place(others, depth) | ({"C": channel} if "C" in sizes else {})
+        place = _unravel(others, depth) | ({"C": channel} if "C" in sizes else {})
         chosen: dict[str, Any] = {axis: starts[axis] + index for axis, index in place.items()}
         return scene(**chosen).asarray(maxworkers=1).reshape(height, width, -1)
 
@@ -45,7 +45,7 @@ def _czi_planes(scene: czifile.CziImage) -> Planes:
 
 @contextmanager
 def open_nd2(path: Path) -> Iterator[list[Planes]]:
-    """An image for each position of the stage."""
+    """Open an ND2 file as one image per stage position."""
     with nd2.ND2File(path) as file:
         height, width = file.sizes["Y"], file.sizes["X"]
         channels, samples = file.sizes.get("C", 1), file.sizes.get("S", 1)
@@ -60,7 +60,7 @@ def open_nd2(path: Path) -> Iterator[list[Planes]]:
         def planes(frames: list[int]) -> Planes:
             def plane(depth: int, channel: int) -> Values:
                 frame = file.read_frame(frames[depth]).reshape(channels, height, width, samples)
-                return np.array(frame[channel, ..., ::-1])  # It is BGR, and maps the open file.
+                return np.array(frame[channel, ..., ::-1])  # Copy the memory-mapped BGR as RGB.
 
             return Planes(width, height, plane, len(frames), channels, samples, size)
 
@@ -69,7 +69,7 @@ def open_nd2(path: Path) -> Iterator[list[Planes]]:
 
 @contextmanager
 def open_lif(path: Path) -> Iterator[list[Planes]]:
-    """Each image of the project, and each tile of one that was not stitched."""
+    """Open a LIF project as its images, with one per tile of an unstitched mosaic."""
     with liffile.LifFile(path) as file:
         images = [one for one in file.images if not one.is_flim and {*"XY"} <= {*one.sizes}]
         yield [_lif_planes(one, tile) for one in images for tile in range(one.sizes.get("M", 1))]
@@ -80,8 +80,8 @@ def _lif_planes(image: Any, tile: int) -> Planes:
     others = {axis: count for axis, count in sizes.items() if axis not in ("X", "Y", "S", "C", "M")}
 
     def plane(depth: int, channel: int) -> Values:
-        place = _place(others, depth) | {"C": channel, "M": tile}
-        if _padded(image):
+        place = _unravel(others, depth) | {"C": channel, "M": tile}
+        if _has_padded_rows(image):
             at = tuple(place.get(axis, slice(None)) for axis in sizes)
             return np.atleast_3d(image.asarray()[at])
         return np.atleast_3d(image.frame(**{axis: place[axis] for axis in place if axis in sizes}))
@@ -92,6 +92,6 @@ def _lif_planes(image: Any, tile: int) -> Planes:
     return Planes(sizes["X"], sizes["Y"], plane, depth, channels, sizes.get("S", 1), size)
 
 
-def _padded(image: Any) -> bool:
-    """Colour cameras pad their rows, which liffile heeds only when it reads a whole image."""
+def _has_padded_rows(image: Any) -> bool:
+    """Return whether rows are padded, as by colour cameras. liffile then needs a whole read."""
     return bool(image.memory_block.size > image.nbytes)

@@ -1,4 +1,4 @@
-"""Whole fields with a box around each grain, in the forms that labelling tools save."""
+"""Reading box annotations of whole fields, in the formats that labelling tools save."""
 
 from palynology.io.labels.fields import Annotation, Detection, Field, box_sizes
 from palynology.io.labels.reader import read_fields

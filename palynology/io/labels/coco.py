@@ -19,38 +19,38 @@ from palynology.morphometry.outline import signed_area
 
 def read(file: Path, coco: dict[str, Any], image_index: ImageIndex) -> LabelReaders:
     names = _names(coco["categories"])
-    images, notes = {str(image["id"]): image for image in coco["images"]}, defaultdict(list)
+    images, records = {str(image["id"]): image for image in coco["images"]}, defaultdict(list)
     if len(images) < len(coco["images"]) or len(names) < len(coco["categories"]):
         raise PollenError(f"{file}: gives two images or two categories the same id")
-    for note in coco["annotations"] or ():
-        notes[str(note["image_id"])].append(note)
+    for record in coco["annotations"] or ():
+        records[str(record["image_id"])].append(record)
 
-    def sketch(key: str) -> ImageLabels:
+    def read_labels(key: str) -> ImageLabels:
         if key not in images:
             raise PollenError(f"{file}: has boxes for the image {key}, which it does not list")
         path = image_index.find(images[key]["file_name"], file.stem.removeprefix("instances_"))
         width, height = (float(images[key].get(side) or 0) for side in ("width", "height"))
-        made = ImageLabels(path, file, (width, height) if width and height else None)
+        raw = ImageLabels(path, file, (width, height) if width and height else None)
         try:
-            for note in notes[key]:
-                _add(made, note, names[str(note["category_id"])])
+            for record in records[key]:
+                _add(raw, record, names[str(record["category_id"])])
         except ValueError, LookupError, TypeError:
             raise PollenError(
                 f"{file}: an annotation of {path.name} lacks a sound box or a known category"
             ) from None
-        return made
+        return raw
 
-    return [partial(sketch, key) for key in images | notes]
+    return [partial(read_labels, key) for key in images | records]
 
 
 def _names(categories: list[dict[str, Any]]) -> dict[str, str]:
-    """Two of one name are told apart by what they belong to, as epithets are by their genus."""
-    homes = defaultdict(set)
+    """Map category ids to names, prefixing duplicates with their supercategory (the genus)."""
+    parents = defaultdict(set)
     for one in categories:
-        homes[one.get("name")].add(str(one.get("supercategory") or "").removeprefix("none"))
+        parents[one.get("name")].add(str(one.get("supercategory") or "").removeprefix("none"))
     return {
         str(one["id"]): f"{one['supercategory']} {one['name']}"
-        if len(homes[one.get("name")] - {"", one.get("name")}) > 1
+        if len(parents[one.get("name")] - {"", one.get("name")}) > 1
         else str(one.get("name") or "")
         for one in categories
     }
@@ -63,7 +63,7 @@ def _add(sketch: ImageLabels, note: dict[str, Any], label: str) -> None:
         points = shapes.turned(box, float(attributes.get("rotation") or 0))
     else:
         points = np.concatenate(note["segmentation"], dtype=float).reshape(-1, 2)
-    # CVAT calls every painted mask a crowd, as only those may be masks in COCO.
+    # CVAT flags every painted mask as a crowd, since COCO allows masks only for crowds.
     if (note.get("iscrowd") and "occluded" not in attributes) or note.get("ignore"):
         sketch.ignored.append(points)
         sketch.notes.append("crowds are no grains, and are left out")
@@ -73,7 +73,7 @@ def _add(sketch: ImageLabels, note: dict[str, Any], label: str) -> None:
 
 
 def write(folder: Path, fields: Iterable[Field], taxa: Sequence[str]) -> None:
-    """``annotations.json``, a grain at a time, since outlines would fill the memory."""
+    """Write ``annotations.json`` grain by grain, since all the outlines could fill the memory."""
     images, numbers = [], count(1)
     with (folder / "annotations.json").open("w") as file:
         file.write('{"info": {"description": "Pollen grains"}, "licenses": [], "annotations": [')
@@ -83,12 +83,9 @@ def write(folder: Path, fields: Iterable[Field], taxa: Sequence[str]) -> None:
             size = {"width": field.width, "height": field.height}
             images.append({"id": image, "file_name": name, **size})
             for annotation, number in zip(field.annotations, numbers, strict=False):
-                note = {
-                    "id": number,
-                    "image_id": image,
-                    "category_id": taxa.index(annotation.taxon) + 1,
-                }
-                file.write("," * (number > 1) + json.dumps(note | _shape(annotation)))
+                category = taxa.index(annotation.taxon) + 1
+                record = {"id": number, "image_id": image, "category_id": category}
+                file.write("," * (number > 1) + json.dumps(record | _shape(annotation)))
         categories = [{"id": number, "name": taxon} for number, taxon in enumerate(taxa, 1)]
         file.write(f'], "images": {json.dumps(images)}, "categories": {json.dumps(categories)}}}')
 
@@ -99,7 +96,5 @@ def _shape(annotation: Annotation) -> dict[str, Any]:
     if annotation.outline is None:
         return shape | {"area": (x1 - x0) * (y1 - y0)}
     points = annotation.outline.round(1).ravel().tolist()
-    return shape | {
-        "area": round(abs(signed_area(annotation.outline)), 1),
-        "segmentation": [points],
-    }
+    area = round(abs(signed_area(annotation.outline)), 1)
+    return shape | {"area": area, "segmentation": [points]}

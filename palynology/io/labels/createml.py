@@ -13,6 +13,7 @@ _IMAGE, _BOXES = ("image", "imagefilename", "imageFilename"), ("annotations", "a
 
 
 def is_export(content: object) -> bool:
+    """Return whether parsed JSON is a Create ML export."""
     pages = [one for one in content if isinstance(one, dict)] if isinstance(content, list) else []
     return any(
         "data" not in page
@@ -24,16 +25,16 @@ def is_export(content: object) -> bool:
 
 
 def read(file: Path, pages: list[Json], image_index: ImageIndex) -> LabelReaders:
-    return [partial(_sketch, file, page, image_index) for page in pages]
+    return [partial(_read_labels, file, page, image_index) for page in pages]
 
 
 def _name(page: Json) -> str:
     return str(next(filter(None, map(page.get, _IMAGE)), ""))
 
 
-def _sketch(file: Path, page: Json, image_index: ImageIndex) -> ImageLabels:
-    made = ImageLabels(image_index.find(_name(page)), file)
+def _read_labels(file: Path, page: Json, image_index: ImageIndex) -> ImageLabels:
+    raw = ImageLabels(image_index.find(_name(page)), file)
     for box in next(filter(None, map(page.get, _BOXES)), []):
         numbers = (float(box["coordinates"][name]) for name in ("x", "y", "width", "height"))
-        made.shapes.append((shapes.centred(*numbers), str(box.get("label") or "")))
-    return made
+        raw.shapes.append((shapes.centred(*numbers), str(box.get("label") or "")))
+    return raw

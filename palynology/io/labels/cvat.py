@@ -22,24 +22,22 @@ def read(file: Path, image_index: ImageIndex) -> Parts:
         raise PollenError(f"{file}: holds tracks; export it as CVAT for images")
     for image in root.findall("image"):
         subset = image.get("subset", "")
-        parts[split_named(subset)].append(partial(_sketch, file, image, subset, image_index))
+        parts[split_named(subset)].append(partial(_read_labels, file, image, subset, image_index))
     return dict(parts)
 
 
-def _sketch(file: Path, image: Element, subset: str, image_index: ImageIndex) -> ImageLabels:
+def _read_labels(file: Path, image: Element, subset: str, image_index: ImageIndex) -> ImageLabels:
     size = float(image.attrib["width"]), float(image.attrib["height"])
-    made = ImageLabels(image_index.find(image.attrib["name"], subset), file, size)
+    raw = ImageLabels(image_index.find(image.attrib["name"], subset), file, size)
     for shape in (one for one in image if one.tag != "tag"):
         if (points := _points(shape)) is None:
-            made.no_area(shape.tag)
+            raw.no_area(shape.tag)
             continue
-        properties = {one.attrib["name"]: one.text or "" for one in shape.findall("attribute")}
-        properties = {
-            name: text for name, text in properties.items() if text not in ("true", "false")
-        }
+        texts = {one.attrib["name"]: one.text or "" for one in shape.findall("attribute")}
+        properties = {name: text for name, text in texts.items() if text not in ("true", "false")}
         points = shapes.turned(points, float(shape.get("rotation") or 0))
-        made.shapes.append((points, shapes.taxon_of(shape.get("label", ""), properties)))
-    return made
+        raw.shapes.append((points, shapes.taxon_of(shape.get("label", ""), properties)))
+    return raw
 
 
 def _points(shape: Element) -> Floats | None:

@@ -1,4 +1,4 @@
-"""A labelled field, and how one is made from what its labels say."""
+"""Annotated fields of view, and building them from raw labels."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -12,17 +12,15 @@ from palynology.core.taxa import taxon_key
 from palynology.io.images import Header, header_of, read_image
 
 _SPLITS = dict.fromkeys(("train", "training", "trainval", "default"), "train")
-_SPLITS |= dict.fromkeys(("val", "valid", "validation"), "val") | {
-    "test": "test",
-    "testing": "test",
-}
-_LEAST_PX, _LEAST_INSIDE = 1, 0.1  # Of a box: its sides, and the share of it in the image.
-_CLEARLY = 1.3  # How much better boxes must fit the stored image to be taken for its.
+_SPLITS |= dict.fromkeys(("val", "valid", "validation"), "val")
+_SPLITS |= dict.fromkeys(("test", "testing"), "test")
+_MIN_SIDE_PX, _MIN_INSIDE = 1, 0.1  # A box's least side, and least fraction inside the image.
+_CONTRAST_MARGIN = 1.3  # If in doubt, rotate boxes only if their contrast rises by this factor.
 
 
 @dataclass(frozen=True, eq=False)
 class Annotation:
-    """One grain in a field."""
+    """One grain in a field: its box, its taxon and optionally its outline, in pixels."""
 
     box: Box
     taxon: str
@@ -31,7 +29,7 @@ class Annotation:
 
 @dataclass(frozen=True)
 class Detection:
-    """A grain, in the pixels of the original image. ``confidence`` is that it is a grain."""
+    """A detected grain, in original image pixels. ``confidence`` is that it is a grain at all."""
 
     box: Box
     confidence: float
@@ -41,24 +39,24 @@ class Detection:
 
 @dataclass(frozen=True)
 class Field:
+    """A field of view: an image file and the annotations of its grains."""
+
     path: Path
     width: int
     height: int
     annotations: tuple[Annotation, ...]
     real: bool = True
     um_per_px: float | None = None
-    ignored: tuple[Box, ...] = ()  # Places that may hold grains without boxes, such as a crowd.
+    ignored: tuple[Box, ...] = ()  # Regions that may hold unannotated grains, such as a crowd.
 
     def pixels(self) -> Pixels:
-        """The image with its ignored places blank, so that they neither teach nor judge."""
+        """Read the image, filling ignored regions with background for training and scoring."""
         pixels = read_image(self.path).pixels
         if not self.ignored:
             return pixels
         blank = np.zeros(pixels.shape[:2], bool)
-        for boxes, value in (
-            (self.ignored, True),
-            ([annotation.box for annotation in self.annotations], False),
-        ):
+        annotated = [annotation.box for annotation in self.annotations]
+        for boxes, value in ((self.ignored, True), (annotated, False)):
             for x0, y0, x1, y1 in np.rint(boxes).astype(int).reshape(-1, 4):
                 blank[y0:y1, x0:x1] = value
         background = np.median(pixels[::8, ::8], axis=(0, 1)).astype(np.uint8)
@@ -67,65 +65,59 @@ class Field:
 
 @dataclass
 class ImageLabels:
-    """An image's labels as written: each grain's taxon, and some points that it spans."""
+    """An image's raw labels: for each grain, points that span its box, and its taxon."""
 
     path: Path
-    labels: Path  # The file that they are in.
-    stated: tuple[float, float] | None = None  # The width and height that they are for.
-    relative: bool = False  # Whether points are shares of the sides, and not pixels.
+    labels: Path  # The label file.
+    stated: tuple[float, float] | None = None  # The image width and height that the file states.
+    relative: bool = False  # Whether points are normalised to 0…1 instead of in pixels.
     shapes: list[tuple[Floats, str]] = field(default_factory=list)
     ignored: list[Floats] = field(default_factory=list)  # See `Field`.
-    faults: list[str] = field(default_factory=list)  # Shapes that cannot be used.
+    faults: list[str] = field(default_factory=list)  # Messages about unusable shapes.
     notes: list[str] = field(default_factory=list)
 
     def no_area(self, kind: str) -> None:
         self.faults.append(f"a {kind} has no size, so draw a box or an outline for it")
 
 
-LabelReaders = list[Callable[[], ImageLabels]]  # Each can fail by itself.
-Parts = dict[str | None, LabelReaders]  # By split, if the labels name one.
+LabelReaders = list[Callable[[], ImageLabels]]  # One per image, so each can fail separately.
+Parts = dict[str | None, LabelReaders]  # Readers by split; `None` if the labels name none.
 
 
 def split_named(name: str) -> str | None:
-    """The split that a folder, a key or a cell such as ``Validation`` or ``val2017`` names."""
+    """Return ``train``, ``val``, ``test`` or ``None`` for a name such as ``val2017``."""
     return _SPLITS.get(name.lower().strip().rstrip("0123456789_- "))
 
 
 def box_sizes(annotations: Sequence[Annotation]) -> Floats:
-    """The longer side of each box."""
-    return np.ptp(
-        np.reshape([annotation.box for annotation in annotations], (-1, 2, 2)), axis=1
-    ).max(1)
+    """Return the longer side of each box, in pixels."""
+    corners = np.reshape([annotation.box for annotation in annotations], (-1, 2, 2))
+    return np.ptp(corners, axis=1).max(1)
 
 
 def field_of(sketch: ImageLabels, skip: OnError = raise_error) -> Field:
-    """Boxes are cut to the upright image. One that makes no sense goes to ``skip``."""
+    """Build a field, clipping boxes to the upright image. Invalid boxes go to ``skip``."""
     path, header = sketch.path, header_of(sketch.path)
-    size, annotations, faults = (
-        (header.width, header.height),
-        dict[Box, Annotation](),
-        list(sketch.faults),
-    )
+    size = header.width, header.height
+    annotations, faults = dict[Box, Annotation](), list(sketch.faults)
     boxes = _upright(sketch, header) * size
     for corners, (_, taxon) in zip(boxes, sketch.shapes, strict=False):
-        cut, shown = corners.clip(0, size), tuple(corners.round(1).ravel().tolist())
-        x0, y0, x1, y1 = cut.round(6).ravel().tolist()
-        annotation, place = (
-            Annotation((x0, y0, x1, y1), taxon.strip()),
-            (round(x0), round(y0), round(x1), round(y1)),
-        )
-        if not min(x1 - x0, y1 - y0) >= _LEAST_PX:
+        clipped, shown = corners.clip(0, size), tuple(corners.round(1).ravel().tolist())
+        x0, y0, x1, y1 = clipped.round(6).ravel().tolist()
+        annotation = Annotation((x0, y0, x1, y1), taxon.strip())
+        rounded = round(x0), round(y0), round(x1), round(y1)
+        if not min(x1 - x0, y1 - y0) >= _MIN_SIDE_PX:
             faults.append(f"the box {shown} is empty or lies outside the image")
-        elif np.ptp(cut, axis=0).prod() < _LEAST_INSIDE * np.ptp(corners, axis=0).prod():
+        elif np.ptp(clipped, axis=0).prod() < _MIN_INSIDE * np.ptp(corners, axis=0).prod():
             faults.append(f"the box {shown} lies nearly all outside the image")
-        elif (first := annotations.setdefault(place, annotation)) is annotation:
+        elif (first := annotations.setdefault(rounded, annotation)) is annotation:
             continue
         elif taxon_key(first.taxon) == taxon_key(taxon):
             sketch.notes.append("boxes that are there twice count once")
         else:
             faults.append(f"the box {shown} is both {first.taxon} and {taxon}; the first is used")
     errors = [PollenError(f"{sketch.labels}: in {path}, {fault}") for fault in faults]
-    if errors and not annotations:  # As an empty field, it would teach that its grains are none.
+    if errors and not annotations:  # An empty field would teach that its grains are background.
         raise errors[0]
     for error in errors:
         skip(error)
@@ -135,7 +127,7 @@ def field_of(sketch: ImageLabels, skip: OnError = raise_error) -> Field:
 
 
 def _upright(sketch: ImageLabels, header: Header) -> Floats:
-    """N × 2 × 2 corners, as shares. Labelling tools differ in whether they heed an EXIF turn."""
+    """Return N × 2 × 2 normalised upright corners. Only some tools apply the EXIF orientation."""
     size, stated = header.file_size, sketch.stated
     stored = size[:: 1 - 2 * header.turn[0]]
     fitting = [one for one in (size, stored) if _fits(one, stated, sketch.relative)]
@@ -152,21 +144,20 @@ def _upright(sketch: ImageLabels, header: Header) -> Floats:
     if len(fitting) == 1:
         return shown if fitting == [size] else turned
     small = resized(read_image(sketch.path).pixels, min(1, 512 / max(size)))
-    return turned if _contrast(small, turned) > _CLEARLY * _contrast(small, shown) else shown
+    rotate = _contrast(small, turned) > _CONTRAST_MARGIN * _contrast(small, shown)
+    return turned if rotate else shown
 
 
 def _fits(size: tuple[int, ...], stated: tuple[float, float] | None, relative: bool) -> bool:
     if not stated:
         return True
-    return (
-        abs(size[0] * stated[1] / size[1] / stated[0] - 1) < 0.02
-        if relative
-        else size == tuple(stated)
-    )
+    if relative:
+        return abs(size[0] * stated[1] / size[1] / stated[0] - 1) < 0.02
+    return size == tuple(stated)
 
 
 def _contrast(pixels: np.ndarray, boxes: Floats) -> float:
-    """How far the middles of the boxes differ in colour from what is around them."""
+    """Sum the colour differences between each box's centre and its surroundings."""
     total = 0.0
     for box in boxes * pixels.shape[1::-1]:
         middle, half, parts = box.mean(0), np.ptp(box, axis=0) / 2, []

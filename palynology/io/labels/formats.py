@@ -1,9 +1,9 @@
-"""Telling which form a source's labels have."""
+"""Detecting a source's annotation format and dispatching to its reader."""
 
 import json
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -36,109 +36,107 @@ FORMS = (
     "Create ML or a table of boxes"
 )
 _SUFFIXES = {".json", ".geojson", ".xml", ".roi", ".zip", ".qpdata"}
-_OF_SHAPES = re.compile(
+_SHAPE_KEYS = re.compile(
     rb'"(shape_attributes|bbox|bounding_?[bB]ox|exterior|annotations?)"'
     rb"|<(Vertex|Coordinate|MarkerX)[ >]"
 )
-_OF_PAGE = re.compile(rb'"shapes"\s*:|"imagePath"|"type"\s*:\s*"Feature')
-_START = 2**16  # Bytes of a file, by which its kind is told.
+_SINGLE_IMAGE_KEYS = re.compile(rb'"shapes"\s*:|"imagePath"|"type"\s*:\s*"Feature')
+_HEAD_BYTES = 2**16  # How much of a file is read to detect its format.
 
 
 def entries_in(source: Path) -> list[Path]:
+    """List a folder's visible entries, or a file by itself."""
     return entries_of(source) if source.is_dir() else [source]
 
 
 def parts_of(source: Path) -> Parts | None:
-    """A source's labels by split, or ``None`` if it has no boxes."""
+    """Return a source's label readers by split, or ``None`` if it has no boxes."""
     entries, folder = entries_in(source), source if source.is_dir() else source.parent
     for file in sorted(entries, key=lambda path: path.name != "data.yaml"):
         with reading(file):
             if spec := yolo.spec_in(file):
                 return yolo.read(file, spec)
-    apart = not source.is_dir() and folder.name.lower() == "annotations"
-    image_index = ImageIndex(folder.parent if apart else folder)
+    in_annotations = not source.is_dir() and folder.name.lower() == "annotations"
+    image_index = ImageIndex(folder.parent if in_annotations else folder)
     files = sorted(files_under(source, _SUFFIXES)) if source.is_dir() else entries
-    wholes, pages, vocs, strange = _sorted(files, folder, image_index)
-    if wholes:
-        return _joined(source, wholes)
+    multi, single, vocs, unknown = _classify_files(files, folder, image_index)
+    if multi:
+        return _merge_splits(source, multi)
     with reading(source):
         if vocs:
             return voc.read(folder, vocs, image_index)
-        if (sketches := pages or yolo.read_bare(source, entries)) is not None:
-            return {None: sketches}
+        if (readers := single or yolo.read_bare(source, entries)) is not None:
+            return {None: readers}
         if (sheet := table.table_in(source, entries)) and (parts := table.read(sheet)):
             return {split: _guarded(sheet.path, part) for split, part in parts.items()}
-    if any(split_named(entry.name) for entry in entries):  # Those folders are read by themselves.
-        strange = [file for file in strange if file.parent == folder]
-    if strange and not sheet:
-        deep = "name their folder, or " * (strange[0].parent != folder)
-        raise PollenError(f"{strange[0]}: these labels cannot be read; {deep}save them as {FORMS}")
+    if any(split_named(entry.name) for entry in entries):  # Split folders are read separately.
+        unknown = [file for file in unknown if file.parent == folder]
+    if unknown and not sheet:
+        hint = "name their folder, or " * (unknown[0].parent != folder)
+        raise PollenError(f"{unknown[0]}: these labels cannot be read; {hint}save them as {FORMS}")
     return None
 
 
-def _sorted(
+def _classify_files(
     files: Sequence[Path], folder: Path, image_index: ImageIndex
 ) -> tuple[dict[Path, Parts], LabelReaders, list[Path], list[Path]]:
-    """Files that label many images; those that label one; VOC's; and those in no known form."""
-    wholes, pages, vocs, strange = dict[Path, Parts](), LabelReaders(), list[Path](), list[Path]()
+    """Classify label files as multi-image, single-image, Pascal VOC or unrecognised."""
+    multi, single, vocs, unknown = dict[Path, Parts](), LabelReaders(), list[Path](), list[Path]()
     regions, empty = defaultdict(list), list[Path]()
     for file in (file for file in files if file.suffix.lower() in _SUFFIXES):
-        suffix, start = file.suffix.lower(), _start(file)
+        suffix, head = file.suffix.lower(), _head(file)
+        is_json = suffix == ".json"
         near = file.parent.relative_to(folder).as_posix().lower() in (".", "annotations")
         with reading(file):
             if suffix in (".roi", ".zip"):
                 if imagej.is_page(file):
                     regions[imagej.image_of(file, image_index)].append(file)
-            elif suffix == ".xml" and re.search(rb"<annotation[\s>]", start):
+            elif suffix == ".xml" and re.search(rb"<annotation[\s>]", head):
                 vocs.append(file)
-            elif suffix == ".xml" and near and re.search(rb"<annotations>\s*<version>", start):
-                wholes[file] = cvat.read(file, image_index)
-            elif suffix == ".xml" and not start:
+            elif suffix == ".xml" and near and re.search(rb"<annotations>\s*<version>", head):
+                multi[file] = cvat.read(file, image_index)
+            elif suffix == ".xml" and not head:
                 empty.append(file)
-            elif suffix == ".geojson" or (suffix == ".json" and _OF_PAGE.search(start)):
-                pages.append(partial(_page, file, image_index))
-            elif suffix == ".json" and near and (whole := _whole(file, image_index)) is not None:
-                wholes[file] = whole
-            elif (
-                suffix == ".json"
-                and _OF_SHAPES.search(start)
-                and createml.is_export(content := _json(file))
-            ):
-                pages += _guarded(file, createml.read(file, content, ImageIndex(file.parent)))
-            elif suffix == ".qpdata" or _OF_SHAPES.search(start):
-                strange.append(file)
-    pages += [partial(imagej.sketch, image, own) for image, own in regions.items()]
-    if vocs and pages:
+            elif suffix == ".geojson" or (is_json and _SINGLE_IMAGE_KEYS.search(head)):
+                single.append(partial(_read_single_image, file, image_index))
+            elif is_json and near and (parts := _json_parts(file, image_index)) is not None:
+                multi[file] = parts
+            elif is_json and _SHAPE_KEYS.search(head) and createml.is_export(data := _json(file)):
+                single += _guarded(file, createml.read(file, data, ImageIndex(file.parent)))
+            elif suffix == ".qpdata" or _SHAPE_KEYS.search(head):
+                unknown.append(file)
+    single += [partial(imagej.sketch, image, own) for image, own in regions.items()]
+    if vocs and single:
         raise PollenError(f"{folder}: holds labels in several forms; keep one, or name its folder")
-    return wholes, pages, vocs + empty * bool(vocs), strange
+    return multi, single, vocs + empty * bool(vocs), unknown
 
 
-def _page(file: Path, image_index: ImageIndex) -> ImageLabels:
+def _read_single_image(file: Path, image_index: ImageIndex) -> ImageLabels:
     with reading(file):
         content = _json(file)
         return (labelme if labelme.is_page(content) else qupath).sketch(file, content, image_index)
 
 
-def _whole(file: Path, image_index: ImageIndex) -> Parts | None:
+def _json_parts(file: Path, image_index: ImageIndex) -> Parts | None:
     content = _json(file)
     if isinstance(content, dict) and "annotations" in content:
-        sketches = coco.read(file, content, image_index)
+        readers = coco.read(file, content, image_index)
     elif createml.is_export(content):
         if len(content) == 1:  # LabelImg writes such a file for each image.
             return None
-        sketches = createml.read(file, content, image_index)
+        readers = createml.read(file, content, image_index)
     elif label_studio.is_export(content):
-        sketches = label_studio.read(file, content, image_index)
+        readers = label_studio.read(file, content, image_index)
     else:
         return None
-    return {None: sketches}
+    return {None: readers}
 
 
-def _joined(source: Path, wholes: dict[Path, Parts]) -> Parts:
-    """Several files must say in their names which split each is."""
+def _merge_splits(source: Path, wholes: dict[Path, Parts]) -> Parts:
+    """Merge multi-image label files. If there are several, each name must give a distinct split."""
     if len(wholes) == 1:
         ((file, parts),) = wholes.items()
-        return {split: _guarded(file, sketches) for split, sketches in parts.items()}
+        return {split: _guarded(file, readers) for split, readers in parts.items()}
     splits: Parts = {}
     for file, parts in wholes.items():
         split = next(filter(None, map(split_named, re.findall("[a-z]+", file.stem.lower()))), None)
@@ -151,16 +149,12 @@ def _joined(source: Path, wholes: dict[Path, Parts]) -> Parts:
 
 
 def _guarded(file: Path, sketches: LabelReaders) -> LabelReaders:
-    def guarded(sketch: Callable[[], ImageLabels]) -> ImageLabels:
-        with reading(file):
-            return sketch()
-
-    return [partial(guarded, sketch) for sketch in sketches]
+    return [reading(file)(reader) for reader in sketches]
 
 
-def _start(file: Path) -> bytes:
+def _head(file: Path) -> bytes:
     with file.open("rb") as stream:
-        return stream.read(_START).replace(b"\0", b"")
+        return stream.read(_HEAD_BYTES).replace(b"\0", b"")
 
 
 def _json(file: Path) -> Any:
@@ -170,7 +164,7 @@ def _json(file: Path) -> Any:
 
 @contextmanager
 def reading(file: Path) -> Iterator[None]:
-    """Whatever is wrong with a file's content becomes an error that names it."""
+    """Turn any error from parsing ``file`` into a :class:`PollenError` that names it."""
     try:
         yield
     except (

@@ -1,4 +1,4 @@
-"""Finding the image that labels name. They often name it by a path on another machine."""
+"""Finding the image that an annotation refers to, often by a path from another machine."""
 
 import os
 import re
@@ -15,7 +15,7 @@ _UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}(-|__)")  # Label Studio adds one to e
 
 
 class ImageIndex:
-    """The images under a folder, or those of them that are given."""
+    """A lookup by name of the images under a folder, or of the given ones among them."""
 
     def __init__(self, folder: Path, images: Sequence[Path] | None = None) -> None:
         self._folder, self._given, self._indexes = folder, images, dict[Path, ImageIndex]()
@@ -28,12 +28,12 @@ class ImageIndex:
         return image.relative_to(self._folder)
 
     def beside(self, labels: Path, stated: str = "") -> Path:
-        """The image that a file of labels is for: by its name, the name in it, or as the only one.
+        """Find a label file's image: by the file's name, by ``stated``, or as the only image.
 
-        The name inside comes second, as it goes stale when files are renamed.
+        ``stated``, the name inside the file, comes second as it goes stale when files are renamed.
         """
         home = next(
-            (one for one in labels.parents if one in self._homes or one == self._folder),
+            (one for one in labels.parents if one in self._image_folders or one == self._folder),
             self._folder,
         )
         image_index = self._indexes.setdefault(home, ImageIndex(home))
@@ -46,8 +46,8 @@ class ImageIndex:
         raise PollenError(f"{labels}: no such image as it is for; name it after its image")
 
     @cached_property
-    def _homes(self) -> set[Path]:
-        """The folders with images somewhere in them. Labels may have a folder beside those."""
+    def _image_folders(self) -> set[Path]:
+        """The folders that contain images at any depth. Labels may be in a sibling folder."""
         return {
             home
             for folder in {path.parent for path in self.images}
@@ -55,7 +55,7 @@ class ImageIndex:
         }
 
     def find(self, name: str, subset: str = "") -> Path:
-        """``name`` may end in ``.*``, for any kind of image. A ``subset`` may have a folder."""
+        """Find an image, trying the ``subset`` folder first. ``name.*`` matches any suffix."""
         for home in (self._folder / "images" / subset, self._folder / subset) if subset else ():
             if len(name) < 250 and (home / name).is_file():
                 return home / name
@@ -64,42 +64,42 @@ class ImageIndex:
         if self._given is None and len(name) < 250 and located(self._folder / name)[0].is_file():
             return self._folder / name
         for spelling in dict.fromkeys([name, unquote(name)]):
-            if found := self._like(PurePosixPath(_key(spelling))):
+            if found := self._matches(PurePosixPath(_key(spelling))):
                 if found[1:]:
                     raise PollenError(f"{self._folder}: {name} could be {found[0]} or {found[1]}")
                 return found[0]
         raise PollenError(f"{self._folder}: has labels for {name}, but no such image")
 
-    def _like(self, path: PurePosixPath) -> list[Path]:
-        """By ever looser rules. A prefix on both sides may be a date, which tells images apart."""
+    def _matches(self, path: PurePosixPath) -> list[Path]:
+        """Match by ever looser rules. Never strip a prefix from both names: it may be a date."""
         stem = path.stem if path.suffix in SUFFIXES | {".*"} else path.name
         bare = _UPLOAD_PREFIX.sub("", stem)
-        # Where the folder that it names is here, a namesake in another is some other image.
-        home = path.parent.name if f"{path.parent.name}/" in self._named else ""
+        # If the named folder exists here, a file of the same name elsewhere is another image.
+        home = path.parent.name if f"{path.parent.name}/" in self._by_key else ""
         for key in (path.name, f"{stem}.*", f"{bare}.*", f"*{stem}.*", f"0*{stem}.*"):
-            found = self._named.get(f"{home}/{key}", [])
+            found = self._by_key.get(f"{home}/{key}", [])
             closer = [one for one in found if _shares_tail(one, path)]
             if found:
                 return closer or found
         return []
 
     @cached_property
-    def _named(self) -> dict[str, list[Path]]:
-        named = defaultdict(list)
+    def _by_key(self) -> dict[str, list[Path]]:
+        by_key = defaultdict(list)
         for path in self.images:
             name, stem, home = map(_key, (path.name, path.stem, path.parent.name))
             keys = [name, f"{stem}.*", f"*{_UPLOAD_PREFIX.sub('', stem)}.*"]
             keys += [f"0*{stem.lstrip('0')}.*"] * stem.isdecimal()  # Spreadsheets drop the zeros.
             for key in keys:
                 for place in {home, ""}:
-                    named[f"{place}/{key}"].append(path)
+                    by_key[f"{place}/{key}"].append(path)
             if home:
-                named[f"{home}/"] = []
-        return named
+                by_key[f"{home}/"] = []
+        return by_key
 
 
 def _key(name: str) -> str:
-    """Pasted text has other spaces than typed text."""
+    """Normalise case and whitespace, as pasted text may contain unusual spaces."""
     return " ".join(disk_key(name).split())
 
 

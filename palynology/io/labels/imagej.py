@@ -14,10 +14,11 @@ from palynology.io.labels import shapes
 from palynology.io.labels.fields import ImageLabels
 from palynology.io.labels.image_index import ImageIndex
 
-_UNNAMED = re.compile(r"(\d+-)*\d+")  # ImageJ names a region by its place.
+_UNNAMED = re.compile(r"(\d+-)*\d+")  # ImageJ's default name for a region is its position.
 
 
 def is_page(file: Path) -> bool:
+    """Return whether a file holds ImageJ regions, going by its name or its zip members."""
     if file.suffix.lower() != ".zip" or not zipfile.is_zipfile(file):
         return file.suffix.lower() == ".roi" or "roiset" in file.name.lower()
     with opened(file) as archive:
@@ -25,8 +26,8 @@ def is_page(file: Path) -> bool:
 
 
 def sketch(image: Path, files: Sequence[Path]) -> ImageLabels:
-    """A region's name is its taxon. ImageJ numbers the second of a name, as in ``Alnus-1``."""
-    made = ImageLabels(image, files[0])
+    """Read raw labels, with region names as taxa, less ImageJ's duplicate suffix (``Alnus-1``)."""
+    raw = ImageLabels(image, files[0])
     regions = [one for file in files for one in _regions(file)]
     names = {name for name, _ in regions}
     for numbered, region in regions:
@@ -35,25 +36,21 @@ def sketch(image: Path, files: Sequence[Path]) -> ImageLabels:
             name = base
         taxon = "" if _UNNAMED.fullmatch(name) else name
         if region.roitype in (ROI_TYPE.RECT, ROI_TYPE.OVAL) and not region.composite:
-            exact = (region.xd, region.yd, region.widthd, region.heightd)
-            whole = (
-                region.left,
-                region.top,
-                region.right - region.left,
-                region.bottom - region.top,
-            )
-            made.shapes.append((shapes.rectangle(*(exact if all(exact[2:]) else whole)), taxon))
+            subpixel = (region.xd, region.yd, region.widthd, region.heightd)
+            width, height = region.right - region.left, region.bottom - region.top
+            box = subpixel if all(subpixel[2:]) else (region.left, region.top, width, height)
+            raw.shapes.append((shapes.rectangle(*box), taxon))
         elif region.composite:
-            made.shapes += [(np.array(part), taxon) for part in region.coordinates(multi=True)]
+            raw.shapes += [(np.array(part), taxon) for part in region.coordinates(multi=True)]
         elif region.roitype in (ROI_TYPE.POLYGON, ROI_TYPE.FREEHAND, ROI_TYPE.TRACED):
-            made.shapes.append((np.array(region.coordinates()), taxon))
+            raw.shapes.append((np.array(region.coordinates()), taxon))
         else:
-            made.no_area(region.roitype.name.lower())
-    return made
+            raw.no_area(region.roitype.name.lower())
+    return raw
 
 
 def image_of(file: Path, image_index: ImageIndex) -> Path:
-    """``a.zip``, ``a_RoiSet.zip`` and ``RoiSet a.zip`` are all for ``a.tif``."""
+    """Find the image: ``a.zip``, ``a_RoiSet.zip`` and ``RoiSet a.zip`` all belong to ``a.tif``."""
     return image_index.beside(file, re.sub(r"(?i)[ _.-]*roi(set|s)?[ _.-]*", "", file.stem))
 
 

@@ -17,10 +17,11 @@ from palynology.io.labels.fields import ImageLabels, LabelReaders
 from palynology.io.labels.image_index import ImageIndex
 
 Json = dict[str, Any]
-_PLACED = {"x", "points", "rle", "vertices", "imageDataURL"}  # A region has one of these.
+_REGION_KEYS = {"x", "points", "rle", "vertices", "imageDataURL"}  # A region has one of these.
 
 
 def is_export(content: object) -> bool:
+    """Return whether parsed JSON is a Label Studio export."""
     tasks = content if isinstance(content, list) else []
     return any(
         isinstance(task, dict) and {"annotations", "annotation_id"} & set(task) for task in tasks
@@ -28,7 +29,7 @@ def is_export(content: object) -> bool:
 
 
 def read(file: Path, tasks: list[Json], image_index: ImageIndex) -> LabelReaders:
-    """Where several people labelled one image, the last one's work counts."""
+    """Return a reader for each labelled image. Of several annotations, the last one counts."""
     labelled, unlabelled = {}, []
     for task in tasks:
         names, results = _images(task) or [f"task {task.get('id')}"], _results(task)
@@ -40,11 +41,13 @@ def read(file: Path, tasks: list[Json], image_index: ImageIndex) -> LabelReaders
                 labelled[task.get("id"), name] = own
     if unlabelled:
         note(f"{file}: {len(unlabelled)} unlabelled tasks are left out: {short_list(unlabelled)}")
-    return [partial(_sketch, file, image_index, name, own) for (_, name), own in labelled.items()]
+    return [
+        partial(_read_labels, file, image_index, name, own) for (_, name), own in labelled.items()
+    ]
 
 
 def _images(task: Json) -> list[str]:
-    """A task has one image, or a list of them."""
+    """Return the names of a task's images: it has one, or a list."""
     for value in task.get("data", task).values():
         texts = [one for one in (value if isinstance(value, list) else [value]) if type(one) is str]
         names = [text.rpartition("?d=")[2].partition("?")[0] for text in texts]
@@ -72,27 +75,29 @@ def _results(task: Json) -> list[Json] | None:
 
 
 def _is_region(result: object) -> bool:
-    return isinstance(result, dict) and bool(_PLACED & set(result))
+    return isinstance(result, dict) and bool(_REGION_KEYS & set(result))
 
 
-def _sketch(file: Path, image_index: ImageIndex, name: str, results: list[Json]) -> ImageLabels:
-    """What is said of one region may be spread over several results, which share its id."""
+def _read_labels(
+    file: Path, image_index: ImageIndex, name: str, results: list[Json]
+) -> ImageLabels:
+    """Read one image's regions. A region may be spread over several results that share its id."""
     path, regions = image_index.find(name), defaultdict(list)
     for number, result in enumerate(filter(_is_region, results)):
         regions[result.get("id", f"#{number}")].append(result)
-    loose = [one for one in results if not _is_region(one)]
+    non_regions = [one for one in results if not _is_region(one)]
     sizes = [(one.get("original_width"), one.get("original_height")) for one in results]
     stated: Any = next((size for size in sizes if all(size)), None)
-    made = ImageLabels(path, file, stated, relative=True)
+    raw = ImageLabels(path, file, stated, relative=True)
     size = np.array(stated or header_of(path).file_size, float)
     for key, parts in regions.items():
-        parts += [one for one in loose if one.get("id") == key]
+        parts += [one for one in non_regions if one.get("id") == key]
         if (points := _points(parts[0], size)) is None:
-            made.no_area(parts[0].get("type", "point"))
+            raw.no_area(parts[0].get("type", "point"))
         else:
-            of_image = [one for one in loose if one.get("id") not in regions]
-            made.shapes.append((points / size, _taxon(parts) or _taxon(of_image)))
-    return made
+            of_image = [one for one in non_regions if one.get("id") not in regions]
+            raw.shapes.append((points / size, _taxon(parts) or _taxon(of_image)))
+    return raw
 
 
 def _taxon(results: list[Json]) -> str:
@@ -110,26 +115,25 @@ def _leaf(path: list[str]) -> str:
 
 
 def _points(shape: Json, size: Floats) -> Floats | None:
-    """In pixels. A rectangle turns about its first corner, and an ellipse about its middle."""
+    """Return pixel points. A rectangle rotates about its first corner, an ellipse its centre."""
     if "rle" in shape:
-        return _painted(shape["rle"], int(size[0]))
+        return _brush_points(shape["rle"], int(size[0]))
     if "points" in shape:
         return np.array(shape["points"]) * size / 100
     if "radiusX" in shape:
         points = shapes.ellipse(*(shape[key] for key in ("x", "y", "radiusX", "radiusY")))
     elif "height" in shape:
         left, top, width, height = (shape[key] for key in ("x", "y", "width", "height"))
-        points = shapes.rectangle(
-            left + min(0, width), top + min(0, height), abs(width), abs(height)
-        )
+        left, top = left + min(0, width), top + min(0, height)
+        points = shapes.rectangle(left, top, abs(width), abs(height))
     else:
         return None
     about = np.array([shape["x"], shape["y"]]) * size / 100
     return shapes.turned(points * size / 100, shape.get("rotation") or 0, about)
 
 
-def _painted(rle: list[int], width: int) -> Floats:
-    """The ends of a brush's strokes. Its RGBA pixels are runs, in words of sizes that it states."""
+def _brush_points(rle: list[int], width: int) -> Floats:
+    """Decode a brush mask's bit-packed RGBA run-length code into points that span the mask."""
     bits, place = "".join(f"{byte:08b}" for byte in rle), 0
 
     def take(count: int) -> int:

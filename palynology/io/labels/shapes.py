@@ -1,16 +1,16 @@
-"""The shapes that labelling tools draw, as points whose extent is a grain's box."""
+"""Annotation shapes as N × 2 points that span a grain's box, and taxon names from their labels."""
 
 import numpy as np
 
 from palynology.core.picture import Floats
 
-# Names of what is drawn around, where the taxon is then a property of each shape.
+# Labels that name no taxon, which is then an attribute of each shape.
 _GENERIC = {"", "pollen", "grain", "pollen grain", "pollen_grain", "object"}
 _TAXON_WORDS = ("taxon", "taxa", "species", "genus", "class")
 
 
 def rectangle(x: float, y: float, width: float, height: float, /) -> Floats:
-    """From its top left corner."""
+    """Return the four corners of a rectangle whose top left corner is ``(x, y)``."""
     if width < 0 or height < 0:
         raise ValueError(f"a box of {width:g} × {height:g}")
     return np.array([(0, 0), (1, 0), (1, 1), (0, 1)]) * (width, height) + (x, y)
@@ -30,14 +30,14 @@ def ellipse(x: float, y: float, radius_x: float, radius_y: float) -> Floats:
 
 
 def turned(points: Floats, degrees: float, about: Floats | None = None) -> Floats:
-    """Clockwise as an image is seen, about their middle unless another point is given."""
+    """Rotate points clockwise on screen around ``about``, by default their mean."""
     about = points.mean(0) if about is None else about
     places = (points - about) @ [1, 1j] * np.exp(1j * np.radians(degrees))
     return np.column_stack([places.real, places.imag]) + about
 
 
 def taxon_of(label: str, properties: dict[str, str]) -> str:
-    """A shape's label, unless a property of it is plainly the taxon."""
+    """Return a shape's label, unless one of its properties clearly gives the taxon."""
     given = {name.casefold(): text for name, text in properties.items() if text.strip()}
     named = {word: given[name] for word in _TAXON_WORDS for name in given if word in name}
     if "species" in named and not {"taxon", "taxa"} & set(named):
@@ -49,7 +49,7 @@ def taxon_of(label: str, properties: dict[str, str]) -> str:
 
 
 def binomial(genus: str, species: str) -> str:
-    """An epithet alone is no name: Alnus and Salvia each have a *glutinosa*."""
+    """Join genus and epithet, which alone is ambiguous: Alnus and Salvia both have *glutinosa*."""
     first, _, rest = species.replace("_", " ").strip().partition(" ")
     if not genus.strip() or first.casefold() == genus.strip().casefold():
         return species

@@ -1,4 +1,4 @@
-"""A table with a row for each grain: its file, its taxon and perhaps its box."""
+"""Label tables, with a row for each grain: its file, its taxon and optionally its box."""
 
 import re
 from collections import defaultdict
@@ -36,26 +36,26 @@ _CENTRES = (
     ("xcentre", "ycentre"),
     ("centrex", "centrey"),
 )
-_ENDS = (
+_CORNER_COLUMNS = (
     CORNERS,
     ("xmin", "ymin", "xmax", "ymax"),
     ("x1", "y1", "x2", "y2"),
     ("left", "top", "right", "bottom"),
 )
 _BOXES: dict[tuple[str, ...], Callable[..., Floats]] = {
-    **dict.fromkeys(_ENDS, shapes.between),
+    **dict.fromkeys(_CORNER_COLUMNS, shapes.between),
     **{(*at, *size): shapes.centred for at in _CENTRES for size in _SIZES},
     **{(*at, *size): shapes.rectangle for at in _STARTS for size in _SIZES},
 }
 
 
 def table_in(source: Path, entries: Sequence[Path]) -> Sheet | None:
-    """The table that is named, or called ``labels``, or that labels a folder without taxa."""
+    """Find the label table: the source, a file called ``labels``, or one that looks like it."""
     tables = [path for path in entries if path.suffix.lower() in SUFFIXES and path.is_file()]
-    chosen = [path for path in tables if path == source or path.stem.lower() == "labels"]
+    named = [path for path in tables if path == source or path.stem.lower() == "labels"]
     chosen = [
         one
-        for one in chosen
+        for one in named
         if one == source or one.suffix.lower() != ".txt" or _looks_like_labels(one)
     ]
     if not chosen and sum(path.is_dir() and not split_named(path.name) for path in entries) < 2:
@@ -71,18 +71,17 @@ def table_in(source: Path, entries: Sequence[Path]) -> Sheet | None:
 
 
 def _looks_like_labels(path: Path) -> bool:
-    """Even if it is damaged, so that none is passed over. A classifier's guesses are no labels."""
+    """Check only column names, so that a damaged table is reported. Exclude predictions."""
     if path.suffix.lower() in WORKBOOKS:
-        cells = (
-            set() if isinstance(sheet := attempt(read_sheet, path), PollenError) else {*sheet.names}
-        )
+        sheet = attempt(read_sheet, path)
+        cells = set() if isinstance(sheet, PollenError) else {*sheet.names}
     else:
         with path.open("rb") as file:
             start = file.read(4096).replace(b"\0", b"").decode("ascii", "ignore")
         cells = set(map(column_key, re.split(r'[,;|\t\r\n"]', start)))
     boxed = any(set(names) <= cells for names in _BOXES)
-    guessed = "confidence" in cells
-    return bool(cells & {*FILE_COLUMNS} and (boxed or cells & {*_TAXON_COLUMNS}) and not guessed)
+    predicted = "confidence" in cells
+    return bool(cells & {*FILE_COLUMNS} and (boxed or cells & {*_TAXON_COLUMNS}) and not predicted)
 
 
 def _box_columns(sheet: Sheet) -> tuple[str, ...]:
@@ -100,46 +99,40 @@ def _split(sheet: Sheet, row: dict[str, str]) -> str | None:
 
 
 def read(sheet: Sheet) -> Parts | None:
-    """``None`` if it has no boxes. A row without one is a field without grains."""
+    """Return readers by split, or ``None`` without box columns. A blank box means no grain."""
     if not (columns := _box_columns(sheet)):
         return None
-    files, image_index, rows = (
-        sheet.column(FILE_COLUMNS) or "",
-        ImageIndex(sheet.path.parent),
-        defaultdict(list),
-    )
+    files, image_index = sheet.column(FILE_COLUMNS) or "", ImageIndex(sheet.path.parent)
+    rows = defaultdict(list)
     for row in sheet.rows:
         rows[_split(sheet, row), row[files]].append(row)
 
-    def sketch(name: str, own: list[dict[str, str]]) -> ImageLabels:
+    def read_labels(name: str, own: list[dict[str, str]]) -> ImageLabels:
         boxed = [row for row in own if not all(is_blank(row[key]) for key in columns)]
         numbers = [[sheet.number(row, key, name) for key in columns] for row in boxed]
-        made = ImageLabels(
-            image_index.find(name), sheet.path, relative=bool(np.max(numbers, initial=0) <= 1)
-        )
-        made.shapes += [
-            (_BOXES[columns](*box), _taxon(sheet, row))
-            for box, row in zip(numbers, boxed, strict=True)
-        ]
-        return made
+        relative = bool(np.max(numbers, initial=0) <= 1)
+        raw = ImageLabels(image_index.find(name), sheet.path, relative=relative)
+        for box, row in zip(numbers, boxed, strict=True):
+            raw.shapes.append((_BOXES[columns](*box), _taxon(sheet, row)))
+        return raw
 
     parts: Parts = defaultdict(list)
     for (split, name), own in rows.items():
-        parts[split].append(partial(sketch, name, own))
+        parts[split].append(partial(read_labels, name, own))
     return dict(parts)
 
 
 def read_taxa(sheet: Sheet, skip: OnError) -> dict[Path, str]:
-    """Each image's taxon, or blanks if the table gives none at all."""
+    """Map each image to its taxon, or to an empty string if the table gives no taxa at all."""
     files, image_index = sheet.column(FILE_COLUMNS) or "", ImageIndex(sheet.path.parent)
     rows = [row for row in sheet.rows if _taxon(sheet, row)] or sheet.rows
     if {"x", "y"} <= set(sheet.names) and len({row[files] for row in rows}) < len(rows):
         raise PollenError(f"{sheet.path}: gives points, but grains need boxes; add `w` and `h`")
-    held = [row for row in rows if _split(sheet, row) in ("val", "test")]
-    if 0 < len(held) < len(rows):
+    held_out = [row for row in rows if _split(sheet, row) in ("val", "test")]
+    if 0 < len(held_out) < len(rows):
         rows = [row for row in rows if _split(sheet, row) not in ("val", "test")]
-        note(f"{sheet.path}: its {len(held)} rows for validation and testing are left out")
-    if {"kind", "model"} <= set(sheet.names):  # Our own manifest; bad samples get deleted.
+        note(f"{sheet.path}: its {len(held_out)} rows for validation and testing are left out")
+    if {"kind", "model"} <= set(sheet.names):  # The studio's manifest; users delete bad samples.
         rows = [row for row in rows if (sheet.path.parent / row[files]).exists()]
     found = (
         attempt(lambda row: (image_index.find(row[files]), _taxon(sheet, row)), row) for row in rows
@@ -152,6 +145,6 @@ def read_taxa(sheet: Sheet, skip: OnError) -> dict[Path, str]:
             skip(PollenError(f"{sheet.path}: calls {path} both {' and '.join(given.values())}"))
     if not names:
         raise PollenError(f"{sheet.path}: lists no images")
-    if not held and (rest := [path for path in image_index.images if path not in names]):
+    if not held_out and (rest := [path for path in image_index.images if path not in names]):
         note(f"{sheet.path} gives no taxon for these, which are left out: {short_list(rest)}")
     return {path: given.popitem()[1] for path, given in names.items() if len(given) == 1}

@@ -1,4 +1,4 @@
-"""YOLO: a text file for each image, with boxes or polygons as shares of its sides."""
+"""YOLO: a text file for each image, with boxes or polygons in normalised coordinates."""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -20,7 +20,7 @@ from palynology.io.labels.image_index import ImageIndex
 from palynology.io.text import read_lines, read_text
 
 _NAME_FILES = ("classes.txt", "obj.names", "classes.names", "_darknet.labels")
-_A_LINE = re.compile(rb"\s*\d+(\s+[\d.]+){4}")
+_BOX_LINE = re.compile(rb"\s*\d+(\s+[\d.]+){4}")
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class _Classes:
 
 
 def spec_in(file: Path) -> dict[str, Any] | None:
-    """What Ultralytics' ``data.yaml`` or Darknet's ``obj.data`` says, if the file is one."""
+    """Parse Ultralytics' ``data.yaml`` or Darknet's ``obj.data``; ``None`` for any other file."""
     if file.suffix.lower() not in (".yaml", ".yml", ".data") or not file.is_file():
         return None
     limits.LABELS.check(file.stat().st_size / 1e6, file)
@@ -43,10 +43,10 @@ def spec_in(file: Path) -> dict[str, Any] | None:
 
 
 def read(file: Path, spec: dict[str, Any]) -> Parts:
-    """An image without a file of labels is a field without grains."""
+    """Return label readers by split. An image without a label file is a field without grains."""
     roots = [file.parent / (spec.get("path") or ""), file.parent]
     stated = spec.get("names") or range(int(spec["nc"]))
-    stated = read_lines(_found(stated, roots)) if isinstance(stated, str) else stated
+    stated = read_lines(_resolve(stated, roots)) if isinstance(stated, str) else stated
     numbered = stated.items() if isinstance(stated, dict) else enumerate(stated)
     classes = _Classes({int(number): name for number, name in numbered}, "kpt_shape" in spec)
     parts: Parts = {"train": []}
@@ -54,8 +54,8 @@ def read(file: Path, spec: dict[str, Any]) -> Parts:
         if not (split := split_named(str(key))):
             continue
         for place in [places] if isinstance(places, str) else places or ():
-            if (home := _found(place, roots)).exists():
-                parts.setdefault(split, []).extend(_split_at(home, roots, classes))
+            if (home := _resolve(place, roots)).exists():
+                parts.setdefault(split, []).extend(_read_split(home, roots, classes))
             elif split == "train":
                 raise PollenError(f"{home}: no such file or folder")
             else:  # Roboflow names splits that it left out.
@@ -63,32 +63,33 @@ def read(file: Path, spec: dict[str, Any]) -> Parts:
     return parts
 
 
-def _found(place: str, roots: Sequence[Path]) -> Path:
-    """A set that was moved, or that CVAT or Roboflow wrote, lies here whatever its paths say."""
+def _resolve(place: str, roots: Sequence[Path]) -> Path:
+    """Resolve a path by its longest existing tail, as moved, CVAT and Roboflow sets misstate it."""
     parts = Path(place.replace("\\", "/")).parts
     tails = [Path(*parts[start:]) for start in range(max(1, len(parts)))]
-    ways = [root / tail for tail in tails for root in roots]
-    return next(filter(Path.exists, ways), ways[0])
+    candidates = [root / tail for tail in tails for root in roots]
+    return next(filter(Path.exists, candidates), candidates[0])
 
 
-def _split_at(home: Path, roots: Sequence[Path], classes: _Classes) -> LabelReaders:
+def _read_split(home: Path, roots: Sequence[Path], classes: _Classes) -> LabelReaders:
     if home.is_dir():
-        return _paired(ImageIndex(home, find_images(home)), _labels_of(home), classes, True)
-    images = [_found(line, [home.parent, *roots]) for line in read_lines(home)]
-    return [partial(_sketch, path, _beside(path), classes) for path in images]
+        image_index = ImageIndex(home, find_images(home))
+        return _pair_with_labels(image_index, _label_folder(home), classes, all_images=True)
+    images = [_resolve(line, [home.parent, *roots]) for line in read_lines(home)]
+    return [partial(_read_labels, path, _label_file(path), classes) for path in images]
 
 
 def read_bare(source: Path, entries: Sequence[Path]) -> LabelReaders | None:
-    """With ``classes.txt`` for ``data.yaml``, as Label Studio and LabelImg save it."""
+    """Read a set with ``classes.txt`` but no ``data.yaml``, as Label Studio and LabelImg save."""
     home = next((one for one in entries if one.name.lower() == "labels" and one.is_dir()), None)
     files = [*entries, *(entries_of(home) if home else ())]
     if listing := next((file for file in files if file.name.lower() in _NAME_FILES), None):
         folder = source if source.is_dir() else source.parent
         classes = _Classes(dict(enumerate(read_lines(listing))))
-        return _paired(ImageIndex(folder), home or folder, classes, False)
+        return _pair_with_labels(ImageIndex(folder), home or folder, classes, all_images=False)
     stems = {file.stem for file in entries if file.suffix.lower() in SUFFIXES}
-    twins = (file for file in entries if file.suffix.lower() == ".txt" and file.stem in stems)
-    if (home and any(files_under(home, {".txt"}))) or any(map(_has_boxes, twins)):
+    matches = (file for file in entries if file.suffix.lower() == ".txt" and file.stem in stems)
+    if (home and any(files_under(home, {".txt"}))) or any(map(_has_boxes, matches)):
         raise PollenError(
             f"{source}: has YOLO labels, but no data.yaml or classes.txt to name them"
         )
@@ -97,59 +98,56 @@ def read_bare(source: Path, entries: Sequence[Path]) -> LabelReaders | None:
 
 def _has_boxes(file: Path) -> bool:
     with file.open("rb") as stream:
-        return bool(_A_LINE.match(stream.read(200)))
+        return bool(_BOX_LINE.match(stream.read(200)))
 
 
-def _paired(
+def _pair_with_labels(
     image_index: ImageIndex, folder: Path, classes: _Classes, all_images: bool
 ) -> LabelReaders:
     files = sorted(files_under(folder, {".txt"})) if folder.is_dir() else []
-    labels, strays = dict[Path, list[Path]](), list[PollenError]()
+    labels, unmatched = dict[Path, list[Path]](), list[PollenError]()
     for path in image_index.images:
-        if (twin := folder / image_index.place_of(path).with_suffix(".txt")).is_file():
-            labels[path] = [twin]
+        if (found := folder / image_index.place_of(path).with_suffix(".txt")).is_file():
+            labels[path] = [found]
     exact = {file for (file,) in labels.values()}
     for file in (one for one in files if one not in exact and one.name.lower() not in _NAME_FILES):
         image = attempt(image_index.find, file.relative_to(folder).with_suffix(".*").as_posix())
         if not isinstance(image, PollenError):
             labels.setdefault(image, []).append(file)
         elif folder.name.lower() == "labels" or _has_boxes(file):
-            strays.append(image)  # Among images, other text may lie.
+            unmatched.append(image)  # Beside images, other text files are not labels.
     if all_images and not labels:
-        missing = strays[0] if strays else PollenError(f"{folder}: no labels here for these images")
-        return [partial(_fail, missing)]
-    pairs = [
-        (path, file)
+        missing = PollenError(f"{folder}: no labels here for these images")
+        return [partial(_fail, unmatched[0] if unmatched else missing)]
+    readers: LabelReaders = [
+        partial(_read_labels, path, file, classes)
         for path in image_index.images
         for file in labels.get(path, [None] * all_images)
     ]
-    return [
-        *(partial(_sketch, *pair, classes) for pair in pairs),
-        *(partial(_fail, one) for one in strays),
-    ]
+    return [*readers, *(partial(_fail, error) for error in unmatched)]
 
 
 def _fail(error: PollenError) -> ImageLabels:
     raise error
 
 
-def _labels_of(images: Path) -> Path:
-    """The same path, with ``labels`` for its last ``images``."""
+def _label_folder(images: Path) -> Path:
+    """Return the path with its last ``images`` replaced by ``labels``, if that folder exists."""
     for folder in (images, *images.parents):
         if folder.name.lower() == "images" and folder.parent.is_dir():
-            twins = (one for one in entries_of(folder.parent) if one.name.lower() == "labels")
-            if twin := next(twins, None):
-                return twin / images.relative_to(folder)
+            matches = (one for one in entries_of(folder.parent) if one.name.lower() == "labels")
+            if found := next(matches, None):
+                return found / images.relative_to(folder)
     return images
 
 
-def _beside(image: Path) -> Path | None:
-    homes = (_labels_of(image.parent), image.parent)
-    return next(filter(Path.is_file, (home / f"{image.stem}.txt" for home in homes)), None)
+def _label_file(image: Path) -> Path | None:
+    folders = (_label_folder(image.parent), image.parent)
+    return next(filter(Path.is_file, (home / f"{image.stem}.txt" for home in folders)), None)
 
 
-def _sketch(path: Path, labels: Path | None, classes: _Classes) -> ImageLabels:
-    sketch = ImageLabels(path, labels or path, relative=True)
+def _read_labels(path: Path, labels: Path | None, classes: _Classes) -> ImageLabels:
+    raw = ImageLabels(path, labels or path, relative=True)
     for line in read_lines(labels) if labels else ():
         try:
             label, *numbers = map(float, line.split())
@@ -158,20 +156,20 @@ def _sketch(path: Path, labels: Path | None, classes: _Classes) -> ImageLabels:
             raise PollenError(f"{labels}: {line[:60]!r} is not a known class and a box") from None
         if not (np.abs(points - 0.5) <= 1).all():
             raise PollenError(f"{labels}: {line[:60]!r} is not in shares of the image's sides")
-        sketch.shapes.append((points, str(taxon)))
-    return sketch
+        raw.shapes.append((points, str(taxon)))
+    return raw
 
 
 def _points(numbers: list[float], pose: bool) -> Floats:
-    """A centre and a size, or a polygon; then perhaps key points, or a detector's confidence."""
-    seen = numbers[6::3]  # Whether each key point can be seen.
-    if pose or len(numbers) < 6 or (len(numbers) % 3 == 1 and 2 in seen and {*seen} <= {0, 1, 2}):
+    """Parse a centre and size, or a polygon, ignoring any trailing key points or confidence."""
+    flags = numbers[6::3]  # Each key point's visibility flag.
+    if pose or len(numbers) < 6 or (len(numbers) % 3 == 1 and 2 in flags and {*flags} <= {0, 1, 2}):
         return shapes.centred(*numbers[:4])
     return np.reshape(numbers[: len(numbers) // 2 * 2], (-1, 2))
 
 
 def write(folder: Path, fields: Iterable[Field], taxa: Sequence[str]) -> None:
-    """Labels and ``data.yaml`` for fields that lie in ``folder/images/train`` and ``…/val``."""
+    """Write labels and ``data.yaml`` for fields in ``folder/images/train`` and ``…/val``."""
     for field in fields:
         size, lines = np.array([field.width, field.height]), []
         for annotation in field.annotations:
@@ -184,6 +182,5 @@ def write(folder: Path, fields: Iterable[Field], taxa: Sequence[str]) -> None:
     # Without a `path` key, Ultralytics looks beside this file, so the folder can be moved.
     val = "images/val" if (folder / "images" / "val").is_dir() else "images/train"
     spec = {"train": "images/train", "val": val, "names": dict(enumerate(taxa))}
-    (folder / "data.yaml").write_text(
-        yaml.safe_dump(spec, allow_unicode=True, sort_keys=False), "utf-8"
-    )
+    text = yaml.safe_dump(spec, allow_unicode=True, sort_keys=False)
+    (folder / "data.yaml").write_text(text, "utf-8")

@@ -1,4 +1,4 @@
-"""Tables as spreadsheets save them: with any separator, a title above, and decimal commas."""
+"""Reading CSV files and workbooks, allowing for any separator, title rows and decimal commas."""
 
 import csv
 import io
@@ -17,7 +17,7 @@ from palynology.core.errors import PollenError, reason_of
 from palynology.io.archives import check_size
 from palynology.io.text import read_text
 
-# The rows that are left. If they are read strictly, an open quote cannot swallow the rest.
+# Returns the remaining rows. If strict, an unclosed quote is an error instead of swallowing them.
 Lines = Callable[[bool], Iterator[list[str]]]
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _SEPARATORS = ",;\t|"
@@ -28,25 +28,30 @@ FILE_COLUMNS = ("file", "filename", "image", "imagename", "imagefile", "path", "
 
 
 def column_key(name: str) -> str:
-    """``File name`` and ``file_name`` are one column."""
+    """Normalise a column name, so that ``File name`` and ``file_name`` match."""
     return re.sub(r"[\s_\-\ufeff]", "", name.casefold())
 
 
 def is_blank(cell: str) -> bool:
+    """Return whether a cell is empty or a placeholder for a missing value, such as ``NA``."""
     return cell.casefold() in _BLANKS
 
 
 @dataclass(frozen=True)
 class Sheet:
+    """A table of text cells, with columns identified by :func:`column_key`."""
+
     path: Path
     separator: str
     names: dict[str, str]  # Each column's name as typed, by its key.
-    rows: list[dict[str, str]]  # By those keys. Empty rows are left out.
+    rows: list[dict[str, str]]  # Each row's cells, by key. Empty rows are left out.
 
     def column(self, choices: Iterable[str]) -> str | None:
+        """Return the first of ``choices`` that is a column, if any."""
         return next((key for key in choices if key in self.names), None)
 
     def number(self, row: dict[str, str], key: str, subject: str) -> float:
+        """Parse ``row[key]`` as a finite number. ``subject`` names the row in the error."""
         cell = row[key].replace("−", "-")
         plain = _NUMBER.fullmatch(cell) and ("," not in cell or key in self._decimal_commas)
         if not plain or not math.isfinite(value := float(cell.replace(",", "."))):
@@ -55,28 +60,27 @@ class Sheet:
 
     @cached_property
     def _decimal_commas(self) -> set[str]:
-        """Beside commas that part cells, or points in other numbers, a comma may mark thousands."""
+        """The keys of the columns in which a comma cannot be a thousands separator."""
 
-        def sure(cells: list[str]) -> bool:
+        def unambiguous(cells: list[str]) -> bool:
             thousands = all(re.fullmatch(r"[^,]*|-?[1-9]\d{0,2},\d{3}", cell) for cell in cells)
-            return not any("." in cell for cell in cells) and not (
-                self.separator == "," and thousands
-            )
+            has_points = any("." in cell for cell in cells)
+            return not has_points and not (self.separator == "," and thousands)
 
-        return {key for key in self.names if sure([row[key] for row in self.rows])}
+        return {key for key in self.names if unambiguous([row[key] for row in self.rows])}
 
 
 def read_sheet(path: Path, keys: Collection[str] = FILE_COLUMNS) -> Sheet:
-    """From the first row that names one of the columns ``keys``, and another."""
+    """Read a table whose header is the first row with one of ``keys`` and another column."""
     if not path.is_file():
         raise PollenError(f"{path}: no such file")
     limits.TABLE.check(path.stat().st_size / 1e6, path)
     try:
         if path.suffix.lower() in WORKBOOKS:
-            readings = _of_workbook(path)
+            candidates = _workbook_candidates(path)
         else:
-            readings = _of_text(read_text(path))
-        for separator, lines in readings:
+            candidates = _text_candidates(read_text(path))
+        for separator, lines in candidates:
             if sheet := _parse(path, separator, lines, keys):
                 return sheet
     except csv.Error as error:
@@ -84,7 +88,7 @@ def read_sheet(path: Path, keys: Collection[str] = FILE_COLUMNS) -> Sheet:
     raise PollenError(f"{path}: a row must name a `{next(iter(keys))}` column and one of values")
 
 
-def _of_text(text: str) -> Iterator[tuple[str, Lines]]:
+def _text_candidates(text: str) -> Iterator[tuple[str, Lines]]:
     for separator in _SEPARATORS:
         yield separator, partial(_cells, io.StringIO(text, ""), separator)
 
@@ -93,8 +97,8 @@ def _cells(stream: io.StringIO, separator: str, strict: bool) -> Iterator[list[s
     return csv.reader(stream, delimiter=separator, skipinitialspace=True, strict=strict)
 
 
-def _of_workbook(path: Path) -> Iterator[tuple[str, Lines]]:
-    """Each of its sheets. A number that is whole may be a file's name, so it gets no decimals."""
+def _workbook_candidates(path: Path) -> Iterator[tuple[str, Lines]]:
+    """Yield each sheet's rows as text. Whole numbers get no decimals, as they may be file names."""
     check_size(path, limits.WORKBOOK)
     try:
         book = python_calamine.CalamineWorkbook.from_path(path)
@@ -113,8 +117,8 @@ def _parse(path: Path, separator: str, lines: Lines, keys: Collection[str]) -> S
     for line in islice(lines(False), _TITLE_ROWS):
         header = list(map(column_key, line))
         if len(set(header) - {""}) > 1 and not set(header).isdisjoint(keys):
-            if twice := [key for key in header if key and header.count(key) > 1]:
-                raise PollenError(f"{path}: has two columns named {twice[0]}")
+            if duplicates := [key for key in header if key and header.count(key) > 1]:
+                raise PollenError(f"{path}: has two columns named {duplicates[0]}")
             names = {key: name.strip() for key, name in zip(header, line, strict=True) if key}
             rows = [_row(path, header, cells) for cells in lines(True) if "".join(cells).strip()]
             return Sheet(path, separator, names, rows)
@@ -129,7 +133,7 @@ def _row(path: Path, header: Sequence[str], cells: list[str]) -> dict[str, str]:
 
 
 def read_values(path: Path, column: str | None = None) -> dict[str, float]:
-    """A number for each file, unless it is blank. Without ``column``, just one may hold numbers."""
+    """Map file names to the non-blank numbers in ``column``, or in the only numeric column."""
     sheet = read_sheet(path)
     files = sheet.column(FILE_COLUMNS) or ""
     others = [key for key in sheet.names if key != files]
@@ -149,6 +153,7 @@ def read_values(path: Path, column: str | None = None) -> dict[str, float]:
 
 
 def read_numbers(path: Path, columns: Sequence[str]) -> list[list[float]]:
+    """Read the given columns as one list of numbers per row."""
     sheet = read_sheet(path, columns)
     if not sheet.rows or not set(columns) <= set(sheet.names):
         raise PollenError(f"{path}: needs numbers in the columns {', '.join(columns)}")
