@@ -1,7 +1,7 @@
 """Builds the wheel with the lower packages inside ``studio``, as ``studio._training`` and so on.
 
 Scripts often lie beside a ``training/`` folder or a ``vectors.py``, which would hide top-level
-packages of those names. So the wheel installs one top-level name, and imports are rewritten to suit.
+packages of those names. So the wheel installs one top-level name, and its imports are rewritten.
 """
 
 import re

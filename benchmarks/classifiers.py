@@ -43,7 +43,7 @@ from training.classifiers.config import METHODS, ClassifierConfig
 from training.classifiers.fit import ClassifierData, fit
 from training.data.dataset import Frames
 
-AuxiliaryClassifier = Callable[[Pixels], np.ndarray]
+Predictor = Callable[[Pixels], np.ndarray]
 _CNN_PASSES, _CNN_IMAGES = 30, (4000, 12_000)
 
 
@@ -83,12 +83,12 @@ def subset(frames: Frames, taxa: Sequence[str], most: int | None = None) -> Fram
     return replace(frames, pixels=pixels, taxa=dict(Counter(names[rows].tolist())), labels=labels)
 
 
-def aux_classifier(classifier: Classifier) -> AuxiliaryClassifier:
+def predictor(classifier: Classifier) -> Predictor:
     """Wrap a classifier as a function from frames to predicted labels."""
     return lambda frames: classifier.read(frames)[1].argmax(1)
 
 
-def taught(method: str, examples: ClassifierData) -> AuxiliaryClassifier:
+def taught(method: str, examples: ClassifierData) -> Predictor:
     """Train a classifier, and return a function from frames to predicted labels."""
     if method == "hog":
 
@@ -103,7 +103,7 @@ def taught(method: str, examples: ClassifierData) -> AuxiliaryClassifier:
     budget = Budget(images=cnn_images) if method == "cnn" else Budget()
     with tempfile.TemporaryDirectory() as folder:
         fit(Path(folder), config, examples, budget, backbone=bundled_backbone())
-        return aux_classifier(Classifier(Path(folder), config))
+        return predictor(Classifier(Path(folder), config))
 
 
 def text(named: np.ndarray, truth: Sequence[int]) -> str:
@@ -142,7 +142,7 @@ def ablations(train: Frames, test: Frames) -> Iterator[str]:
             yield f"{name}, without {sorted(omitted)}: {text(named, test.labels)}"
 
 
-def crops_of(few: Frames, minutes: float, folder: Path) -> Frames:
+def synthetic_frames(few: Frames, minutes: float, folder: Path) -> Frames:
     """Train a generator on ``few``, and return ten synthetic frames of each taxon."""
     for row, label in enumerate(few.labels):
         (taxon_folder := folder / "few" / list(few.taxa)[label]).mkdir(parents=True, exist_ok=True)
@@ -165,7 +165,7 @@ def main(train: Path, test: Path, minutes: float, only_few: bool) -> None:
         trials = conditions(test_set.pixels[:])
         for method in (*METHODS, "hog"):
             if taxa == lab.taxa and method in METHODS:
-                predict = aux_classifier(lab.classifier(method))
+                predict = predictor(lab.classifier(method))
             else:
                 predict = taught(method, ClassifierData.of(train_set))
             start = time.process_time()
@@ -178,7 +178,7 @@ def main(train: Path, test: Path, minutes: float, only_few: bool) -> None:
         for line in ablations(train_set, test_set):
             print(f"{len(taxa)} taxa, contour {line}", flush=True)
     with tempfile.TemporaryDirectory() as folder:
-        crops = crops_of(subset(known, sets[0], 5), minutes, Path(folder))
+        crops = synthetic_frames(subset(known, sets[0], 5), minutes, Path(folder))
     for taxa in sets:
         few, test_set = subset(known, taxa, 5), subset(unseen, taxa)
         for method in (*METHODS, "hog"):

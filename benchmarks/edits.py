@@ -16,7 +16,7 @@ import torch
 
 from benchmarks.lpips import Lpips
 from palynology.core.picture import Floats, contact_sheet
-from palynology.nn.tensors import on_each_core
+from palynology.nn.tensors import map_per_core
 from studio import Edit, Latent, Latents, Studio
 from studio.grains.edits import real_ranges
 from vectors.traits import TRAITS, Values, values_of
@@ -61,10 +61,10 @@ def anywhere(lab: Studio, grains: Latents, trait: str) -> Latents:
     """Edit each grain to a random target, print the errors, and return the edited grains."""
     start, device = time.perf_counter(), lab.model.device
     jobs = list(zip(grains, targets(grains, trait).tolist(), strict=True))
-    edits = on_each_core(partial(edit, lab, trait), jobs, device)
+    edits = map_per_core(partial(edit, lab, trait), jobs, device)
     seconds = (time.perf_counter() - start) / len(grains)
     pairs = list(zip(grains, edits, strict=True))
-    plain = on_each_core(partial(with_plain_vector, lab, trait), pairs, device)
+    plain = map_per_core(partial(with_plain_vector, lab, trait), pairs, device)
     print(
         f"  {trait}: reached {np.mean([one.reached[trait] for one in edits]):.0%}, "
         f"vanished {sum(one.latent.traits is None for one in edits)}, {seconds:.2f} s each"
@@ -89,7 +89,7 @@ def survival(lab: Studio, grains: Latents) -> None:
     for offset, (trait, target) in enumerate(MODERATE):
         some = grains[offset :: len(MODERATE)]
         jobs = [(grain, target) for grain in some]
-        edits = on_each_core(partial(edit, lab, trait), jobs, lab.model.device)
+        edits = map_per_core(partial(edit, lab, trait), jobs, lab.model.device)
         same = [
             lab.identify(grain).taxon == lab.identify(one.latent).taxon
             for grain, one in zip(some, edits, strict=True)

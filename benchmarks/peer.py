@@ -38,7 +38,7 @@ from training.networks.nvidia_snapshot import read_snapshot
 from training.trainer import Networks, Trainer, TrainingConfig
 
 
-def ask_peer(**job: Any) -> dict[str, Any]:
+def run_peer(**job: Any) -> dict[str, Any]:
     """Run a task of ``peer_side.py`` in its own process, and return its result."""
     script = Path(__file__).with_name("peer_side.py")
     command = [sys.executable, "-I", str(script), json.dumps(job, default=str)]
@@ -67,7 +67,7 @@ def training(options: argparse.Namespace, frames: Frames, job: dict[str, Any]) -
     """Train both programs, print their speeds, and return our generator."""
     device, seconds = best_device(), options.minutes * 60
     config, times = TrainingConfig.on(device, options.batch), []
-    peer = ask_peer(task="train", batch=config.batch, seconds=seconds, **job)["times"]
+    peer = run_peer(task="train", batch=config.batch, seconds=seconds, **job)["times"]
     torch.manual_seed(0)
     networks = Networks(architecture_for(frames, options.width))
     trainer = Trainer(networks, Model().load(Backbone(), "trunk"), config, device)
@@ -87,7 +87,7 @@ def training(options: argparse.Namespace, frames: Frames, job: dict[str, Any]) -
 def generation(theirs: Generator, ws: Floats, job: dict[str, Any]) -> None:
     """Compare both programs' speed (best of three) and pixels, using the peer's weights."""
     np.save(job["latents"], ws)
-    peer, speeds = ask_peer(task="generate", **job)["images_per_s"], []
+    peer, speeds = run_peer(task="generate", **job)["images_per_s"], []
     for _ in range(3):
         start = time.perf_counter()
         images = draw(theirs, ws)

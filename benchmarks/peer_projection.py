@@ -16,7 +16,7 @@ import numpy as np
 import torch
 
 from benchmarks.lpips import Lpips
-from benchmarks.peer import ask_peer
+from benchmarks.peer import run_peer
 from palynology.core.picture import contact_sheet
 from palynology.io.files import find_images, weights_path
 from palynology.io.images import read_image
@@ -34,7 +34,7 @@ def main(options: argparse.Namespace, scratch: Path) -> None:
         seconds.append(time.perf_counter() - start)
     frames, shape = np.stack([fit.target.pixels for fit in fits]), lab.model.card.architecture
     np.save(scratch / "frames.npy", frames)
-    peer = ask_peer(
+    peer = run_peer(
         task="project",
         checkout=options.checkout,
         shape=asdict(shape),

@@ -41,8 +41,3 @@ def pipeline_1_classifier(path: Path, taxon_count: int) -> TaxonCNN:
     """Load the CNN that names grains in a pipeline of format 1, in place of DINO and a probe."""
     load_weights(cnn := TaxonCNN(taxon_count), path)
     return cnn.to(best_device())
-
-
-def checkpoint_description(run: tuple[object, ...]) -> str:
-    """Describe a training run as its checkpoint does, without later options that are unused."""
-    return repr(run).replace("mapping_width=0, ", "").replace("class_gaussians=False, ", "")

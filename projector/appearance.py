@@ -13,7 +13,7 @@ from torch import Tensor
 from palynology.core.picture import Pixels
 from palynology.nn.backbone import Backbone
 from palynology.nn.tensors import device_of, to_tensor
-from training.networks.encoder import feature_distance, texture_of
+from training.networks.encoder import feature_distance, texture_energy
 from training.networks.layers import unit_rms
 
 
@@ -25,7 +25,9 @@ class Appearance:
 
     @classmethod
     def of(cls, images: Tensor, backbone: Backbone) -> Appearance:
-        return cls(F.avg_pool2d(images, 2), texture_of(images), backbone.with_edges(images))
+        return cls(
+            F.avg_pool2d(images, 2), texture_energy(images), backbone.with_stem_features(images)
+        )
 
     def distance(self, other: Appearance) -> Tensor:
         """Return the loss per image (N): a weighted sum of colour, texture and feature terms."""

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
-from palynology.classification.calibration import Calibration, hold_back
+from palynology.classification.calibration import Calibration, calibration_split
 from palynology.core.budget import Budget
 from palynology.io.files import weights_path
 from studio.model.folder import Model, bundled_backbone
@@ -28,7 +28,7 @@ def main(model: Model, source: Path, epochs: int) -> None:
     about = ClassifierConfig("cnn", model.card.cnn_taxa, model.card.framing)
     for method in ("dino", "contour"):
         fit(model.folder, replace(about, method=method), ClassifierData.of(frames), Budget())
-    examples = ClassifierData(frames, *hold_back(frames.labels, 0.2))
+    examples = ClassifierData(frames, *calibration_split(frames.labels, 0.2))
     with tempfile.TemporaryDirectory() as scratch:
         budget = Budget(images=epochs * len(examples.kept))
         fit(Path(scratch), about, examples, budget, backbone=bundled_backbone())

@@ -16,7 +16,7 @@ from palynology.io.archives import Sources
 from palynology.io.files import AnyPath
 from palynology.morphometry import ruler
 from palynology.morphometry.ruler import Traits
-from palynology.nn.tensors import on_each_core
+from palynology.nn.tensors import map_per_core
 from projector.projection import STEPS
 from studio.grains import edits, inputs, morph, projection
 from studio.grains.batch import Latents, sampled
@@ -182,7 +182,7 @@ class Studio:
         """Return what `describe` gives for each of `grains`, in order."""
         panels: list[Panel] = []
         for start in track(range(0, len(grains), _BATCH), "Measuring", report):
-            panels += on_each_core(self.describe, grains[start : start + _BATCH], self.model.device)
+            panels += map_per_core(self.describe, grains[start : start + _BATCH], self.model.device)
         return panels
 
     @property
@@ -219,7 +219,9 @@ class Studio:
     def edges(self, grain: Grain) -> dict[str, tuple[float, float]]:
         """Return, by trait, the values that `nudge` aims at for `grain` with −1 and with 1."""
         latent = self.grain(grain)
-        low, high = (edits.towards_edges(latent, dict.fromkeys(TRAITS, end)) for end in (-1, 1))
+        low, high = (
+            edits.targets_from_amounts(latent, dict.fromkeys(TRAITS, end)) for end in (-1, 1)
+        )
         return {name: (low[name], high[name]) for name in TRAITS}
 
     def edit(

@@ -122,7 +122,7 @@ class Trainer:
 
     def state(self) -> checkpoints.State:
         counts = torch.tensor([self.steps, self.images_seen])
-        learned = checkpoints.learning_state(self.networks, self.optimiser)
+        learned = checkpoints.training_state(self.networks, self.optimiser)
         return learned | {"log": self.log, "counts": counts}
 
     def restore(self, state: checkpoints.State) -> None:

@@ -15,7 +15,7 @@ from training.networks.generator import Generator
 from training.networks.inference import draw
 from vectors.directions import Directions, joint_slopes
 from vectors.sample_table import Table, colours_of
-from vectors.solvers import ByGradients, ByGuides, Reading, Steering, by_slopes
+from vectors.solvers import ByGradients, ByGuides, Reading, Steering, linear_solver
 from vectors.traits import TRAITS, Spread, Values, values_of
 
 _SIZE_TOLERANCE = 0.02  # Relative to the size.
@@ -74,7 +74,7 @@ class Editor:
         if together is not None:
             slopes = joint_slopes(self.generator, together, traits)
             slopes[np.equal(traits, "size")] *= self.scale.power
-            yield by_slopes(slopes, traits, self.directions.spread)
+            yield linear_solver(slopes, traits, self.directions.spread)
         guides, most_spike = self.directions.guides, self.real["spike"].high
         if guides is None:
             yield ByGradients(self.generator, self.directions, most_spike, traits)
@@ -130,5 +130,5 @@ class Editor:
 def _degraded(now: Reading, origin: Reading, keep_colours: bool) -> bool:
     """Detect an edit pushed too far: colour drift, background debris or an overflowing frame."""
     drifted = keep_colours and (np.abs(now.colours - origin.colours) > _COLOUR_DRIFT).any()
-    debris = now.room < math.inf and now.draw_debris > origin.draw_debris + _MAX_ADDED_DEBRIS
+    debris = now.room < math.inf and now.debris > origin.debris + _MAX_ADDED_DEBRIS
     return bool(drifted or debris or now.room < min(_MIN_ROOM, origin.room + _MIN_ROOM))

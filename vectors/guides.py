@@ -19,11 +19,11 @@ from palynology.core.scale import Scale
 from palynology.morphometry import ruler
 from palynology.nn.backbone import Backbone
 from palynology.nn.tensors import channels_last, from_tensor, to_tensor
-from training.networks.encoder import feature_distance, texture_of
+from training.networks.encoder import feature_distance, texture_energy
 from training.networks.generator import Generator
 from training.networks.spines import SpineLayer
 from vectors.sample_table import sample_w
-from vectors.warps import Warps, radii_of
+from vectors.warps import Warps, body_radii
 
 # A typical amount of each shape guide: log diameter, then a and b of 2 to 5 lobes.
 _TYPICAL = (0.13, 0.16, 0.16, 0.06, 0.06, 0.02, 0.02, 0.01, 0.01)
@@ -97,7 +97,7 @@ def _collect_samples(
         ws = ws + torch.randn_like(ws) @ spread * noise_sd * torch.rand_like(ws[:, :1, :1])
         for one, pixels in zip(ws, from_tensor(generator(ws)), strict=True):
             if outline := ruler.find_outline(pixels):
-                radii = radii_of(outline, len(pixels)).astype(np.float32)
+                radii = body_radii(outline, len(pixels)).astype(np.float32)
                 spike = ruler.traits_of(outline, Scale()).spike
                 found.append([one, *map(torch.tensor, (pixels, radii, spike))])
         if len(found) >= 2000:
@@ -135,7 +135,7 @@ def _learn_shapes(
         drawn = generator(torch.cat([spiny_w, ws]) + torch.tensordot(amounts, whitened @ spread, 1))
         gaps, contrast = drawn - wanted, _contrast(wanted)
         # Surface ornament cannot match pixel for pixel, so compare its strength and features.
-        texture = (texture_of(drawn) - texture_of(wanted)).abs() / contrast
+        texture = (texture_energy(drawn) - texture_energy(wanted)).abs() / contrast
         pooled = ([F.avg_pool2d(stage, 2) for stage in backbone(side)] for side in (drawn, wanted))
         rim = (gaps[: len(band)].abs() * band / contrast[: len(band)]).mean()
         colours = F.avg_pool2d(gaps, 4).abs() / contrast

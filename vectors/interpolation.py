@@ -9,7 +9,7 @@ from palynology.core.picture import Floats
 _PROBES = 17
 
 
-def even_places(look: Callable[[Floats], Floats], steps: int) -> Floats:
+def perceptual_positions(look: Callable[[Floats], Floats], steps: int) -> Floats:
     """Return ``steps`` positions from 0 to 1 with equal perceptual distances between them.
 
     ``look`` maps N positions to N × D embeddings. Equal steps in w would change the image slowly

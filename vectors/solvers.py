@@ -37,7 +37,7 @@ class Reading:
     values: Values
     colours: Floats
     room: float  # The log of the factor by which the grain could grow in its picture.
-    draw_debris: float  # Mean deviation of the background from uniform, in 8-bit levels.
+    debris: float  # Mean deviation of the background from uniform, in 8-bit levels.
 
 
 Steering = Callable[[Reading, Floats], Floats]
@@ -102,7 +102,7 @@ def _along(lobes: np.ndarray, way: np.ndarray, roundness: float) -> np.ndarray:
     return changes * min(1, _LOBE_STEP / (np.abs(changes).max() + 1e-12))
 
 
-def by_slopes(slopes: Floats, traits: list[str], spread: Floats) -> Steering:
+def linear_solver(slopes: Floats, traits: list[str], spread: Floats) -> Steering:
     """Return a solver along fixed ``slopes``, the change in w per unit of each of ``traits``."""
     rows = [TRAITS.index(trait) for trait in traits]
 

@@ -17,7 +17,7 @@ from palynology.morphometry.outline import Outline
 _ANGLES, _SPINES = 128, 17
 
 
-def radii_of(outline: Outline, side: int) -> Floats:
+def body_radii(outline: Outline, side: int) -> Floats:
     """Return the body's radius about the image centre at 128 even angles, in half-sides."""
     places = (outline.body.points / side * 2 - 1) @ [1, 1j]
     angles = np.arange(_ANGLES) * math.tau / _ANGLES

@@ -24,7 +24,9 @@ _FOLDS = 10
 _SHRINKAGE, _SOFTMAX_WEIGHT = 0.05, 0.1
 
 
-def hold_back(labels: Sequence[int], share: float = 0.12, seed: int = 0) -> tuple[Rows, Rows]:
+def calibration_split(
+    labels: Sequence[int], share: float = 0.12, seed: int = 0
+) -> tuple[Rows, Rows]:
     """Return stratified training and calibration rows. The latter are empty if too few."""
     rng, column, held = np.random.default_rng(seed), np.array(labels), []
     share = min(0.25, max(share, 2 * _MIN_HELD / len(column)))
@@ -36,7 +38,7 @@ def hold_back(labels: Sequence[int], share: float = 0.12, seed: int = 0) -> tupl
     return np.setdiff1d(np.arange(len(column)), held), np.array(held, int)
 
 
-def unit_rows(features: Floats) -> Floats:
+def l2_normalise(features: Floats) -> Floats:
     return np.asarray(features / (np.linalg.norm(features, axis=1, keepdims=True) + 1e-12))
 
 
@@ -50,7 +52,7 @@ class Calibration:
     @classmethod
     def around(cls, features: Floats, labels: Rows) -> Calibration:
         """Fit the centres and whitening to training grains, with temperature 1 and no limit."""
-        unit = unit_rows(features.astype(float))
+        unit = l2_normalise(features.astype(float))
         centres = np.stack([unit[labels == label].mean(0) for label in range(labels.max() + 1)])
         offsets = unit - centres[labels]
         cov = offsets.T @ offsets / len(offsets)
@@ -111,7 +113,7 @@ class Calibration:
         )
 
     def _distances(self, features: Floats, labels: Rows) -> Floats:
-        offsets = unit_rows(features) - self.centres[labels]
+        offsets = l2_normalise(features) - self.centres[labels]
         return np.asarray(np.linalg.norm(offsets @ self.whitening, axis=1))
 
     def judge(self, reading: Reading) -> tuple[Floats, NDArray[np.bool_]]:

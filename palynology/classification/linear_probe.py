@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import softmax
 lazy from sklearn.linear_model import LogisticRegression
 
-from palynology.classification.calibration import unit_rows
+from palynology.classification.calibration import l2_normalise
 from palynology.core.picture import Box, Floats, Pixels, to_pixels
 from palynology.core.window import Window
 
@@ -33,7 +33,7 @@ class Probe:
     @classmethod
     def fit(cls, embeddings: Floats, labels: Sequence[int]) -> Probe:
         """Fit with balanced class weights, so that every taxon counts equally."""
-        unit, taxa = unit_rows(embeddings), max(labels) + 1
+        unit, taxa = l2_normalise(embeddings), max(labels) + 1
         mean, sd = unit.mean(0), unit.std(0) + 1e-8
         weights, biases = np.zeros((taxa, len(mean))), np.zeros(taxa)
         if taxa > 1:
@@ -45,7 +45,7 @@ class Probe:
 
     def logits(self, embeddings: Floats) -> Floats:
         """Return N × taxa logits."""
-        standardised = (unit_rows(embeddings) - self.mean) / self.sd
+        standardised = (l2_normalise(embeddings) - self.mean) / self.sd
         return np.asarray(standardised @ self.weights.T + self.biases)
 
     def chances(self, embeddings: Floats) -> Floats:

@@ -101,7 +101,7 @@ def train_classifier(
         if checkpoint and checkpoint.due(saved_at):
             saved_at = time.monotonic()
             progress = {"progress": torch.tensor([step, int(spent + saved_at - start)])}
-            checkpoint.write(checkpoints.learning_state(network, optimiser) | progress)
+            checkpoint.write(checkpoints.training_state(network, optimiser) | progress)
     report("Training the taxon CNN", 1)
     return network.eval().requires_grad_(False)
 

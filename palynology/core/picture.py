@@ -86,7 +86,7 @@ def to_pixels(levels: Floats) -> Pixels:
     return np.asarray(levels.round().clip(0, 255), dtype=np.uint8)
 
 
-def has_surround(pixels: Pixels) -> bool:
+def has_dark_surround(pixels: Pixels) -> bool:
     """Return whether the corners are black, as in dark field or around an eyepiece's view."""
     return bool(np.median(pixels[[0, -1]][:, [0, -1]]) <= 30)
 

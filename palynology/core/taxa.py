@@ -18,7 +18,7 @@ def taxon_key(name: str) -> str:
     return re.sub(r"(?<!\d)_|_(?!\d)", "", joined)
 
 
-def one_spelling(names: Iterable[str]) -> dict[str, str]:
+def canonical_names(names: Iterable[str]) -> dict[str, str]:
     """Map each name to the first spelling that has the same :func:`taxon_key`."""
     first: dict[str, str] = {}
     return {name: first.setdefault(taxon_key(name), name) for name in names}
@@ -37,7 +37,7 @@ def find_taxon(name: str, taxa: Sequence[str]) -> int:
     raise PollenError(f"no taxon {name!r} in this model; {hint}")
 
 
-def plain_name(name: str) -> str:
+def safe_filename(name: str) -> str:
     """Sanitise a file name for any system: no path separators and no Windows device names."""
     name = re.sub(r'[\\/:*?"<>|\x00-\x1f]|^\.|[. ]$', "_", name)
     return re.sub(r"(?i)^(con|prn|aux|nul|com\d|lpt\d)(?=\.|$)", r"\1_", name)
@@ -47,7 +47,7 @@ def folder_names(taxa: Iterable[str]) -> dict[str, str]:
     """Map each taxon to a valid folder name that is unique even on a case-insensitive disk."""
     folders, taken = dict[str, str](), set[str]()
     for taxon in dict.fromkeys(taxa):
-        first = name = plain_name(shortened(taxon[:60]))
+        first = name = safe_filename(shortened(taxon[:60]))
         for copy in itertools.count(2):
             if name and disk_key(name) not in taken and not is_hidden(Path(name)):
                 break

@@ -10,7 +10,7 @@ from palynology.classification.linear_probe import GROWTH
 from palynology.core.picture import Floats, Pixels
 from palynology.core.progress import OnProgress, no_progress, track
 from palynology.core.taxa import taxon_key
-from palynology.detection.detector import FAINTEST, suppress
+from palynology.detection.detector import MIN_CONFIDENCE, suppress
 from palynology.detection.metrics import Pairs, matches, overlaps
 from palynology.detection.pipeline import Pipeline
 from palynology.io.labels import Annotation, Detection, Field
@@ -35,7 +35,7 @@ def predict_field(
     um_per_px: float | None = None,
 ) -> list[Detection]:
     """Detect and classify down to low confidence, for the PR curve, capping the weak detections."""
-    found = pipeline.detector.find(pixels, FAINTEST, um_per_px)
+    found = pipeline.detector.find(pixels, MIN_CONFIDENCE, um_per_px)
     limit = max(50 + 2 * len(annotations), (found[:, 4] > 0.25).sum())
     return pipeline.name(pixels, found[:limit])
 

@@ -9,7 +9,7 @@ from scipy.special import gammaincinv
 from palynology.core.errors import PollenError
 
 GRAINS_FOR_CLASSES = 300
-LEAST_READ = 0.1  # The smallest share of a trap's tape that should be read.
+MIN_SHARE_READ = 0.1  # The smallest share of a trap's tape that should be read.
 _Z = 1.959964  # Every interval is for 95%.
 _TAPE_WIDTH_MM, _TAPE_MM_AN_HOUR = 14, 2
 

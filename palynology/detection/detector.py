@@ -12,13 +12,13 @@ import torch
 import torch.nn.functional as F
 
 from palynology.core.errors import PollenError
-from palynology.core.picture import Floats, Pixels, has_surround, resized
+from palynology.core.picture import Floats, Pixels, has_dark_surround, resized
 from palynology.detection import yolo
 from palynology.nn.devices import best_device
 from palynology.nn.tensors import channels_last, device_of, load_weights, to_tensor
 
 NMS_IOU = 0.65
-FAINTEST = 0.005  # The lowest confidence that is ever reported.
+MIN_CONFIDENCE = 0.005  # The lowest confidence that is ever reported.
 BUNDLED_LAYOUT = "yolo12t"
 BUNDLED_WEIGHTS = Path(__file__).parents[1] / "weights" / "detector.safetensors"
 BUNDLED_THRESHOLD = 0.6
@@ -79,7 +79,7 @@ class Detector:
         zoom, coarse, results = first / 2**halvings, np.zeros((0, 5)), []
         reduced = resized(pixels, first)
         # At a coarse scale, an eyepiece's whole field looks like one bright grain on black.
-        largest = max(200, 0.5 * min(pixels.shape[:2])) if has_surround(pixels) else math.inf
+        largest = max(200, 0.5 * min(pixels.shape[:2])) if has_dark_surround(pixels) else math.inf
         while True:
             image = resized(reduced, zoom / first) if zoom <= first else resized(pixels, zoom)
             found = self._detect(pixels, image)
@@ -115,13 +115,15 @@ class Detector:
         batch = F.pad(batch, (0, -pixels.shape[1] % 32, 0, -pixels.shape[0] % 32), value=0)
         with self._lock:  # The network's head keeps its grid from one call to the next.
             rows = self._network(batch)[0][0].T.cpu().numpy()
-        middles, sizes, confidence = np.hsplit(rows[rows[:, 4] >= FAINTEST].astype(float), [2, 4])
+        middles, sizes, confidence = np.hsplit(
+            rows[rows[:, 4] >= MIN_CONFIDENCE].astype(float), [2, 4]
+        )
         return np.hstack([middles - sizes / 2, middles + sizes / 2, confidence])
 
 
 def check_threshold(threshold: float | None) -> None:
-    if threshold is not None and not FAINTEST <= threshold <= 1:
-        raise PollenError(f"threshold {threshold}: use a value from {FAINTEST} to 1")
+    if threshold is not None and not MIN_CONFIDENCE <= threshold <= 1:
+        raise PollenError(f"threshold {threshold}: use a value from {MIN_CONFIDENCE} to 1")
 
 
 def suppress(found: Floats, iou: float = NMS_IOU) -> Floats:

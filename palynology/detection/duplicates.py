@@ -84,7 +84,7 @@ class Provenance:
 
     def among(self, signatures: Sequence[Signature]) -> list[bool]:
         """Return, for each signature, whether it or a duplicate of it is in this record."""
-        groups = groups_of([*signatures, *self.signatures])
+        groups = duplicate_groups([*signatures, *self.signatures])
         seen = set(groups[len(signatures) :])
         return [group in seen for group in groups[: len(signatures)]]
 
@@ -112,7 +112,9 @@ class Provenance:
         return sum(map(cls.read, sorted(folders)), cls())
 
 
-def groups_of(signatures: Sequence[Signature], copies: Iterable[tuple[int, int]] = ()) -> list[int]:
+def duplicate_groups(
+    signatures: Sequence[Signature], copies: Iterable[tuple[int, int]] = ()
+) -> list[int]:
     """Return a group number per photograph, shared with its duplicates and known ``copies``."""
     groups = scipy.cluster.hierarchy.DisjointSet(range(len(signatures)))
     first: dict[str, int] = {}
@@ -127,7 +129,7 @@ def groups_of(signatures: Sequence[Signature], copies: Iterable[tuple[int, int]]
     return [groups[index] for index in range(len(signatures))]
 
 
-def seen_before(fields: Mapping[Path, Sequence[Box]]) -> dict[Path, list[Path | None]]:
+def find_duplicates(fields: Mapping[Path, Sequence[Box]]) -> dict[Path, list[Path | None]]:
     """Return, for each grain of each photograph, an earlier photograph showing it, or None."""
     paths = list(fields)
     earlier = {path: list[Path | None]([None] * len(fields[path])) for path in fields}

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from palynology.core.picture import Box, Floats
-from palynology.core.taxa import one_spelling, taxon_key
+from palynology.core.taxa import canonical_names, taxon_key
 from palynology.io.labels import Annotation, Detection
 
 Pairs = Sequence[tuple[Sequence[Detection], Sequence[Annotation]]]  # Per field; best score first.
@@ -37,7 +37,7 @@ def evaluate(pairs: Pairs, threshold: float) -> Evaluation:
     grains = sum(len(annotations) for _, annotations in pairs)
     found = _average_precisions(pairs)
     names = (one.taxon for _, annotations in pairs for one in annotations)
-    taxa = sorted(set(one_spelling(names).values()))
+    taxa = sorted(set(canonical_names(names).values()))
     by_taxon = {taxon: _average_precisions(_of_taxon(pairs, taxon)) for taxon in taxa}
     means = np.mean(list(by_taxon.values()) or [found], axis=0)
     kept = sum(one.confidence >= threshold for detections, _ in pairs for one in detections)
@@ -107,7 +107,7 @@ def confusion(pairs: Pairs, threshold: float) -> Counter[tuple[str, str]]:
     cells = [(truth.taxon if truth else BACKGROUND, found.taxon) for found, truth in kept]
     for _, annotations in pairs:
         cells += [(one.taxon, BACKGROUND) for one in annotations if one not in matched]
-    spelling = one_spelling([found for _, found in cells] + [true for true, _ in cells])
+    spelling = canonical_names([found for _, found in cells] + [true for true, _ in cells])
     return Counter((spelling[true], spelling[found]) for true, found in cells)
 
 

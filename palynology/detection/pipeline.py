@@ -18,7 +18,7 @@ from palynology.detection.detector import Detector, View
 from palynology.io.documents import Positive, read_document, write_document
 from palynology.io.labels import Detection
 from palynology.nn.feature_extractor import FeatureExtractor
-from palynology.nn.hub import kept_in
+from palynology.nn.hub import locate_network
 from palynology.nn.tensors import read_record
 
 DETECTOR, CLASSIFIER = "detector.safetensors", "classifier.safetensors"
@@ -67,7 +67,7 @@ class Pipeline:
         if len(probe.biases) != len(settings.taxa):
             raise PollenError(f"{folder / CLASSIFIER}: belongs to another pipeline")
         self.chances = probe.chances
-        self._crop, self._embed = CROP, features or embedder(kept_in(folder, settings.dino))
+        self._crop, self._embed = CROP, features or embedder(locate_network(folder, settings.dino))
 
     def detect(
         self, pixels: Pixels, threshold: float | None = None, um_per_px: float | None = None

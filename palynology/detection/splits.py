@@ -10,7 +10,7 @@ import numpy as np
 from palynology.core.errors import PollenError, note, raise_error
 from palynology.core.progress import OnProgress, no_progress
 from palynology.core.taxa import taxon_key
-from palynology.detection.duplicates import Provenance, groups_of, signature_of
+from palynology.detection.duplicates import Provenance, duplicate_groups, signature_of
 from palynology.detection.image_matches import copies_among
 from palynology.io.archives import Sources
 from palynology.io.files import AnyPath
@@ -81,7 +81,7 @@ def split_fields(
         if wrong := [field for field in held[name] if not field.real]:
             raise PollenError(f"{wrong[0].path}: is synthetic, so it cannot serve as --{name}")
     seen = Provenance.behind(generated)
-    refuse_seen(held["val"] + held["test"], seen)
+    check_no_leakage(held["val"] + held["test"], seen)
     held["val"] = _deduplicate(held["val"], held["test"])
     train = _deduplicate(train, held["val"] + held["test"])
     if not held["val"]:
@@ -97,7 +97,7 @@ def split_fields(
     return Splits(train, held["val"], held["test"], list(generated.values()))
 
 
-def refuse_seen(fields: list[Field], seen: Provenance) -> None:
+def check_no_leakage(fields: list[Field], seen: Provenance) -> None:
     """Raise PollenError if any field, or a duplicate of it, is recorded in ``seen``."""
     for field, leaks in zip(fields, seen.among(list(map(signature_of, fields))), strict=True):
         if leaks:
@@ -114,7 +114,7 @@ def _deduplicate(fields: list[Field], later: list[Field]) -> list[Field]:
     for field, signature in zip(later, theirs, strict=True):
         if signature.digest in digests:
             raise PollenError(f"{field.path}: is in an earlier split too, so it cannot judge")
-    groups = groups_of([*ours, *theirs], copies_among(fields + later)) if ours else []
+    groups = duplicate_groups([*ours, *theirs], copies_among(fields + later)) if ours else []
     held = set(groups[len(ours) :])
     duplicates = [one.path for one, group in zip(fields, groups, strict=False) if group in held]
     for path in duplicates:
@@ -128,7 +128,7 @@ def _hold_out(
     """Hold out whole groups of duplicates, stratified by taxon, keeping every taxon in training."""
     signatures, groups = list(map(signature_of, fields)), defaultdict(list)
     copies = copies_among(fields) if names and len(fields) >= _MIN_FIELDS else []
-    for field, group in zip(fields, groups_of(signatures, copies), strict=True):
+    for field, group in zip(fields, duplicate_groups(signatures, copies), strict=True):
         groups[group].append(field)
     if len(groups) < _MIN_FIELDS or not names:
         return fields, {}

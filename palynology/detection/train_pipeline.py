@@ -12,7 +12,7 @@ from palynology.classification.linear_probe import Probe
 from palynology.core.budget import Budget
 from palynology.core.parallel import in_parallel
 from palynology.core.progress import OnProgress, no_progress, track
-from palynology.core.taxa import one_spelling
+from palynology.core.taxa import canonical_names
 from palynology.detection import yolo
 from palynology.detection.detector import BUNDLED_LAYOUT, BUNDLED_WEIGHTS, View
 from palynology.detection.pipeline import CALIBRATION, CLASSIFIER, DETECTOR, Settings
@@ -20,7 +20,7 @@ from palynology.detection.train_detector import new_detector, train_detector
 from palynology.detection.training_data import SlideAdapter, TrainingData
 from palynology.io.labels import Field
 from palynology.nn.feature_extractor import FeatureExtractor
-from palynology.nn.hub import lasting_name
+from palynology.nn.hub import absolute_name
 from palynology.nn.tensors import read_tensors, save_arrays, save_weights
 
 THRESHOLD = 0.5  # The default, without validation fields to tune it on.
@@ -49,7 +49,7 @@ class InitialWeights:
 
 def taxa_of(fields: Sequence[Field]) -> list[str]:
     names = (annotation.taxon for field in fields for annotation in field.annotations)
-    return sorted(set(one_spelling(names).values()))
+    return sorted(set(canonical_names(names).values()))
 
 
 def gather(
@@ -108,6 +108,6 @@ def train_pipeline(
         classes, owners = (np.array(column)[first] for column in (labels, grains))
         calibration = Calibration.cross_validated(embeddings[first], classes, owners, _OOD_MARGIN)
     calibration.save(folder / CALIBRATION)
-    dino = lasting_name(features.name)
+    dino = absolute_name(features.name)
     Settings(start.layout, view.side, THRESHOLD, taxa, view.zoom, dino, view.um_per_px).save(folder)
     return steps

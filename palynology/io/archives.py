@@ -13,7 +13,7 @@ from typing import Any
 
 from palynology.core import limits
 from palynology.core.errors import OnError, PollenError, raise_error, reason_of
-from palynology.core.taxa import plain_name
+from palynology.core.taxa import safe_filename
 from palynology.io.files import SUFFIXES, AnyPath, Paths, entries_of, is_hidden, listed
 
 _ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, UnicodeError)
@@ -37,7 +37,7 @@ def opened(path: Path, limit: limits.Limit = limits.ARCHIVE) -> Iterator[zipfile
             archive = zipfile.ZipFile(file)
             size = unpacked_size(archive)
             limit.check(size / 1e9, path)
-            limits.SWELLING.check((size - _EXEMPT_BYTES) / path.stat().st_size, path)
+            limits.COMPRESSION_RATIO.check((size - _EXEMPT_BYTES) / path.stat().st_size, path)
             if any(member.flag_bits & _ENCRYPTED for member in archive.infolist()):
                 raise PollenError(f"{path}: has a password; unpack it, and name the folder")
             yield archive
@@ -86,7 +86,7 @@ def _parts(member: zipfile.ZipInfo) -> list[str]:
         with suppress(UnicodeError):  # macOS writes UTF-8 without setting the flag.
             name = name.encode("cp437").decode()
     parts = [part for part in name.replace("\\", "/").split("/") if part not in ("", ".", "..")]
-    return list(map(plain_name, parts)) if os.name == "nt" else parts
+    return list(map(safe_filename, parts)) if os.name == "nt" else parts
 
 
 def unwrapped(folder: Path) -> Path:

@@ -9,7 +9,7 @@ from pathlib import Path
 from palynology.core import limits
 from palynology.core.errors import OnError, PollenError, note, raise_error
 from palynology.core.picture import Box
-from palynology.core.taxa import one_spelling, taxon_key
+from palynology.core.taxa import canonical_names, taxon_key
 from palynology.io.images import images_in
 from palynology.io.labels import read_fields, table
 from palynology.io.labels.fields import split_named
@@ -38,7 +38,7 @@ def list_specimens(source: Path, skip: OnError = raise_error) -> list[Specimen]:
         return boxed
     sheet = table.table_in(source, entries_in(source))
     taxa = table.read_taxa(sheet, skip) if sheet else _by_folder(source, skip)
-    spelling = one_spelling(taxa.values())
+    spelling = canonical_names(taxa.values())
     limits.TAXA.check(len({*spelling.values()}), source)
     _warn_of_typos(Counter(spelling[name] for name in taxa.values()))
     return [Specimen(path, spelling[name]) for path, name in taxa.items()]

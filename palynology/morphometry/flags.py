@@ -75,7 +75,7 @@ def _has_neck(outline: Outline) -> bool:
     return False
 
 
-def other_places(pixels: Pixels, outline: Outline | None) -> Iterator[Box]:
+def other_blobs(pixels: Pixels, outline: Outline | None) -> Iterator[Box]:
     """Yield boxes around up to three grain-sized foreground blobs outside ``outline``."""
     extent = np.array(pixels.shape[1::-1])
     if outline and extent.prod() < 2.2 * outline.area:
@@ -103,7 +103,7 @@ def other_places(pixels: Pixels, outline: Outline | None) -> Iterator[Box]:
         yield x - half, y - half, x + half, y + half
 
 
-def are_apart(first: Outline, second: Outline) -> bool:
+def are_distinct(first: Outline, second: Outline) -> bool:
     """Return whether these are two grains of similar size, and not one grain outlined twice."""
     a, b = (shapely.LinearRing(one.points).convex_hull for one in (first, second))
     similar = min(a.area, b.area) > _SIZE_RATIO**2 * max(a.area, b.area)

@@ -88,7 +88,7 @@ class Outline:
         return self._decomposition[1]
 
     @property
-    def spine_stretches(self) -> list[np.ndarray]:
+    def spine_indices(self) -> list[np.ndarray]:
         """The point indices of each spine, from one side of its base to the other."""
         return self._decomposition[2]
 

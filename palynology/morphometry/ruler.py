@@ -14,7 +14,7 @@ import torch.nn.functional as F
 from contourpy import contour_generator
 
 from palynology.core.masks import ramp
-from palynology.core.picture import Box, Floats, Picture, Pixels, has_surround
+from palynology.core.picture import Box, Floats, Picture, Pixels, has_dark_surround
 from palynology.core.scale import Scale, Unit
 from palynology.core.window import Window
 from palynology.morphometry import flags
@@ -125,7 +125,7 @@ def _spine_weights(outline: Outline) -> Floats:
     """
     heights, size, count = outline.spine_heights, outline.body.diameter, len(outline.points)
     high = ramp(heights, *np.maximum(_SPINE_DIAMETERS * size, _SPINE_PX))
-    middles = np.array([stretch[len(stretch) // 2] for stretch in outline.spine_stretches])
+    middles = np.array([stretch[len(stretch) // 2] for stretch in outline.spine_indices])
     gaps = np.abs((np.arange(count)[:, None] - middles + count / 2) % count / count - 0.5)
     covered = (ramp(gaps, *_NEAR_A_SPINE) @ high).clip(max=1).mean()
     return high * np.maximum(ramp(covered, *_COVERED), ramp(heights / size, *_TALL))
@@ -144,17 +144,17 @@ def find_outline(pixels: Pixels, box: Box | None = None) -> Outline | None:
     if (segmented := segment_grain(pixels, box)) is None:
         return None
     flag = flags.flag_of(segmented[0], pixels)
-    crowded = flag is None and box is None and holds_several(pixels, segmented[0])
+    crowded = flag is None and box is None and has_several_grains(pixels, segmented[0])
     return replace(segmented[0], flag=flags.SEVERAL if crowded else flag)
 
 
-def holds_several(pixels: Pixels, outline: Outline | None = None) -> bool:
+def has_several_grains(pixels: Pixels, outline: Outline | None = None) -> bool:
     """Return whether the image shows several whole grains. ``outline`` is one already found."""
     found = [outline] if outline else []
-    for box in flags.other_places(pixels, outline):
+    for box in flags.other_blobs(pixels, outline):
         blob = segment_grain(pixels, box)
         if blob and blob[0].body.solidity > _MIN_SOLIDITY and not flags.is_cut(blob[0], pixels):
-            if any(flags.are_apart(blob[0], other) for other in found):
+            if any(flags.are_distinct(blob[0], other) for other in found):
                 return True
             found.append(blob[0])
     return False
@@ -216,7 +216,7 @@ def _refine(
 
 def _is_eyepiece(pixels: Pixels, outline: Outline) -> bool:
     """Return whether this is an eyepiece's field: a large bright disc with small objects in it."""
-    if outline.diameter < _SMALLEST_EYEPIECE_PX or not has_surround(pixels):
+    if outline.diameter < _SMALLEST_EYEPIECE_PX or not has_dark_surround(pixels):
         return False
     x, y = outline.centre
     middle = Window(x, y, 0.62 * outline.diameter, VIEW).cut(pixels)

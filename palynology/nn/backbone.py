@@ -42,9 +42,9 @@ class Backbone(nn.Module):
         )
 
     def forward(self, images: Tensor) -> list[Tensor]:
-        return self.with_edges(images)[1:]
+        return self.with_stem_features(images)[1:]
 
-    def with_edges(self, images: Tensor) -> list[Tensor]:
+    def with_stem_features(self, images: Tensor) -> list[Tensor]:
         """Return the stem's feature map, at half resolution, followed by those of the stages."""
         edges = F.relu_(self.stem((images - self.mean) / self.std))
         x = F.max_pool2d(edges, 3, 2, 1)

@@ -33,14 +33,14 @@ def sections(**parts: Mapping[str, Tensor]) -> State:
     return {f"{name}.{key}": value for name, part in parts.items() for key, value in part.items()}
 
 
-def learning_state(network: nn.Module, adam: torch.optim.Optimizer) -> State:
+def training_state(network: nn.Module, adam: torch.optim.Optimizer) -> State:
     """Return a network's weights and its Adam state as one flat state dict."""
     moments = {str(index): stored for index, stored in adam.state_dict()["state"].items()}
     return sections(networks=network.state_dict(), optimiser=sections(**moments))
 
 
 def restore(state: State, network: nn.Module, adam: torch.optim.Optimizer) -> None:
-    """Load the result of :func:`learning_state` into a network and its optimiser."""
+    """Load the result of :func:`training_state` into a network and its optimiser."""
     network.load_state_dict(section(state, "networks"))
     weights = [weight for group in adam.param_groups for weight in group["params"]]
     for index, weight in enumerate(weights):

@@ -17,12 +17,12 @@ _LOCAL_COPY = "dino"
 _TIMEOUT_S = 4
 
 
-def lasting_name(name: str) -> str:
+def absolute_name(name: str) -> str:
     """Return a hub name unchanged, or a folder as an absolute path."""
     return str(Path(name).resolve()) if Path(name).is_dir() else str(name)
 
 
-def keep_in(folder: Path, name: str) -> str:
+def embed_network(folder: Path, name: str) -> str:
     """Copy a local network into a result folder to make it self-contained; return its name."""
     if not Path(name).is_dir():
         return name
@@ -32,8 +32,8 @@ def keep_in(folder: Path, name: str) -> str:
     return f"./{_LOCAL_COPY}"
 
 
-def kept_in(folder: Path, name: str) -> str:
-    """Resolve a name stored by :func:`keep_in`, preferring the copy inside ``folder``."""
+def locate_network(folder: Path, name: str) -> str:
+    """Resolve a name stored by :func:`embed_network`, preferring the copy inside ``folder``."""
     local = name.startswith((".", "/")) or "\\" in name
     if local and (folder / _LOCAL_COPY).is_dir():
         return str((folder / _LOCAL_COPY).absolute())

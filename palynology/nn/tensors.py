@@ -43,7 +43,7 @@ def mixed_precision(device: torch.device) -> torch.autocast:
     return torch.autocast(device.type, torch.bfloat16, has_bfloat16(device), cache_enabled=False)
 
 
-def on_each_core[T, R](work: Callable[[T], R], items: Sequence[T], device: torch.device) -> list[R]:
+def map_per_core[T, R](work: Callable[[T], R], items: Sequence[T], device: torch.device) -> list[R]:
     """Map ``work`` over items; on a CPU one per core, which beats all cores on each in turn."""
     if device.type != "cpu" or not 1 < torch.get_num_threads() <= len(items):
         return [work(item) for item in items]

@@ -41,7 +41,7 @@ class Command:
         (folder / "command.txt").write_text(f"{self}\n", "utf-8")
         for name, write in self.inputs.items():
             write(folder / name)
-        zip_up(folder, path)
+        zip_folder(folder, path)
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class Download:
         return self.command.save if self.command and name == "command.zip" else self.files.get(name)
 
 
-def zip_up(folder: Path, path: Path) -> None:
+def zip_folder(folder: Path, path: Path) -> None:
     shutil.make_archive(str(path.with_suffix("")), "zip", folder)
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from studio import Latent, PollenError, Reference, Studio
 from studio.app.lru_store import new_key
 
-SHELF_ROOM = 200
+SHELF_CAPACITY = 200
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,9 +50,11 @@ def spaced(taxon: str) -> str:
 
 
 class Shelf(dict[str, Grain]):
-    """The grains that a user has kept, by key; `SHELF_ROOM` at most."""
+    """The grains that a user has kept, by key; `SHELF_CAPACITY` at most."""
 
     def keep(self, *grains: Grain) -> None:
-        if len({*self, *(grain.key for grain in grains)}) > SHELF_ROOM:
-            raise PollenError(f"the shelf holds {SHELF_ROOM} grains; download it and take some off")
+        if len({*self, *(grain.key for grain in grains)}) > SHELF_CAPACITY:
+            raise PollenError(
+                f"the shelf holds {SHELF_CAPACITY} grains; download it and take some off"
+            )
         self.update({grain.key: grain for grain in grains})

@@ -46,7 +46,7 @@ def build(app_state: AppState) -> gr.Blocks:
             ui.shelf.render()
 
         def open_grain(context: Context, key: str) -> tuple[str, gr.Tabs]:
-            context.take_up(context.user.grain(key))
+            context.start_editing(context.user.grain(key))
             return explore.show(context), gr.Tabs(selected="explore")
 
         ui.on([page.load, explore_tab.select], explore.show, explore_pane)

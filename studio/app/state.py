@@ -193,7 +193,7 @@ class Context:
         key = f"{self.tab.key}-{next(iter(download.files))}"
         return f"/studio/downloads/{self.user.downloads.put(download, key)}"
 
-    def take_up(self, grain: Grain) -> None:
+    def start_editing(self, grain: Grain) -> None:
         """Make ``grain`` the one being edited, keeping the locks."""
         self.tab.history.push(State(self.lab, grain, grain, locks=self.state.locks))
 

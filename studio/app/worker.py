@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import studio
-from studio.app.workspace import source_in
+from studio.app.workspace import find_collection
 
 _SHEET_EVERY_S = 30
 
@@ -43,7 +43,9 @@ def train(minutes: float, um_per_px: float | None, **watch: Any) -> object:
     """Frame the grains in ``photographs``, delete that folder, and train or resume ``model``."""
     if not Path("frames/framing.json").exists():
         os.chdir("photographs")
-        studio.prepare(source_in(Path()), "../frames", um_per_px=um_per_px, overwrite=True, **watch)
+        studio.prepare(
+            find_collection(Path()), "../frames", um_per_px=um_per_px, overwrite=True, **watch
+        )
         os.chdir("..")
     shutil.rmtree("photographs", ignore_errors=True)
     card = studio.train(

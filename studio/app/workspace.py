@@ -53,7 +53,7 @@ class Entry:
         shutil.rmtree(self.folder)
 
 
-def source_in(upload: Path) -> Path:
+def find_collection(upload: Path) -> Path:
     """Find the collection in an upload: a zip, or the folder that holds the taxon folders."""
     uploaded = list(upload.glob("[!.]*"))
     zips = [path for path in uploaded if path.suffix.lower() == ".zip"]

@@ -50,7 +50,7 @@ def edit(latent: Latent, targets: Mapping[str, Target], hold: Hold) -> Edit:
     return Edit(edited, before, requested, end.values, reached, tuple(notes))
 
 
-def towards_edges(latent: Latent, amounts: Values) -> Values:
+def targets_from_amounts(latent: Latent, amounts: Values) -> Values:
     """Turn amounts from −1 to 1 into targets, where ±1 is the edge of the trait's real range."""
     editor, start = _editor_for(latent)
     targets = {}
@@ -73,7 +73,7 @@ def nudge(latent: Latent, amounts: Values) -> Latent:
     if guides is None or not any(amounts.values()):
         return add_plain(latent, amounts)
     editor, start = _editor_for(latent)
-    w = editor.aim(start, towards_edges(latent, amounts), guides)
+    w = editor.aim(start, targets_from_amounts(latent, amounts), guides)
     return replace(latent, w=w, kind="edited")
 
 

@@ -2,9 +2,9 @@
 
 from palynology.core.errors import PollenError
 from palynology.core.progress import OnProgress, no_progress, track
-from palynology.nn.tensors import on_each_core
+from palynology.nn.tensors import map_per_core
 from studio.api import Studio
-from studio.grains.edits import add_plain, edit, towards_edges
+from studio.grains.edits import add_plain, edit, targets_from_amounts
 from studio.grains.inputs import Grain
 from studio.grains.latent import Latent
 from studio.progress import with_progress
@@ -42,11 +42,11 @@ def grid(
             return start
         if not hold:
             return add_plain(start, traits)
-        return edit(start, towards_edges(start, traits), hold=True).latent
+        return edit(start, targets_from_amounts(start, traits), hold=True).latent
 
     cells: list[Latent] = []
     for rows in track([AMOUNTS[:2:-1], AMOUNTS[2:0:-1], AMOUNTS[:1]], "Editing", report):
         places = [{x: x_amount, y: y_amount} for y_amount in rows for x_amount in AMOUNTS]
         moves = [{name: amount for name, amount in place.items() if amount} for place in places]
-        cells += on_each_core(cell, moves, lab.model.device)
+        cells += map_per_core(cell, moves, lab.model.device)
     return cells

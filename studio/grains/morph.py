@@ -7,7 +7,7 @@ from palynology.core.picture import Floats
 from palynology.nn.tensors import to_tensor
 from projector.appearance import signature
 from studio.grains.latent import Latent, combine
-from vectors.interpolation import even_places
+from vectors.interpolation import perceptual_positions
 
 
 def between(start: Latent, end: Latent, steps: int) -> list[Latent]:
@@ -20,5 +20,6 @@ def between(start: Latent, end: Latent, steps: int) -> list[Latent]:
         return signature(to_tensor(model.draw(ws)).to(model.device), model.backbone).cpu().numpy()
 
     return [
-        combine([start, end], [1 - place, place]) for place in even_places(features, steps)[1:-1]
+        combine([start, end], [1 - place, place])
+        for place in perceptual_positions(features, steps)[1:-1]
     ]

@@ -12,7 +12,7 @@ from palynology.core.picture import Floats
 from palynology.core.progress import OnProgress, no_progress
 from palynology.io.files import AnyPath
 from studio.grains.latent import Latent
-from studio.model.atlas import place_real
+from studio.model.atlas import locate_real_grains
 from studio.model.folder import Model
 from studio.workflows.prepare import frames_of
 from vectors.sample_table import Table, readings, sample_w
@@ -116,7 +116,7 @@ def morphospace(
         real, taxa = model.real_grains, model.card.cnn_taxa
     else:
         frames = frames_of(Path(source), model.card.framing, None, report, skip)
-        real, taxa = place_real(model, frames, report), list(frames.taxa)
+        real, taxa = locate_real_grains(model, frames, report), list(frames.taxa)
     samples = model.survey
     if len(samples["seed"]) < 2:
         raise PollenError(f"{model.folder}: the ruler finds no grains in this model's samples")

@@ -9,7 +9,7 @@ import torch
 
 from palynology.core.picture import Floats, Picture
 from palynology.morphometry import ruler
-from palynology.nn.tensors import on_each_core, to_tensor
+from palynology.nn.tensors import map_per_core, to_tensor
 from projector.appearance import mismatch
 from projector.projection import psnr
 from studio.grains.latent import Latent
@@ -30,7 +30,7 @@ def batch_size(model: Model) -> int:
 def fit(model: Model, pictures: Sequence[Picture], steps: int) -> list[Projection | None]:
     size = 1 if model.device.type == "cpu" else _GPU_BATCH
     parts = [pictures[start : start + size] for start in range(0, len(pictures), size)]
-    fitted = on_each_core(partial(_fit_batch, model, steps), parts, model.device)
+    fitted = map_per_core(partial(_fit_batch, model, steps), parts, model.device)
     return [projection for part in fitted for projection in part]
 
 

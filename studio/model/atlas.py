@@ -17,7 +17,7 @@ _MAX_REAL_GRAINS, _BATCH = 2000, 8
 
 
 def save_atlas(model: Model, samples: Table, frames: Frames | None, report: OnProgress) -> None:
-    real = place_real(model, frames, report) if frames else {}
+    real = locate_real_grains(model, frames, report) if frames else {}
     sections = {"samples": samples, "axes": asdict(model.axes), "real": real}
     arrays = {
         f"{model.card.id}.{section}.{name}": values
@@ -27,7 +27,7 @@ def save_atlas(model: Model, samples: Table, frames: Frames | None, report: OnPr
     save_arrays(arrays, weights_path(model.folder, "atlas"))
 
 
-def place_real(model: Model, frames: Frames, report: OnProgress) -> Table:
+def locate_real_grains(model: Model, frames: Frames, report: OnProgress) -> Table:
     """Tabulate real grains' traits, labels, and encoded positions on the principal axes."""
     rows, labels, places = spaced(len(frames.labels), _MAX_REAL_GRAINS), np.array(frames.labels), []
     for start in track(range(0, len(rows), _BATCH), "Placing the real grains", report):

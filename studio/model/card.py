@@ -19,7 +19,7 @@ from vectors.traits import TRAITS, Spread
 BUNDLED = Path(__file__).parents[1] / "bundled"
 _CLASSIFIERS = ("cnn", "contour", "dino")
 # Removed when a folder is overwritten, so that a model without them cannot inherit stale ones.
-OUTDATED = (
+STALE_FILES = (
     "model.json",
     *(f"{name}{suffix}.safetensors" for name in _CLASSIFIERS for suffix in ("", ".caution")),
     *(f"{name}.safetensors" for name in ("critic", "prints", "references")),

@@ -15,7 +15,7 @@ from palynology.morphometry.outline import Outline
 from palynology.morphometry.ruler import find_outline
 from studio.grains.results import Naming
 from studio.model.folder import Model
-from training.classifiers.config import ClassifierConfig, check_method, reader_of
+from training.classifiers.config import ClassifierConfig, check_method, load_classifier
 
 _TOP_K = 3
 
@@ -33,7 +33,7 @@ class Classifier:
     """
 
     def __init__(self, folder: Path, about: ClassifierConfig) -> None:
-        self.about, self.read = about, reader_of(folder, about)
+        self.about, self.read = about, load_classifier(folder, about)
         self.calibration = Calibration.read(weights_path(folder, f"{about.method}.caution"))
 
     @classmethod
@@ -51,7 +51,7 @@ class Classifier:
         Raises: PollenError if the model has no such classifier.
         """
         check_method(method)
-        taxa = model.nameable_taxa()
+        taxa = model.classifier_taxa()
         if method != "cnn" and not weights_path(model.folder, method).exists():
             raise PollenError(
                 f"{model.folder}: has no {method} classifier; make one with "

@@ -27,7 +27,7 @@ from vectors.principal_axes import Axes
 from vectors.sample_table import Table, survey
 
 MAX_SEED = 2**32 - 1
-_STAND_IN_SAMPLES = 300
+_FALLBACK_SAMPLES = 300
 
 
 class Model:
@@ -56,7 +56,7 @@ class Model:
     def backbone(self) -> Backbone:
         return fold_norms(self.load(Backbone(), "trunk"))
 
-    def nameable_taxa(self) -> list[str]:
+    def classifier_taxa(self) -> list[str]:
         """Return the taxa of the model's classifiers, or raise if it has no classifier."""
         if not self.card.cnn_taxa:
             raise PollenError(
@@ -66,7 +66,7 @@ class Model:
 
     @cached_property
     def cnn(self) -> TaxonCNN:
-        return self.load(TaxonCNN(len(self.nameable_taxa())), "cnn")
+        return self.load(TaxonCNN(len(self.classifier_taxa())), "cnn")
 
     def likely_classes(self, frames: Pixels, count: int) -> NDArray[np.integer]:
         """Return each frame's `count` likeliest classes, or all if no CNN knows the same taxa."""
@@ -87,7 +87,7 @@ class Model:
     def survey(self) -> Table:
         """Measurements of samples, from the atlas or, if there is none, made on first use."""
         scale = self.card.framing.scale
-        return self._atlas("samples") or survey(self.generator, scale, _STAND_IN_SAMPLES)
+        return self._atlas("samples") or survey(self.generator, scale, _FALLBACK_SAMPLES)
 
     @cached_property
     def axes(self) -> Axes:

@@ -11,7 +11,7 @@ from palynology.core.image_stack import spaced
 from palynology.core.picture import Floats, Pixels
 from palynology.core.progress import OnProgress, track
 from palynology.io.files import weights_path
-from palynology.nn.tensors import on_each_core, save_arrays, to_tensor
+from palynology.nn.tensors import map_per_core, save_arrays, to_tensor
 from studio.grains.latent import Latent
 from studio.model.folder import Model
 from training.data.dataset import Frames
@@ -85,7 +85,7 @@ def save_references(model: Model, frames: Frames, most_steps: float, report: OnP
 
     rebuilt = []
     for start in track(range(0, len(rows), 4), "Rebuilding reference grains", report):
-        rebuilt += on_each_core(rebuild, rows[start : start + 4], model.device)
+        rebuilt += map_per_core(rebuild, rows[start : start + 4], model.device)
     kept = [one for one in rebuilt if math.isfinite(one["log_zoom"])]
     names = kept[0] if kept else ()
     arrays = {f"{model.card.id}.{name}": np.array([one[name] for one in kept]) for name in names}

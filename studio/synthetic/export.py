@@ -28,14 +28,14 @@ from palynology.slides.composition import Cutout, compose
 from studio.api import Studio
 from studio.model.folder import Model
 from studio.progress import with_progress
-from studio.synthetic.export_spec import CROPS_A_BLOCK, ExportSpec, Span, Taxa, export_spec
+from studio.synthetic.export_spec import CROPS_PER_BLOCK, ExportSpec, Span, Taxa, export_spec
 from studio.synthetic.sampler import COPY, REASONS, Sample, Sampler
 from training.distributed import process_group
 
 _FORMAT = 1
 _ORIGIN = ("file", "kind", "model", "seed", "taxon")
 _TRAITS = ("unit", "area", "diameter", "round", "spike")
-_OUTDATED = ("export.json", "labels", "data.yaml", "annotations.json")
+_STALE_FILES = ("export.json", "labels", "data.yaml", "annotations.json")
 _BLOCKS = "checkpoint-blocks"
 Json = dict[str, Any]
 
@@ -114,7 +114,7 @@ def export(
         if workers.is_main:
             draft = sources.enter_context(
                 new_folder(
-                    output, overwrite, writer.inputs, resumes=writer.identity, outdates=_OUTDATED
+                    output, overwrite, writer.inputs, resumes=writer.identity, outdates=_STALE_FILES
                 )
             )
         folder = workers.broadcast(draft.resolve())
@@ -165,7 +165,7 @@ class _BlockWriter:
         grains, dropped = self._sampler.draw(labels, rng)
         rows, pictures = [self._row(grain) for grain in grains], dict[str, Picture]()
         if spec.crops:
-            numbers = range(block * CROPS_A_BLOCK, spec.count)
+            numbers = range(block * CROPS_PER_BLOCK, spec.count)
             rows = rows[: len(numbers)]
             for number, row, grain in zip(numbers, rows, grains, strict=False):
                 row["file"] = f"images/{self._folders[row['taxon']]}/{number:06}.png"

@@ -16,7 +16,7 @@ from studio.synthetic.sampler import Ranges
 from vectors.targets import resolve
 
 FORMATS = ("crops", "yolo", "coco")
-CROPS_A_BLOCK = 16
+CROPS_PER_BLOCK = 16
 Span = str | tuple[float | None, float | None] | None  # "20:40", "0.5:" or a pair.
 Taxa = Sequence[str] | Mapping[str, int]
 _CLUSTER = 4  # With quotas, slides take this many grains of one taxon at a time.
@@ -42,7 +42,7 @@ class ExportSpec:
 
     @property
     def blocks(self) -> int:
-        return -(-self.count // CROPS_A_BLOCK) if self.crops else self.count
+        return -(-self.count // CROPS_PER_BLOCK) if self.crops else self.count
 
     def sequence(self) -> np.ndarray | None:
         """Return each grain's class, with the quotas spread evenly over the set; None without."""
@@ -55,7 +55,7 @@ class ExportSpec:
         ]
 
     def labels(self, block: int, sequence: np.ndarray | None, rng: Generator) -> list[int]:
-        size = CROPS_A_BLOCK if self.crops else self.grains
+        size = CROPS_PER_BLOCK if self.crops else self.grains
         if sequence is not None:
             return list(sequence[block * size : (block + 1) * size].tolist())
         if self.crops:  # Fill the last block too, so that a larger set starts with the same crops.

@@ -9,9 +9,9 @@ from palynology.core.errors import OnError, note, raise_error, short_list
 from palynology.core.picture import CORNERS, Picture, save_as_figure
 from palynology.core.progress import OnProgress, no_progress
 from palynology.core.taxa import UNKNOWN
-from palynology.detection.counts import GRAINS_FOR_CLASSES, LEAST_READ, Trap, tally
+from palynology.detection.counts import GRAINS_FOR_CLASSES, MIN_SHARE_READ, Trap, tally
 from palynology.detection.detector import BUNDLED_THRESHOLD, Detector, check_threshold
-from palynology.detection.duplicates import seen_before
+from palynology.detection.duplicates import find_duplicates
 from palynology.detection.pipeline import Pipeline
 from palynology.io.archives import Sources
 from palynology.io.files import AnyPath, Paths, unique_stems
@@ -78,7 +78,7 @@ def detect(
             )
         )
         boxes = {path: [one.box for one in found] for path, found in examined.items()}
-        earlier = seen_before(boxes)
+        earlier = find_duplicates(boxes)
         for path, found in examined.items():
             file, header = {"file": sources.shown(path)}, header_of(path)
             for grain, first in zip(found, earlier[path], strict=True):
@@ -101,8 +101,8 @@ def detect(
         write_table(folder / "summary.csv", columns, summary)
     if honey and totals.total() < GRAINS_FOR_CLASSES:
         note(f"frequency classes need {GRAINS_FOR_CLASSES} grains, not {totals.total()}")
-    if trap and trap.share_read < LEAST_READ:
-        note(f"{trap.share_read:.1%} of the tape was read; the standard asks for {LEAST_READ:.0%}")
+    if trap and trap.share_read < MIN_SHARE_READ:
+        note(f"{trap.share_read:.1%} of the tape was read; the standard is {MIN_SHARE_READ:.0%}")
     return Counter(dict(totals.most_common()))
 
 

@@ -41,7 +41,7 @@ def generate(
     Returns: The manifest's rows, one for each image.
     Raises: PollenError for an unknown taxon, a bad latent file, or invalid or conflicting options.
     """
-    if bool(seeds) == bool(latents):
+    if bool(len(seeds)) == bool(latents):
         raise PollenError("give either --seeds or --latents")
     if latents and (taxon is not None or truncation != 1):
         raise PollenError("--taxon and --truncation apply to seeds; a latent is drawn as it is")
@@ -54,7 +54,9 @@ def generate(
             picture.save(folder / name)
             rows.append({"file": name, "kind": picture.kind, "model": picture.model_id, **about})
 
-        for start in track(range(0, len(seeds), _BATCH), "Generating", report) if seeds else ():
+        for start in (
+            track(range(0, len(seeds), _BATCH), "Generating", report) if len(seeds) else ()
+        ):
             samples = lab.samples(seeds[start : start + _BATCH], taxon, truncation)
             for index, picture in enumerate(samples.pictures, start):
                 seed, name = seeds[index], lab.taxa[labels[index]] if lab.taxa else None

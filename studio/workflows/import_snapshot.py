@@ -19,7 +19,7 @@ from palynology.io.outputs import new_folder
 from palynology.nn.devices import best_device
 from palynology.nn.tensors import channels_last, fold_norms, save_arrays, save_weights
 from studio.model.atlas import save_atlas
-from studio.model.card import OUTDATED, ModelCard, generator_id
+from studio.model.card import STALE_FILES, ModelCard, generator_id
 from studio.model.folder import Model, bundled_backbone
 from studio.model.references import save_references
 from studio.progress import with_progress
@@ -29,7 +29,7 @@ from training.classifiers.config import ClassifierConfig
 from training.classifiers.fit import ClassifierData, fit
 from training.data import dataset
 from training.data.framing_law import Framing
-from training.networks.encoder import learn_encoder
+from training.networks.encoder import train_encoder
 from training.networks.nvidia_snapshot import read_snapshot
 from vectors.directions import learn_directions
 from vectors.sample_table import survey
@@ -73,7 +73,9 @@ def import_snapshot(
     scale = Scale() if um_per_px is None else Scale("um", um_per_px)
     generator = read_snapshot(Path(snapshot))
     shape, names = generator.shape, _class_names(taxa, generator.shape.classes)
-    with new_folder(output, overwrite, [snapshot, real or snapshot], outdates=OUTDATED) as folder:
+    with new_folder(
+        output, overwrite, [snapshot, real or snapshot], outdates=STALE_FILES
+    ) as folder:
         if real is not None and not Path(real).exists():
             raise PollenError(f"{real}: no such file or folder")
         prepared = _prepared_framing(real, shape.resolution)
@@ -100,7 +102,7 @@ def import_snapshot(
             config = ClassifierConfig("cnn", list(known), framing)
             examples = ClassifierData.of(frames)
             fit(folder, config, examples, Budget(seconds), report, backbone=backbone)
-        encoder = learn_encoder(generator, fold_norms(backbone), samples, report)
+        encoder = train_encoder(generator, fold_norms(backbone), samples, report)
         save_parts(folder, {"encoder": encoder, "trunk": backbone})
         counts = {name: known[name] if set(names) == set(known) else 1 for name in names}
         card = ModelCard(
@@ -138,7 +140,7 @@ def _prepared_framing(real: AnyPath | None, resolution: int) -> Framing | None:
     """Return the framing of `real` if it is a prepared dataset: the generator has learned it."""
     if real is None or not dataset.is_prepared(Path(real)):
         return None
-    framing = dataset.read_law(Path(real)).framing
+    framing = dataset.read_framing(Path(real)).framing
     return framing if framing.resolution == resolution else None
 
 

@@ -15,7 +15,7 @@ from palynology.io.outputs import new_files, new_folder
 from palynology.io.tables.csv_file import Row, write_table
 from palynology.morphometry.flags import SEVERAL, note_flags
 from palynology.morphometry.outline import Outline
-from palynology.morphometry.ruler import Traits, find_outline, holds_several, traits_of
+from palynology.morphometry.ruler import Traits, find_outline, has_several_grains, traits_of
 from studio.progress import with_progress
 from studio.workflows.results import Identification, Measurement
 lazy from palynology.morphometry import contour_descriptors as contour
@@ -130,4 +130,4 @@ def _collect_rows(
 
 
 def _flag(picture: Picture, outline: Outline | None) -> str | None:
-    return outline.flag if outline else SEVERAL if holds_several(picture.pixels) else None
+    return outline.flag if outline else SEVERAL if has_several_grains(picture.pixels) else None

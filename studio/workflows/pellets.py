@@ -165,7 +165,8 @@ def predict_pellets(
     palette, rows, bars = np.array(stored.palette, np.float32), list[Row](), []
     with Sources(skip) as sources:
         paths = images_in(sources.open_all(images))
-        folder = sources.enter_context(new_folder(output, overwrite, paths))
+        inputs = [*paths, Path(model, "report.html")]
+        folder = sources.enter_context(new_folder(output, overwrite, inputs))
         for path, pixels in _pellet_pixels(paths, stored.reference, folder, report, sources.skip):
             producer, file = None, sources.shown(path)
             if len(pixels):

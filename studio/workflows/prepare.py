@@ -137,7 +137,7 @@ def frames_of(
 ) -> Frames:
     """Load a dataset that is already framed as requested, or else frame the source temporarily."""
     if dataset.is_prepared(source) and um_per_px is None:
-        stored = dataset.read_law(source)
+        stored = dataset.read_framing(source)
         like = like or stored.framing.resolution
         if like == stored.framing or (like == stored.framing.resolution and stored.fitted):
             return dataset.load_frames(source, report, skip)

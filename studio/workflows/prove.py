@@ -14,7 +14,7 @@ from palynology.detection.duplicates import Provenance, signature_of
 from palynology.detection.experiment import SCORES, run_experiment
 from palynology.detection.metrics import Evaluation, evaluate
 from palynology.detection.pipeline import Pipeline, embedder
-from palynology.detection.splits import fields_in, refuse_seen, split_fields
+from palynology.detection.splits import check_no_leakage, fields_in, split_fields
 from palynology.detection.train_pipeline import (
     THRESHOLD,
     InitialWeights,
@@ -96,7 +96,7 @@ def prove(
                 f"{source}: a proof needs real fields alone, and others to test on; give --test"
             )
         parent, taxa = Model(generator or "bundled"), taxa_of(splits.train)
-        refuse_seen(splits.test, Provenance.read(parent.folder))
+        check_no_leakage(splits.test, Provenance.read(parent.folder))
         fields = [
             (signature_of(one).digest, [(m.box, m.taxon) for m in one.annotations])
             for one in splits.train + splits.test

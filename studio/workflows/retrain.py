@@ -9,7 +9,7 @@ from palynology.core.image_stack import spaced
 from palynology.core.progress import OnProgress, no_progress
 from palynology.core.taxa import taxon_key
 from palynology.detection.ablations import predict_fields
-from palynology.detection.detector import FAINTEST, check_threshold
+from palynology.detection.detector import MIN_CONFIDENCE, check_threshold
 from palynology.detection.metrics import best_threshold, evaluate
 from palynology.detection.pipeline import Pipeline, embedder
 from palynology.detection.splits import Splits, split_fields
@@ -27,7 +27,7 @@ from palynology.io.documents import write_document
 from palynology.io.files import AnyPath
 from palynology.io.outputs import new_folder
 from palynology.io.tables.csv_file import write_table
-from palynology.nn.hub import DINO, keep_in
+from palynology.nn.hub import DINO, embed_network
 from studio.progress import with_progress
 from studio.reports.pipeline import write_report
 from studio.workflows.results import PipelineSummary
@@ -88,7 +88,7 @@ def retrain(
         taxa = _taxa(splits)
         steps = train_pipeline(folder, datasets, taxa, start, view, features, budget, seed, report)
         pipeline = Pipeline(folder, features)
-        pipeline.settings = replace(pipeline.settings, dino=keep_in(folder, str(dino)))
+        pipeline.settings = replace(pipeline.settings, dino=embed_network(folder, str(dino)))
         return finish_pipeline(folder, pipeline, splits, steps, threshold, sources, report)
 
 
@@ -134,7 +134,7 @@ def finish_pipeline(
         )
         origin = None if tuned is None else "val" if splits.val else "train"
         # Without validation fields, cap it: a detector is overconfident on its training fields.
-        threshold = max(FAINTEST, min(tuned or THRESHOLD, 1 if splits.val else THRESHOLD))
+        threshold = max(MIN_CONFIDENCE, min(tuned or THRESHOLD, 1 if splits.val else THRESHOLD))
         if tuned is None:
             note("the detector finds no grains yet; give it more --minutes")
     pipeline.settings = replace(pipeline.settings, threshold=threshold)

@@ -15,7 +15,7 @@ from palynology.core.errors import OnError, PollenError, raise_error
 from palynology.core.image_stack import ImageStack
 from palynology.core.picture import Picture, Pixels, contact_sheet, save_as_figure
 from palynology.core.progress import OnProgress, no_progress, track
-from palynology.core.taxa import one_spelling
+from palynology.core.taxa import canonical_names
 from palynology.io.documents import write_document
 from palynology.io.files import AnyPath
 from palynology.io.outputs import new_folder
@@ -76,7 +76,7 @@ def score(
             raise PollenError(f"{real}: scoring needs two grains or more")
         count = samples or min(2000, 500 * math.ceil(len(frames.pixels) / 500))
         generated = ImageStack(_samples(model, count, report))
-        spelling = one_spelling([*model.card.cnn_taxa, *model.taxa, *frames.taxa])
+        spelling = canonical_names([*model.card.cnn_taxa, *model.taxa, *frames.taxa])
 
         def group(what: str, images: ImageStack, taxa: list[str], labels: list[int]) -> FeatureSet:
             cache, known = feature_cache(), model.card.cnn_taxa

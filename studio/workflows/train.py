@@ -17,13 +17,12 @@ from palynology.core.progress import OnProgress, no_progress
 from palynology.detection.duplicates import Provenance
 from palynology.io.files import AnyPath, weights_path
 from palynology.io.outputs import new_folder
-from palynology.migrations import checkpoint_description
 from palynology.nn.backbone import Backbone
 from palynology.nn.checkpoints import Checkpoint
 from palynology.nn.devices import using
 from palynology.nn.tensors import save_arrays, save_weights, to_tensor
 from studio.model.atlas import save_atlas
-from studio.model.card import OUTDATED, ModelCard, generator_id, model_folder
+from studio.model.card import STALE_FILES, ModelCard, generator_id, model_folder
 from studio.model.folder import Model
 from studio.model.references import save_references
 from studio.progress import with_progress
@@ -97,7 +96,7 @@ def train(
     with (
         using(device) as torch_device,
         process_group() as workers,
-        new_folder(output, overwrite, [source], resumes="", outdates=OUTDATED)
+        new_folder(output, overwrite, [source], resumes="", outdates=STALE_FILES)
         if workers.is_main
         else nullcontext(Path(output)) as folder,
     ):
@@ -117,7 +116,7 @@ def train(
         trainer = Trainer(networks, backbone, config, torch_device, workers)
         digest = digest_of(frames.pixels)
         run = networks.average.shape, frames.labels, parent and base.card.id
-        digest.update(checkpoint_description(run).encode())
+        digest.update(repr(run).encode())
         checkpoint = Checkpoint(folder / "checkpoint.safetensors", digest.digest(), checkpoint_s)
         inherited = _guides_of(parent)
         guide_budget = _guide_budget(budget, afresh=inherited is None)

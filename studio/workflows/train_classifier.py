@@ -18,7 +18,7 @@ from palynology.detection.metrics import calibration_error
 from palynology.io.documents import write_document
 from palynology.io.files import AnyPath
 from palynology.io.outputs import new_folder
-from palynology.nn.hub import DINO, fetched, keep_in
+from palynology.nn.hub import DINO, embed_network, fetched
 from studio.model.classifier import Classifier
 from studio.model.folder import bundled_backbone
 from studio.progress import with_progress
@@ -83,7 +83,9 @@ def teach(
         if unseen and any(seen.among(unseen.seen.signatures)):
             raise PollenError(f"{test}: training or its generator saw some of these photographs")
         config = ClassifierConfig(method, list(frames.taxa), frames.framing)
-        config = replace(config, dino=keep_in(folder, str(dino))) if method == "dino" else config
+        config = (
+            replace(config, dino=embed_network(folder, str(dino))) if method == "dino" else config
+        )
         fit(folder, config, examples, budget, report, seed=seed, backbone=bundled_backbone())
         config.save(folder)
         summary: dict[str, Any] = {
@@ -93,12 +95,14 @@ def teach(
         }
         if unseen:
             taxa = np.array(list(unseen.taxa))[unseen.labels]
-            summary["test"] = scores_of(Classifier.load(folder), unseen.pixels, list(taxa))
+            summary["test"] = score_classifier(Classifier.load(folder), unseen.pixels, list(taxa))
         write_document(folder / "report.json", summary)
     return ClassifierSummary(summary)
 
 
-def scores_of(classifier: Classifier, frames: Images | Pixels, taxa: list[str]) -> dict[str, float]:
+def score_classifier(
+    classifier: Classifier, frames: Images | Pixels, taxa: list[str]
+) -> dict[str, float]:
     """Score a classifier. Accuracy and F1 use the likeliest taxon, even for "unknown" grains."""
     names = [first for first, *_ in classifier.name_frames(frames)]
     truth, named = list(map(taxon_key, taxa)), [taxon_key(one.likeliest or "") for one in names]

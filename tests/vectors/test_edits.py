@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from studio import PollenError, Studio
-from vectors.interpolation import even_places
+from vectors.interpolation import perceptual_positions
 from vectors.traits import values_of
 
 SMOOTH = "seed:1:brugmansia_suaveolens"
@@ -99,5 +99,5 @@ def test_interpolation_passes_through_its_grains_on_straight_legs(lab):
 
 
 def test_steps_are_even_in_looks_not_in_w():
-    places = even_places(lambda places: places[:, None] ** 2, 5)
+    places = perceptual_positions(lambda places: places[:, None] ** 2, 5)
     assert places**2 == pytest.approx(np.linspace(0, 1, 5), abs=0.002)

@@ -9,14 +9,14 @@ from palynology.nn.tensors import from_tensor, to_tensor
 from tests.shapes import ellipse, paint, placed, spiny
 from training.networks.inference import draw
 from vectors.guides import learn_guides
-from vectors.warps import Warps, radii_of
+from vectors.warps import Warps, body_radii
 
 LESSONS = Warps(128, torch.device("cpu"))
 
 
 def frame(shape):
     pixels = paint([placed(shape, 80, (64, 64))], (128, 128)).pixels
-    radii = radii_of(find_outline(pixels), 128)
+    radii = body_radii(find_outline(pixels), 128)
     return to_tensor([pixels]), torch.tensor(radii[None], dtype=torch.float32)
 
 

@@ -13,7 +13,7 @@ from palynology.io.documents import read_document, write_document
 from palynology.io.files import weights_path
 from palynology.nn.devices import best_device
 from palynology.nn.feature_extractor import FeatureExtractor
-from palynology.nn.hub import DINO, kept_in
+from palynology.nn.hub import DINO, locate_network
 from palynology.nn.tensors import fold_norms, load_weights, read_record
 from training.data.framing_law import Framing
 lazy from palynology.classification.contour_cnn import ContourCNN, rows_of
@@ -46,7 +46,7 @@ def check_method(method: str) -> None:
         raise PollenError(f"method {method!r}: choose {', '.join(METHODS)}")
 
 
-def reader_of(folder: Path, about: ClassifierConfig) -> Reader:
+def load_classifier(folder: Path, about: ClassifierConfig) -> Reader:
     """Load a classifier as a function from frames to their features and logits."""
     check_method(about.method)
     weights = weights_path(folder, about.method)
@@ -57,5 +57,5 @@ def reader_of(folder: Path, about: ClassifierConfig) -> Reader:
         load_weights(network := ContourCNN(len(about.taxa)), weights)
         return lambda frames: network.read(rows_of(frames))
     probe = read_record(Probe, weights)
-    features = FeatureExtractor.dino(kept_in(folder, about.dino), DINO_SIDE, quick=True)
+    features = FeatureExtractor.dino(locate_network(folder, about.dino), DINO_SIDE, quick=True)
     return lambda frames: (embedded := features(frames), probe.logits(embedded))

@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 import torch
 
-from palynology.classification.calibration import Calibration, Rows, hold_back
+from palynology.classification.calibration import Calibration, Rows, calibration_split
 from palynology.classification.contour_cnn import EPOCHS, augmented_rows, train_contour
 from palynology.classification.linear_probe import Probe
 from palynology.classification.taxon_cnn import train_classifier
@@ -22,9 +22,9 @@ from palynology.io.files import weights_path
 from palynology.nn.backbone import Backbone
 from palynology.nn.checkpoints import Checkpoint
 from palynology.nn.feature_extractor import FeatureExtractor
-from palynology.nn.hub import kept_in
+from palynology.nn.hub import locate_network
 from palynology.nn.tensors import save_arrays, save_weights
-from training.classifiers.config import DINO_SIDE, ClassifierConfig, reader_of
+from training.classifiers.config import DINO_SIDE, ClassifierConfig, load_classifier
 from training.data.dataset import Frames
 
 _CNN_EPOCHS = 150  # An upper limit; more epochs gain little.
@@ -49,7 +49,7 @@ class ClassifierData:
 
     @classmethod
     def of(cls, frames: Frames, synthetic: Frames | None = None) -> ClassifierData:
-        return cls(frames, *hold_back(frames.labels), synthetic)
+        return cls(frames, *calibration_split(frames.labels), synthetic)
 
     def at_most(self, count: float) -> ClassifierData:
         """Subsample to about ``count`` training rows, with an equal cap (8 or more) per taxon."""
@@ -115,7 +115,7 @@ def fit(
         contours = augmented_rows(images, seed, report)
         save_weights(train_contour(contours, labels, budget, seed, report), weights)
     else:
-        features = FeatureExtractor.dino(kept_in(folder, about.dino), DINO_SIDE, quick=True)
+        features = FeatureExtractor.dino(locate_network(folder, about.dino), DINO_SIDE, quick=True)
         turns = min(4, math.ceil(1000 / len(labels)))
         turned = ImageStack(np.rot90(image, turn) for turn in range(turns) for image in images)
         probe = Probe.fit(features(turned, "Embedding", report), labels * turns)
@@ -132,7 +132,7 @@ def calibrate_classifier(
     The CNN must accept grey copies of them too. With none held out, only the limit is fitted, by
     cross-validation on augmented training grains.
     """
-    read, labels = reader_of(folder, about), np.array(examples.frames.labels)
+    read, labels = load_classifier(folder, about), np.array(examples.frames.labels)
     rows = examples.at_most(_MAX_CALIBRATION_FRAMES).kept
 
     def variants(rows: Rows) -> list[Images]:

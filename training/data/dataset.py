@@ -10,7 +10,7 @@ from palynology.core.image_stack import ImageStack
 from palynology.core.parallel import in_parallel
 from palynology.core.picture import Pixels
 from palynology.core.progress import OnProgress, no_progress, track
-from palynology.core.taxa import one_spelling
+from palynology.core.taxa import canonical_names
 from palynology.detection.duplicates import Provenance
 from palynology.io.collection import Specimen
 from palynology.io.documents import read_document, write_document
@@ -54,7 +54,7 @@ def save_framing(folder: Path, framing: Framing, fitted: bool) -> None:
     write_document(folder / "framing.json", {"format": _FORMAT, **content})
 
 
-def read_law(folder: Path) -> FramingFile:
+def read_framing(folder: Path) -> FramingFile:
     return read_document(folder / "framing.json", _FORMAT, FramingFile)
 
 
@@ -65,7 +65,7 @@ def framed_specimens(folder: Path, skip: OnError = raise_error) -> dict[Specimen
         raise PollenError(f"{sheet.path}: has lost its column {lacking[0]}")
     rows = [row for row in sheet.rows if (folder / row["file"]).is_file()]
     columns = [name for name in NUMERIC if column_key(name) in sheet.names]
-    spelling = one_spelling(row["taxon"] for row in rows)
+    spelling = canonical_names(row["taxon"] for row in rows)
 
     def entry(row: dict[str, str]) -> tuple[Specimen, dict[str, float]]:
         traits = {name: sheet.number(row, column_key(name), row["file"]) for name in columns}
@@ -80,7 +80,7 @@ def load_frames(
     folder: Path, report: OnProgress = no_progress, skip: OnError = raise_error
 ) -> Frames:
     """Read a prepared dataset. Unreadable or wrongly sized frames are reported to ``skip``."""
-    framing, listed = read_law(folder).framing, framed_specimens(folder, skip)
+    framing, listed = read_framing(folder).framing, framed_specimens(folder, skip)
     side, pixels, specimens = framing.resolution, ImageStack(), []
 
     def read(specimen: Specimen) -> tuple[Specimen, Pixels]:

@@ -37,10 +37,10 @@ def kernel_distance(real: Floats, fake: Floats) -> float:
     rng, size = np.random.default_rng(0), min(len(real), len(fake), _KID_SUBSET)
 
     def kernel(a: Floats, b: Floats) -> Floats:
-        return np.asarray((a @ b.T / a.shape[1] + 1) ** 3)
+        return np.asarray(((a @ b.T).astype(float) / a.shape[1] + 1) ** 3)
 
     def once() -> float:
-        a, b = (rng.choice(x, size, replace=False).astype(float) for x in (real, fake))
+        a, b = (rng.choice(x, size, replace=False) for x in (real, fake))
         within = kernel(a, a) + kernel(b, b)
         mean_within = (within.sum() - within.trace()) / (size * (size - 1))
         return float(mean_within - 2 * kernel(a, b).mean())

@@ -19,9 +19,7 @@ class Architecture:
     z_dim: Width = 128
     w_dim: Width = 128
     mapping_layers: Annotated[int, Meta(ge=1, le=32)] = 2
-    mapping_width: Annotated[int, Meta(ge=0, le=1024)] = 0  # Hidden width; 0 means w_dim.
     mapping_pace: Positive = 0.01  # The mapping network's learning-rate multiplier.
-    class_gaussians: bool = False  # Condition by a per-class Gaussian of z, not by an embedding.
     channel_base: Annotated[int, Meta(ge=64)] = 4096
     channel_max: Width = 256
     clamp: Positive | None = None  # Bounds every activation; networks trained in float16 need it.

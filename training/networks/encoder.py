@@ -44,7 +44,7 @@ def _summary(images: Tensor, features: list[Tensor]) -> Tensor:
     return torch.cat([*maps, 2 * thumbnail], dim=1)
 
 
-def learn_encoder(
+def train_encoder(
     generator: Generator, backbone: Backbone, samples: int, report: OnProgress = no_progress
 ) -> Encoder:
     """Train an encoder for a frozen generator, on samples whose latents are known."""
@@ -76,7 +76,7 @@ def feature_distance(ours: list[Tensor], theirs: list[Tensor]) -> Tensor:
     return torch.stack([gap.mean((1, 2, 3)) for gap in gaps]).mean(0) / 2
 
 
-def texture_of(images: Tensor) -> Tensor:
+def texture_energy(images: Tensor) -> Tensor:
     """Return the local RMS of high-pass detail at three scales, N × 3 × 12 × 12."""
     level, strengths = images.mean(1, keepdim=True), []
     for _ in range(3):

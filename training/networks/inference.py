@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 
 from palynology.core.picture import Floats, Pixels
-from palynology.nn.tensors import from_tensor, on_each_core
+from palynology.nn.tensors import from_tensor, map_per_core
 from training.networks.generator import Generator
 
 
@@ -19,4 +19,4 @@ def draw(generator: Generator, ws: Floats) -> Pixels:
 
     pixels_at_once = 2**17 if latents.is_cpu else 2**22
     batches = latents.split(max(1, min(256, pixels_at_once // generator.shape.resolution**2)))
-    return np.concatenate(on_each_core(render, batches, latents.device))
+    return np.concatenate(map_per_core(render, batches, latents.device))

@@ -9,7 +9,7 @@ from torch import Tensor
 from palynology.nn.checkpoints import State
 from training.networks.architecture import Architecture
 from training.networks.layers import unit_rms
-from training.networks.mapping import ClassGaussians, Mapping, matrix_root
+from training.networks.mapping import Mapping
 from training.trainer import Networks
 
 
@@ -29,24 +29,12 @@ def with_classes(old: Networks, classes: int, ancestors: list[int]) -> Networks:
         elif name.startswith("discriminator.pixels.judge."):
             state[name] = torch.cat([value[:1], value[1:][kept]])
 
-    if mapping.gaussians is None:
-        changed = _adapt_embedding(mapping, shape, classes, rows)
-    else:
-        changed = _adapt_gaussians(mapping.gaussians, classes, rows)
+    changed = _adapt_embedding(mapping, shape, classes, rows)
     state |= {f"generator.mapping.{name}": value for name, value in changed.items()}
     state = {name: value for name, value in state.items() if not name.startswith("average.")}
     new.load_state_dict({name: state.get(name, value) for name, value in new.state_dict().items()})
     new.average.load_state_dict(new.generator.state_dict())
     return new
-
-
-def _adapt_gaussians(gaussians: ClassGaussians, classes: int, rows: Tensor) -> State:
-    """Return the ancestors' Gaussians or, with no classes, one that matches their mixture."""
-    means, roots = gaussians.means[rows], gaussians.roots[rows]
-    if not classes:
-        covariance = (roots @ roots).mean(0) + torch.cov(means.T, correction=0)
-        means, roots = means.mean(0, keepdim=True), matrix_root(covariance)[None]
-    return {"gaussians.means": means, "gaussians.roots": roots}
 
 
 def _adapt_embedding(mapping: Mapping, shape: Architecture, classes: int, rows: Tensor) -> State:

@@ -20,12 +20,12 @@ _VALUES_AT_ONCE = 2**22  # As floats, a whole image could take gigabytes.
 def to_rgb(values: Values) -> Pixels:
     """Convert height × width × (grey, grey and alpha, RGB or RGBA) values to uint8 RGB."""
     colours = 1 if values.shape[2] < 3 else 3
-    pixels = eight_bits(values[..., :colours])
+    pixels = to_uint8(values[..., :colours])
     pixels = pixels.repeat(3, axis=2) if colours == 1 else np.ascontiguousarray(pixels)
     return _remove_alpha(pixels, values[..., colours]) if values.shape[2] > colours else pixels
 
 
-def eight_bits(values: Values) -> Pixels:
+def to_uint8(values: Values) -> Pixels:
     """Scale to uint8 by the bit depth in use, stretching data that would keep only a few levels."""
     if values.dtype == np.uint8:
         return values

@@ -56,12 +56,12 @@ class Pages:
     doubtful: bool = False  # Whether pages within a run might show different grains.
 
     @classmethod
-    def of(cls, glimpses: Sequence[Thumbnail], grey: bool) -> Pages:
-        count = len(glimpses)
-        if grey and count <= _MAX_CHANNELS and len({one.lit for one in glimpses}) > 1:
+    def of(cls, thumbnails: Sequence[Thumbnail], grey: bool) -> Pages:
+        count = len(thumbnails)
+        if grey and count <= _MAX_CHANNELS and len({one.lit for one in thumbnails}) > 1:
             return cls((range(count),), channels=True)
-        shown = [number for number, one in enumerate(glimpses) if one.shows]
-        likeness = {b: glimpses[a].likeness(glimpses[b]) for a, b in pairwise(shown)}
+        shown = [number for number, one in enumerate(thumbnails) if one.shows]
+        likeness = {b: thumbnails[a].likeness(thumbnails[b]) for a, b in pairwise(shown)}
         starts = [0, *(number for number, alike in likeness.items() if alike < _DIFFERENT), count]
         doubtful = any(_DIFFERENT <= alike < _SAME for alike in likeness.values())
         return cls(tuple(range(*ends) for ends in pairwise(starts)), doubtful=doubtful)

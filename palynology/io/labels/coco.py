@@ -12,7 +12,7 @@ import numpy as np
 
 from palynology.core.errors import PollenError
 from palynology.io.labels import shapes
-from palynology.io.labels.fields import Annotation, Field, ImageLabels, LabelReaders
+from palynology.io.labels.fields import Annotation, Field, LabelReaders, RawLabels
 from palynology.io.labels.image_index import ImageIndex
 from palynology.morphometry.outline import signed_area
 
@@ -25,12 +25,12 @@ def read(file: Path, coco: dict[str, Any], image_index: ImageIndex) -> LabelRead
     for record in coco["annotations"] or ():
         records[str(record["image_id"])].append(record)
 
-    def read_labels(key: str) -> ImageLabels:
+    def read_labels(key: str) -> RawLabels:
         if key not in images:
             raise PollenError(f"{file}: has boxes for the image {key}, which it does not list")
         path = image_index.find(images[key]["file_name"], file.stem.removeprefix("instances_"))
         width, height = (float(images[key].get(side) or 0) for side in ("width", "height"))
-        raw = ImageLabels(path, file, (width, height) if width and height else None)
+        raw = RawLabels(path, file, (width, height) if width and height else None)
         try:
             for record in records[key]:
                 _add(raw, record, names[str(record["category_id"])])
@@ -56,7 +56,7 @@ def _names(categories: list[dict[str, Any]]) -> dict[str, str]:
     }
 
 
-def _add(sketch: ImageLabels, note: dict[str, Any], label: str) -> None:
+def _add(raw_labels: RawLabels, note: dict[str, Any], label: str) -> None:
     attributes = dict(note.get("attributes") or {})  # CVAT's.
     if note.get("bbox"):
         box = shapes.rectangle(*map(float, note["bbox"]))
@@ -65,11 +65,11 @@ def _add(sketch: ImageLabels, note: dict[str, Any], label: str) -> None:
         points = np.concatenate(note["segmentation"], dtype=float).reshape(-1, 2)
     # CVAT flags every painted mask as a crowd, since COCO allows masks only for crowds.
     if (note.get("iscrowd") and "occluded" not in attributes) or note.get("ignore"):
-        sketch.ignored.append(points)
-        sketch.notes.append("crowds are no grains, and are left out")
+        raw_labels.ignored.append(points)
+        raw_labels.notes.append("crowds are no grains, and are left out")
     else:
         texts = {name: value for name, value in attributes.items() if isinstance(value, str)}
-        sketch.shapes.append((points, shapes.taxon_of(label, texts)))
+        raw_labels.shapes.append((points, shapes.taxon_of(label, texts)))
 
 
 def write(folder: Path, fields: Iterable[Field], taxa: Sequence[str]) -> None:

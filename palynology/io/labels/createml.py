@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from palynology.io.labels import shapes
-from palynology.io.labels.fields import ImageLabels, LabelReaders
+from palynology.io.labels.fields import LabelReaders, RawLabels
 from palynology.io.labels.image_index import ImageIndex
 
 Json = dict[str, Any]
@@ -32,8 +32,8 @@ def _name(page: Json) -> str:
     return str(next(filter(None, map(page.get, _IMAGE)), ""))
 
 
-def _read_labels(file: Path, page: Json, image_index: ImageIndex) -> ImageLabels:
-    raw = ImageLabels(image_index.find(_name(page)), file)
+def _read_labels(file: Path, page: Json, image_index: ImageIndex) -> RawLabels:
+    raw = RawLabels(image_index.find(_name(page)), file)
     for box in next(filter(None, map(page.get, _BOXES)), []):
         numbers = (float(box["coordinates"][name]) for name in ("x", "y", "width", "height"))
         raw.shapes.append((shapes.centred(*numbers), str(box.get("label") or "")))

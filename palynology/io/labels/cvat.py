@@ -11,7 +11,7 @@ import numpy as np
 from palynology.core.errors import PollenError
 from palynology.core.picture import Floats
 from palynology.io.labels import shapes
-from palynology.io.labels.fields import ImageLabels, Parts, split_named
+from palynology.io.labels.fields import Parts, RawLabels, split_named
 from palynology.io.labels.image_index import ImageIndex
 
 
@@ -26,9 +26,9 @@ def read(file: Path, image_index: ImageIndex) -> Parts:
     return dict(parts)
 
 
-def _read_labels(file: Path, image: Element, subset: str, image_index: ImageIndex) -> ImageLabels:
+def _read_labels(file: Path, image: Element, subset: str, image_index: ImageIndex) -> RawLabels:
     size = float(image.attrib["width"]), float(image.attrib["height"])
-    raw = ImageLabels(image_index.find(image.attrib["name"], subset), file, size)
+    raw = RawLabels(image_index.find(image.attrib["name"], subset), file, size)
     for shape in (one for one in image if one.tag != "tag"):
         if (points := _points(shape)) is None:
             raw.no_area(shape.tag)

@@ -64,7 +64,7 @@ class Field:
 
 
 @dataclass
-class ImageLabels:
+class RawLabels:
     """An image's raw labels: for each grain, points that span its box, and its taxon."""
 
     path: Path
@@ -80,7 +80,7 @@ class ImageLabels:
         self.faults.append(f"a {kind} has no size, so draw a box or an outline for it")
 
 
-LabelReaders = list[Callable[[], ImageLabels]]  # One per image, so each can fail separately.
+LabelReaders = list[Callable[[], RawLabels]]  # One per image, so each can fail separately.
 Parts = dict[str | None, LabelReaders]  # Readers by split; `None` if the labels name none.
 
 
@@ -95,13 +95,13 @@ def box_sizes(annotations: Sequence[Annotation]) -> Floats:
     return np.ptp(corners, axis=1).max(1)
 
 
-def field_of(sketch: ImageLabels, skip: OnError = raise_error) -> Field:
+def build_field(raw_labels: RawLabels, skip: OnError = raise_error) -> Field:
     """Build a field, clipping boxes to the upright image. Invalid boxes go to ``skip``."""
-    path, header = sketch.path, header_of(sketch.path)
+    path, header = raw_labels.path, header_of(raw_labels.path)
     size = header.width, header.height
-    annotations, faults = dict[Box, Annotation](), list(sketch.faults)
-    boxes = _upright(sketch, header) * size
-    for corners, (_, taxon) in zip(boxes, sketch.shapes, strict=False):
+    annotations, faults = dict[Box, Annotation](), list(raw_labels.faults)
+    boxes = _upright(raw_labels, header) * size
+    for corners, (_, taxon) in zip(boxes, raw_labels.shapes, strict=False):
         clipped, shown = corners.clip(0, size), tuple(corners.round(1).ravel().tolist())
         x0, y0, x1, y1 = clipped.round(6).ravel().tolist()
         annotation = Annotation((x0, y0, x1, y1), taxon.strip())
@@ -113,37 +113,37 @@ def field_of(sketch: ImageLabels, skip: OnError = raise_error) -> Field:
         elif (first := annotations.setdefault(rounded, annotation)) is annotation:
             continue
         elif taxon_key(first.taxon) == taxon_key(taxon):
-            sketch.notes.append("boxes that are there twice count once")
+            raw_labels.notes.append("boxes that are there twice count once")
         else:
             faults.append(f"the box {shown} is both {first.taxon} and {taxon}; the first is used")
-    errors = [PollenError(f"{sketch.labels}: in {path}, {fault}") for fault in faults]
+    errors = [PollenError(f"{raw_labels.labels}: in {path}, {fault}") for fault in faults]
     if errors and not annotations:  # An empty field would teach that its grains are background.
         raise errors[0]
     for error in errors:
         skip(error)
-    ignored = boxes[len(sketch.shapes) :].clip(0, size).reshape(-1, 4).tolist()
+    ignored = boxes[len(raw_labels.shapes) :].clip(0, size).reshape(-1, 4).tolist()
     real, scale = header.kind == "real", header.scale.um_per_px
     return Field(path, *size, tuple(annotations.values()), real, scale, tuple(map(tuple, ignored)))
 
 
-def _upright(sketch: ImageLabels, header: Header) -> Floats:
+def _upright(raw_labels: RawLabels, header: Header) -> Floats:
     """Return N × 2 × 2 normalised upright corners. Only some tools apply the EXIF orientation."""
-    size, stated = header.file_size, sketch.stated
+    size, stated = header.file_size, raw_labels.stated
     stored = size[:: 1 - 2 * header.turn[0]]
-    fitting = [one for one in (size, stored) if _fits(one, stated, sketch.relative)]
+    fitting = [one for one in (size, stored) if _fits(one, stated, raw_labels.relative)]
     if stated and not fitting:
         sizes = "is {} × {} px, but its boxes are for {:g} × {:g}".format(*size, *stated)
-        raise PollenError(f"{sketch.labels}: {sketch.path} {sizes}")
-    drawn = [*(numbers for numbers, _ in sketch.shapes), *sketch.ignored]
+        raise PollenError(f"{raw_labels.labels}: {raw_labels.path} {sizes}")
+    drawn = [*(numbers for numbers, _ in raw_labels.shapes), *raw_labels.ignored]
     points = [np.reshape(numbers, (-1, 2)).astype(float) for numbers in drawn]
     corners = np.reshape([(one.min(0), one.max(0)) for one in points], (-1, 2, 2))
-    shown = corners / (1 if sketch.relative else size)
+    shown = corners / (1 if raw_labels.relative else size)
     if not (header.turned and points):
         return shown
-    turned = np.sort(header.upright(corners / (1 if sketch.relative else stored)), axis=1)
+    turned = np.sort(header.upright(corners / (1 if raw_labels.relative else stored)), axis=1)
     if len(fitting) == 1:
         return shown if fitting == [size] else turned
-    small = resized(read_image(sketch.path).pixels, min(1, 512 / max(size)))
+    small = resized(read_image(raw_labels.path).pixels, min(1, 512 / max(size)))
     rotate = _contrast(small, turned) > _CONTRAST_MARGIN * _contrast(small, shown)
     return turned if rotate else shown
 

@@ -28,7 +28,7 @@ from palynology.io.labels import (
     voc,
     yolo,
 )
-from palynology.io.labels.fields import ImageLabels, LabelReaders, Parts, split_named
+from palynology.io.labels.fields import LabelReaders, Parts, RawLabels, split_named
 from palynology.io.labels.image_index import ImageIndex
 
 FORMS = (
@@ -49,7 +49,7 @@ def entries_in(source: Path) -> list[Path]:
     return entries_of(source) if source.is_dir() else [source]
 
 
-def parts_of(source: Path) -> Parts | None:
+def readers_by_split(source: Path) -> Parts | None:
     """Return a source's label readers by split, or ``None`` if it has no boxes."""
     entries, folder = entries_in(source), source if source.is_dir() else source.parent
     for file in sorted(entries, key=lambda path: path.name != "data.yaml"):
@@ -105,16 +105,18 @@ def _classify_files(
                 single += _guarded(file, createml.read(file, data, ImageIndex(file.parent)))
             elif suffix == ".qpdata" or _SHAPE_KEYS.search(head):
                 unknown.append(file)
-    single += [partial(imagej.sketch, image, own) for image, own in regions.items()]
+    single += [partial(imagej.raw_labels, image, own) for image, own in regions.items()]
     if vocs and single:
         raise PollenError(f"{folder}: holds labels in several forms; keep one, or name its folder")
     return multi, single, vocs + empty * bool(vocs), unknown
 
 
-def _read_single_image(file: Path, image_index: ImageIndex) -> ImageLabels:
+def _read_single_image(file: Path, image_index: ImageIndex) -> RawLabels:
     with reading(file):
         content = _json(file)
-        return (labelme if labelme.is_page(content) else qupath).sketch(file, content, image_index)
+        return (labelme if labelme.is_page(content) else qupath).raw_labels(
+            file, content, image_index
+        )
 
 
 def _json_parts(file: Path, image_index: ImageIndex) -> Parts | None:
@@ -148,8 +150,8 @@ def _merge_splits(source: Path, wholes: dict[Path, Parts]) -> Parts:
     return splits
 
 
-def _guarded(file: Path, sketches: LabelReaders) -> LabelReaders:
-    return [reading(file)(reader) for reader in sketches]
+def _guarded(file: Path, readers: LabelReaders) -> LabelReaders:
+    return [reading(file)(reader) for reader in readers]
 
 
 def _head(file: Path) -> bytes:

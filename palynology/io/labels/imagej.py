@@ -11,7 +11,7 @@ lazy from roifile import ROI_TYPE, ImagejRoi
 from palynology.core.errors import PollenError
 from palynology.io.archives import opened
 from palynology.io.labels import shapes
-from palynology.io.labels.fields import ImageLabels
+from palynology.io.labels.fields import RawLabels
 from palynology.io.labels.image_index import ImageIndex
 
 _UNNAMED = re.compile(r"(\d+-)*\d+")  # ImageJ's default name for a region is its position.
@@ -25,9 +25,9 @@ def is_page(file: Path) -> bool:
         return any(name.lower().endswith(".roi") for name in archive.namelist())
 
 
-def sketch(image: Path, files: Sequence[Path]) -> ImageLabels:
+def raw_labels(image: Path, files: Sequence[Path]) -> RawLabels:
     """Read raw labels, with region names as taxa, less ImageJ's duplicate suffix (``Alnus-1``)."""
-    raw = ImageLabels(image, files[0])
+    raw = RawLabels(image, files[0])
     regions = [one for file in files for one in _regions(file)]
     names = {name for name, _ in regions}
     for numbered, region in regions:

@@ -13,7 +13,7 @@ from palynology.core.picture import Floats
 from palynology.io.files import SUFFIXES
 from palynology.io.images import header_of
 from palynology.io.labels import shapes
-from palynology.io.labels.fields import ImageLabels, LabelReaders
+from palynology.io.labels.fields import LabelReaders, RawLabels
 from palynology.io.labels.image_index import ImageIndex
 
 Json = dict[str, Any]
@@ -78,9 +78,7 @@ def _is_region(result: object) -> bool:
     return isinstance(result, dict) and bool(_REGION_KEYS & set(result))
 
 
-def _read_labels(
-    file: Path, image_index: ImageIndex, name: str, results: list[Json]
-) -> ImageLabels:
+def _read_labels(file: Path, image_index: ImageIndex, name: str, results: list[Json]) -> RawLabels:
     """Read one image's regions. A region may be spread over several results that share its id."""
     path, regions = image_index.find(name), defaultdict(list)
     for number, result in enumerate(filter(_is_region, results)):
@@ -88,7 +86,7 @@ def _read_labels(
     non_regions = [one for one in results if not _is_region(one)]
     sizes = [(one.get("original_width"), one.get("original_height")) for one in results]
     stated: Any = next((size for size in sizes if all(size)), None)
-    raw = ImageLabels(path, file, stated, relative=True)
+    raw = RawLabels(path, file, stated, relative=True)
     size = np.array(stated or header_of(path).file_size, float)
     for key, parts in regions.items():
         parts += [one for one in non_regions if one.get("id") == key]

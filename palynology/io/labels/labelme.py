@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from palynology.io.labels import shapes
-from palynology.io.labels.fields import ImageLabels
+from palynology.io.labels.fields import RawLabels
 from palynology.io.labels.image_index import ImageIndex
 
 _AREAS = ("rectangle", "polygon", "circle", "mask", "rotation", "oriented_rectangle")
@@ -19,11 +19,11 @@ def is_page(content: object) -> bool:
     return isinstance(content, dict) and {"shapes", "imagePath"} <= set(content)
 
 
-def sketch(file: Path, page: dict[str, Any], image_index: ImageIndex) -> ImageLabels:
+def raw_labels(file: Path, page: dict[str, Any], image_index: ImageIndex) -> RawLabels:
     """Read one image's raw labels. Shapes with the same label and group id form one grain."""
     size = page.get("imageWidth"), page.get("imageHeight")
     stated = (float(size[0]), float(size[1])) if size[0] and size[1] else None
-    raw = ImageLabels(image_index.beside(file, page["imagePath"]), file, stated)
+    raw = RawLabels(image_index.beside(file, page["imagePath"]), file, stated)
     grains = defaultdict(list)
     for number, shape in enumerate(page["shapes"]):
         kind, points = shape.get("shape_type") or "polygon", np.array(shape["points"], float)

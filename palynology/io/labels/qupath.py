@@ -8,19 +8,19 @@ import shapely
 import shapely.geometry
 
 from palynology.io.labels import shapes
-from palynology.io.labels.fields import ImageLabels
+from palynology.io.labels.fields import RawLabels
 from palynology.io.labels.image_index import ImageIndex
 
 Json = dict[str, Any]
 
 
-def sketch(file: Path, page: Json | list[Json], image_index: ImageIndex) -> ImageLabels:
+def raw_labels(file: Path, page: Json | list[Json], image_index: ImageIndex) -> RawLabels:
     """Read one image's raw labels, leaving out regions that are not grains.
 
     Those are classes ending in ``*``, which QuPath ignores, and unclassified outlines around
     other shapes, which delimit the area that was searched.
     """
-    raw = ImageLabels(image_index.beside(file), file)
+    raw = RawLabels(image_index.beside(file), file)
     features = page if isinstance(page, list) else page.get("features", [page])
     drawn = [
         (part, _taxon(feature.get("properties") or {}))

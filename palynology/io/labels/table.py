@@ -12,7 +12,7 @@ from palynology.core.errors import OnError, PollenError, attempt, note, short_li
 from palynology.core.picture import CORNERS, Floats
 from palynology.core.taxa import taxon_key
 from palynology.io.labels import shapes
-from palynology.io.labels.fields import ImageLabels, Parts, split_named
+from palynology.io.labels.fields import Parts, RawLabels, split_named
 from palynology.io.labels.image_index import ImageIndex
 from palynology.io.tables.spreadsheet import (
     FILE_COLUMNS,
@@ -107,11 +107,11 @@ def read(sheet: Sheet) -> Parts | None:
     for row in sheet.rows:
         rows[_split(sheet, row), row[files]].append(row)
 
-    def read_labels(name: str, own: list[dict[str, str]]) -> ImageLabels:
+    def read_labels(name: str, own: list[dict[str, str]]) -> RawLabels:
         boxed = [row for row in own if not all(is_blank(row[key]) for key in columns)]
         numbers = [[sheet.number(row, key, name) for key in columns] for row in boxed]
         relative = bool(np.max(numbers, initial=0) <= 1)
-        raw = ImageLabels(image_index.find(name), sheet.path, relative=relative)
+        raw = RawLabels(image_index.find(name), sheet.path, relative=relative)
         for box, row in zip(numbers, boxed, strict=True):
             raw.shapes.append((_BOXES[columns](*box), _taxon(sheet, row)))
         return raw

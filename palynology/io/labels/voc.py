@@ -13,7 +13,7 @@ from palynology.core.errors import PollenError, note, short_list
 from palynology.core.picture import Floats
 from palynology.io.files import files_under
 from palynology.io.labels import shapes
-from palynology.io.labels.fields import ImageLabels, Parts, split_named
+from palynology.io.labels.fields import Parts, RawLabels, split_named
 from palynology.io.labels.image_index import ImageIndex
 from palynology.io.text import read_lines
 
@@ -42,7 +42,7 @@ def _split_lists(folder: Path) -> dict[str, set[str]]:
     return listed
 
 
-def _read_labels(page: Path, image_index: ImageIndex) -> ImageLabels:
+def _read_labels(page: Path, image_index: ImageIndex) -> RawLabels:
     try:
         root = ElementTree.parse(page).getroot()
         width, height = (float(root.findtext(f"size/{side}") or 0) for side in ("width", "height"))
@@ -54,7 +54,7 @@ def _read_labels(page: Path, image_index: ImageIndex) -> ImageLabels:
     except (ValueError, LookupError, ElementTree.ParseError) as error:
         raise PollenError(f"{page}: cannot read these annotations ({error})") from None
     image = image_index.beside(page, root.findtext("filename") or "")
-    raw = ImageLabels(image, page, (width, height) if width and height else None, shapes=boxes)
+    raw = RawLabels(image, page, (width, height) if width and height else None, shapes=boxes)
     if any((one.findtext("difficult") or "").strip() == "1" for one in objects):
         raw.notes.append("grains that are marked difficult count like any other")
     return raw

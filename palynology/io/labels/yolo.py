@@ -15,7 +15,7 @@ from palynology.core.errors import PollenError, attempt, note
 from palynology.core.picture import Floats
 from palynology.io.files import SUFFIXES, entries_of, files_under, find_images
 from palynology.io.labels import shapes
-from palynology.io.labels.fields import Field, ImageLabels, LabelReaders, Parts, split_named
+from palynology.io.labels.fields import Field, LabelReaders, Parts, RawLabels, split_named
 from palynology.io.labels.image_index import ImageIndex
 from palynology.io.text import read_lines, read_text
 
@@ -127,7 +127,7 @@ def _pair_with_labels(
     return [*readers, *(partial(_fail, error) for error in unmatched)]
 
 
-def _fail(error: PollenError) -> ImageLabels:
+def _fail(error: PollenError) -> RawLabels:
     raise error
 
 
@@ -146,8 +146,8 @@ def _label_file(image: Path) -> Path | None:
     return next(filter(Path.is_file, (home / f"{image.stem}.txt" for home in folders)), None)
 
 
-def _read_labels(path: Path, labels: Path | None, classes: _Classes) -> ImageLabels:
-    raw = ImageLabels(path, labels or path, relative=True)
+def _read_labels(path: Path, labels: Path | None, classes: _Classes) -> RawLabels:
+    raw = RawLabels(path, labels or path, relative=True)
     for line in read_lines(labels) if labels else ():
         try:
             label, *numbers = map(float, line.split())

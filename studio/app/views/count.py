@@ -5,7 +5,7 @@ from typing import Any
 
 import gradio as gr
 
-from studio.app.downloads import Command, Download, Write, zip_up
+from studio.app.downloads import Command, Download, Write, zip_folder
 from studio.app.events import Events
 from studio.app.jobs import Job
 from studio.app.markup import render
@@ -47,7 +47,7 @@ def watch(context: Context) -> tuple[str, gr.Timer]:
         overlays = sorted((folder / "overlays").iterdir())
         tables = ("counts.csv", "detections.csv")
         files: dict[str, Write | Path] = {name: folder / name for name in tables}
-        files["overlays.zip"] = lambda to: zip_up(folder / "overlays", to)
+        files["overlays.zip"] = lambda to: zip_folder(folder / "overlays", to)
         previews = {f"{n}.jpg": path for n, path in enumerate(overlays[:_MOST_SHOWN])}
         results = {
             "download": Download(files, job.command),

@@ -62,7 +62,7 @@ def move(context: Context, action: str, trait: str, value: float) -> str:
         taxon = _taxon(state)
         grain = Grain.sample(context.lab, seed, taxon if taxon in context.lab.taxa else None)
         values_of(grain.latent)  # Raises if the sample shows no grain.
-        context.take_up(grain)
+        context.start_editing(grain)
     else:
         (history.undo if action == "undo" else history.reset)()
     return show(context)

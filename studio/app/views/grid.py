@@ -58,7 +58,7 @@ def show(context: Context, x: str, y: str) -> tuple[Any, ...]:
 
 def choose(context: Context, data: dict[str, Any]) -> str:
     """Make the clicked grain the one being edited, and so the centre of the next grid."""
-    context.take_up(context.user.grain(data["value"]))
+    context.start_editing(context.user.grain(data["value"]))
     return _chooser(context)
 
 

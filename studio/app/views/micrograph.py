@@ -15,7 +15,7 @@ import studio
 from studio import Picked, Picture, PollenError, Projection, pick, read_image, save_table
 from studio.app.downloads import Command, Download, in_formats
 from studio.app.events import Events, tell
-from studio.app.grains import SHELF_ROOM, Grain
+from studio.app.grains import SHELF_CAPACITY, Grain
 from studio.app.markup import render, source
 from studio.app.number_fields import micrometres
 from studio.app.state import Context
@@ -120,7 +120,7 @@ def _project(context: Context, held: Micrograph) -> Iterator[Any]:
     context.memory["micrograph"] = held = replace(held, fit=fit, grain=grain)
     if previous:
         user_shelf.pop(previous.key, None)
-    if fit.rebuilt and len(user_shelf) < SHELF_ROOM:
+    if fit.rebuilt and len(user_shelf) < SHELF_CAPACITY:
         user_shelf.keep(grain)
     yield gr.skip(), _fit_html(context, held), shelf.show(context)
 

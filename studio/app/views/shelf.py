@@ -8,7 +8,7 @@ import gradio as gr
 from studio import Latent, Latents, PollenError, read_latents
 from studio.app.downloads import Download
 from studio.app.events import Events, tell
-from studio.app.grains import SHELF_ROOM, Grain
+from studio.app.grains import SHELF_CAPACITY, Grain
 from studio.app.markup import render
 from studio.app.state import Context
 
@@ -57,8 +57,10 @@ def load(context: Context, batch: str) -> Iterator[str]:
             for path in paths
             for one in read_latents(path, lab.model, _MOST_GB)
         ]
-    if len(shelf) + len(stored) > SHELF_ROOM:
-        raise PollenError(f"{len(stored)} more grains would not fit: the shelf holds {SHELF_ROOM}")
+    if len(shelf) + len(stored) > SHELF_CAPACITY:
+        raise PollenError(
+            f"{len(stored)} more grains would not fit: the shelf holds {SHELF_CAPACITY}"
+        )
     if all(isinstance(one, Latent) for one, _ in stored):
         shelf.keep(*(Grain.named(lab.grain(one), name) for one, name in stored))
         yield show(context)

@@ -17,7 +17,7 @@ from studio.app.markup import render, source
 from studio.app.number_fields import micrometres
 from studio.app.state import Context
 from studio.app.views import models
-from studio.app.workspace import Entry, entries, entry, source_in
+from studio.app.workspace import Entry, entries, entry, find_collection
 
 _MIN_GRAINS, _MAX_MINUTES = 8, 1440
 _ROWS, _COLUMNS = 4, 12  # Of the samples shown during training.
@@ -54,7 +54,7 @@ def receive(context: Context, batch: str) -> str:
     folder = user.uploads.claim(batch)
     try:
         # Ignore unusable files here: the training job reports them.
-        taxa = Counter(list_collection(source_in(folder), lambda _: None, confined=True))
+        taxa = Counter(list_collection(find_collection(folder), lambda _: None, confined=True))
         if taxa.total() < _MIN_GRAINS:
             raise PollenError(f"training needs {_MIN_GRAINS} grains or more, not {taxa.total()}")
     except BaseException:

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from palynology.classification.calibration import Calibration, hold_back
+from palynology.classification.calibration import Calibration, calibration_split
 from palynology.detection.metrics import calibration_error
 
 
@@ -27,6 +27,6 @@ def test_held_back_grains_set_an_honest_confidence_and_limit(seed, tmp_path):
 
 def test_rare_taxa_and_small_collections_keep_all_their_grains():
     labels = np.repeat([0, 1, 2], [200, 100, 5])
-    kept, held = hold_back(labels)
+    kept, held = calibration_split(labels)
     assert np.bincount(labels[held], minlength=3).tolist() == [24, 12, 0]
-    assert sorted([*kept, *held]) == list(range(305)) and not len(hold_back([0, 1] * 10)[1])
+    assert sorted([*kept, *held]) == list(range(305)) and not len(calibration_split([0, 1] * 10)[1])

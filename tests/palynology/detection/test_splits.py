@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 from palynology.core.errors import PollenError
-from palynology.detection.duplicates import Signature, groups_of, shared, signature_of
+from palynology.detection.duplicates import Signature, duplicate_groups, shared, signature_of
 from palynology.detection.image_matches import copies_among
 from palynology.detection.splits import split_fields
 from palynology.io.labels import Annotation, Field, coco, read_fields
@@ -20,7 +20,7 @@ def test_a_field_is_known_again_after_a_shift_and_with_other_boxes(seed):
     fields = [np.c_[rng.random((n, 2)), [0.03] * n] for n in rng.integers(8, 120, 150)]
     again = [one[rng.random(len(one)) < 0.95] * 1.01 + (0.08, -0.05, 0) for one in fields[:5]]
     spots = fields + [one + rng.normal(0, 0.001, one.shape) for one in again]
-    groups = groups_of([Signature(str(index), one) for index, one in enumerate(spots)])
+    groups = duplicate_groups([Signature(str(index), one) for index, one in enumerate(spots)])
     assert groups[-5:] == groups[:5] and len(set(groups)) == len(fields)
 
 
@@ -54,7 +54,7 @@ def test_a_repeat_of_a_test_field_does_not_train(fields, tmp_path):
 
 def test_the_known_repeats_among_real_fields(data):
     real = read_fields(data / "cretan-fields")
-    groups = groups_of(list(map(signature_of, real)))
+    groups = duplicate_groups(list(map(signature_of, real)))
     repeated = [
         one.path.stem[-5:] for one, n in zip(real, groups, strict=True) if groups.count(n) > 1
     ]

@@ -196,7 +196,7 @@ def test_a_missing_extra_is_named(tmp_path):
         (tmp_path / f"a.{kind}").write_bytes(b"some bytes")
     script = """
 import sys, studio
-from palynology.errors import attempt
+from palynology.core.errors import attempt
 sys.modules.update(czifile=None, nd2=None, liffile=None)
 print(*(attempt(studio.read_image, path) for path in sys.argv[1:]))
 """

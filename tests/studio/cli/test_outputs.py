@@ -102,5 +102,5 @@ def test_only_our_own_notes_reach_the_terminal(run, monkeypatch):
         note("ours")
         raise PollenError("the cause")
 
-    monkeypatch.setattr("studio.model.card.Card.read", noisy)
+    monkeypatch.setattr("studio.model.card.ModelCard.read", noisy)
     assert run("info", status=1).splitlines() == ["note: ours", "error: the cause"]

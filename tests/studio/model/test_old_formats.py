@@ -30,7 +30,7 @@ def old_model(folder, version):
 
 @pytest.mark.parametrize("version", [1, 2])
 def test_an_earlier_model_opens_whole(lab, tmp_path, monkeypatch, version):
-    monkeypatch.setattr("studio.model.folder._STAND_IN_SAMPLES", 16)
+    monkeypatch.setattr("studio.model.folder._FALLBACK_SAMPLES", 16)
     old, card = old_model(tmp_path / "old", version), lab.model.card
     shape = replace(card.architecture, plain_ground=version > 1, spine_layer=False)
     assert old.model.card == replace(card, architecture=shape, id=old.model.card.id)

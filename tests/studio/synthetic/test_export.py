@@ -54,7 +54,7 @@ def test_exported_boxes_hold_grains_at_their_true_size(run):
 @pytest.mark.parametrize("seed", range(4))
 def test_a_grain_is_laid_within_its_outline_and_without_a_seam(seed, monkeypatch):
     plain = Background(np.full((200, 200, 3), 220, "f"), np.ones((64, 64), bool))
-    monkeypatch.setattr("palynology.slides.composition.drawn_ground", lambda *_: plain)
+    monkeypatch.setattr("palynology.slides.composition.drawn_background", lambda *_: plain)
     picture = shapes.draw(
         shapes.polygon(3), 70, 0.3, background=(150, 170, 130), colour=(60, 20, 60)
     )

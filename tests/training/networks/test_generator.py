@@ -11,8 +11,6 @@ from training.networks.architecture import Architecture
 from training.networks.background import plain_ground
 from training.networks.generator import Generator, StyledConv
 from training.networks.nvidia_snapshot import read_snapshot
-from training.networks.transfer import with_classes
-from training.trainer import Networks
 
 
 @pytest.mark.parametrize("name", ["rgb-32", "grey-conditional-64"])
@@ -79,18 +77,3 @@ def test_a_seed_gives_the_same_image_in_any_batch(lab):
     together, apart = lab.model.draw(ws), np.concatenate([lab.model.draw(w[None]) for w in ws])
     assert np.abs(together.astype(int) - apart).max() <= 1
     assert np.mean(together != apart) < 1e-3
-
-
-def test_class_gaussians_shape_z_and_pass_to_new_classes():
-    shape = Architecture(32, classes=3, z_dim=4, w_dim=8, channel_max=8, class_gaussians=True)
-    old = Networks(shape)
-    gaussians, labels = old.generator.mapping.gaussians, torch.arange(3).repeat(4000)
-    gaussians.means.data.normal_()
-    gaussians.roots *= torch.tensor([0.5, 1, 2]).view(3, 1, 1)
-    z = torch.randn(len(labels), 4, generator=torch.Generator().manual_seed(0))
-    codes = old.generator.mapping.codes(z, labels)
-    assert codes[labels == 2].std(0).tolist() == pytest.approx([2] * 4, rel=0.06)
-    picked = with_classes(old, 2, [2, 0]).generator.mapping
-    torch.testing.assert_close(picked(z[:1], labels[1:2]), old.generator.mapping(z[:1], labels[:1]))
-    blended = with_classes(old, 0, [0, 1, 2]).generator.mapping.codes(z, labels)
-    torch.testing.assert_close(blended.T.cov(), codes.T.cov(), atol=0.15, rtol=0)
