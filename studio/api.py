@@ -219,9 +219,8 @@ class Studio:
     def edges(self, grain: Grain) -> dict[str, tuple[float, float]]:
         """Return, by trait, the values that `nudge` aims at for `grain` with −1 and with 1."""
         latent = self.grain(grain)
-        low, high = (
-            edits.targets_from_amounts(latent, dict.fromkeys(TRAITS, end)) for end in (-1, 1)
-        )
+        low = edits.targets_from_amounts(latent, dict.fromkeys(TRAITS, -1))
+        high = edits.targets_from_amounts(latent, dict.fromkeys(TRAITS, 1))
         return {name: (low[name], high[name]) for name in TRAITS}
 
     def edit(

@@ -87,6 +87,7 @@ def say(text: str, stream: TextIO) -> None:
 def with_progress[**P, R](work: Callable[P, R]) -> Callable[P, R]:
     """Show a progress bar during a public call, and add the common arguments to its docstring."""
     signature = inspect.signature(work)
+    parameters = signature.parameters
 
     @wraps(work)
     def shown(*arguments: Any, **options: Any) -> R:
@@ -94,13 +95,11 @@ def with_progress[**P, R](work: Callable[P, R]) -> Callable[P, R]:
         if call.arguments.get("report", no_progress) is not no_progress:
             return work(*arguments, **options)
         with Progress() as progress:
-            if "report" in signature.parameters:
+            if "report" in parameters:
                 call.arguments["report"] = progress.report
             return work(*call.args, **call.kwargs)
 
-    shared = [
-        f"    {name}: {text}" for name, text in _COMMON_ARGS.items() if name in signature.parameters
-    ]
+    shared = [f"    {name}: {text}" for name, text in _COMMON_ARGS.items() if name in parameters]
     if shared:
         shown.__doc__ = "\n".join([inspect.cleandoc(work.__doc__ or ""), "\nCommon args:", *shared])
     return shown

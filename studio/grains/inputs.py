@@ -78,11 +78,11 @@ def _expand(grain: Grain, sources: Sources) -> Sequence[Grain]:
     files = find_images(folder, SUFFIXES | {".npz"})
     latents = filter(is_latent_file, files)
     beside = {path.with_suffix(end) for path in latents for end in (".png", ".target.png")}
-    parts = (images_in(path) for path in files if path not in beside)
-    # An explicit "#1" suppresses the warning that the file holds further images.
-    return [
-        one for first, *rest in parts for one in ([Path(f"{first}#1"), *rest] if rest else [first])
-    ]
+    grains: list[Grain] = []
+    for first, *rest in (images_in(path) for path in files if path not in beside):
+        # An explicit "#1" suppresses the warning that the file holds further images.
+        grains += [Path(f"{first}#1"), *rest] if rest else [first]
+    return grains
 
 
 def as_latents(model: Model, grains: Sequence[Named], steps: int = STEPS) -> list[Outcome]:

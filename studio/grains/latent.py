@@ -62,9 +62,8 @@ class Latent:
     def scale(self) -> Scale:
         """The conversion from pixels of `picture` to true sizes, in µm or px."""
         framing = self.model.card.framing.scale
-        return Scale(
-            self.unit or framing.unit, framing.factor * math.exp(self.log_zoom), framing.power
-        )
+        factor = framing.factor * math.exp(self.log_zoom)
+        return Scale(self.unit or framing.unit, factor, framing.power)
 
     @cached_property
     def picture(self) -> Picture:
@@ -266,9 +265,8 @@ def read_latents(
     except PollenError, PermissionError:
         raise
     except Exception:  # A foreign or damaged file can fail in any way.
-        raise PollenError(
-            f"{path}: not a Pollen Studio latent, or one damaged or cut short"
-        ) from None
+        message = f"{path}: not a Pollen Studio latent, or one damaged or cut short"
+        raise PollenError(message) from None
 
 
 def _nvidia_latent(path: Path, w: Floats, model: Model) -> Latent:

@@ -1,15 +1,14 @@
 """The morphospace: real and generated grains on the principal axes of w."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 
-from palynology.core.errors import OnError, PollenError, raise_error
+from palynology.core.errors import OnError, PollenError
 from palynology.core.picture import Floats
-from palynology.core.progress import OnProgress, no_progress
+from palynology.core.progress import OnProgress
 from palynology.io.files import AnyPath
 from studio.grains.latent import Latent
 from studio.model.atlas import locate_real_grains
@@ -68,10 +67,7 @@ class Morphospace:
         """Return "shares", "columns" and "correlations" for JSON, with `None` in place of NaN."""
         clouds = {"real": self.real, "generated": self.generated}
         correlations = {
-            name: [
-                [r if math.isfinite(r) else None for r in row]
-                for row in cloud.correlations.tolist()
-            ]
+            name: np.ma.masked_invalid(cloud.correlations).tolist()
             for name, cloud in clouds.items()
             if cloud
         }
@@ -107,10 +103,7 @@ class Morphospace:
 
 
 def morphospace(
-    model: Model,
-    source: AnyPath | None,
-    report: OnProgress = no_progress,
-    skip: OnError = raise_error,
+    model: Model, source: AnyPath | None, report: OnProgress, skip: OnError
 ) -> Morphospace:
     if source is None:
         real, taxa = model.real_grains, model.card.cnn_taxa

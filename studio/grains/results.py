@@ -132,11 +132,8 @@ class Panel:
     @property
     def facts(self) -> dict[str, object]:
         """A table row: the picture's "kind", then the fields of `naming` and `traits`."""
-        return {
-            "kind": self.picture.kind,
-            **(asdict(self.naming) if self.naming else {}),
-            **(asdict(self.traits) if self.traits else {}),
-        }
+        naming, traits = (asdict(part) if part else {} for part in (self.naming, self.traits))
+        return {"kind": self.picture.kind, **naming, **traits}
 
     @property
     def span(self) -> float:
@@ -154,9 +151,6 @@ class Panel:
         lines = [name.taxon.replace("_", " ")] if name else []
         if name and name.taxon != UNKNOWN:
             lines[0] += f" {name.confidence:.0%}"
-        return [
-            *lines,
-            f"{traits.diameter:.1f} {traits.unit.replace('um', 'µm')} · "
-            f"spike {traits.spike:.2f} · round {traits.round:.2f}",
-            *filter(None, [traits.flag]),
-        ]
+        size = f"{traits.diameter:.1f} {traits.unit.replace('um', 'µm')}"
+        lines.append(f"{size} · spike {traits.spike:.2f} · round {traits.round:.2f}")
+        return [*lines, traits.flag] if traits.flag else lines

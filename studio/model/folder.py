@@ -128,10 +128,7 @@ class Model:
         # Multiples of the golden ratio spread evenly, so any run of seeds has the right mix.
         quantiles = np.array(seeds, float) * (np.sqrt(5) - 1) / 2 % 1
         cumulative = np.cumsum(list(self.card.taxa.values()) or [1])
-        return [
-            int(label)
-            for label in np.searchsorted(cumulative / cumulative[-1], quantiles, side="right")
-        ]
+        return np.searchsorted(cumulative / cumulative[-1], quantiles, side="right").tolist()
 
     @torch.no_grad()
     def sample(self, seeds: Sequence[int], labels: Sequence[int], truncation: float = 1) -> Floats:

@@ -150,11 +150,9 @@ def _animate(panels: Sequence[Panel], path: AnyPath, report: OnProgress = no_pro
         canvas.draw()
         frames.append(Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB").quantize())
     with replacing(path) as draft:
-        rest = frames[1:] + frames[-2:0:-1]
+        first, rest = frames[0], frames[1:] + frames[-2:0:-1]
         comment = f"{FIGURE}: {_provenance(panels)}"
-        frames[0].save(
-            draft, save_all=True, append_images=rest, duration=150, loop=0, comment=comment
-        )
+        first.save(draft, save_all=True, append_images=rest, duration=150, loop=0, comment=comment)
 
 
 def _widest_spans(panels: Sequence[Panel]) -> dict[str, float]:

@@ -41,10 +41,8 @@ def save_morphospace(space: Morphospace, path: AnyPath, marked: Sequence[Latent]
         x, y = space.place(latent)[:2]
         points.plot(x, y, "*", markersize=15, color="white", markeredgecolor="black")
         points.annotate(str(number), (x, y), (7, 5), textcoords="offset points", weight="bold")
+    x, y = (f"axis {n + 1}, in SDs ({space.shares[n]:.0%} of the variance of w)" for n in (0, 1))
     for axes in (points, mosaic):
-        x, y = (
-            f"axis {n + 1}, in SDs ({space.shares[n]:.0%} of the variance of w)" for n in (0, 1)
-        )
         axes.set(xlabel=x, ylabel=y)
     _correlations(real, "real", space.real, space.columns)
     _correlations(generated, "generated", space.generated, space.columns)

@@ -13,17 +13,10 @@ from PIL import Image
 from palynology.classification.linear_probe import GROWTH
 from palynology.core.progress import OnProgress
 from palynology.core.taxa import taxon_key
+from palynology.detection import metrics
 from palynology.detection.ablations import ablate, mosaics, predict_field
 from palynology.detection.detector import NMS_IOU
-from palynology.detection.metrics import (
-    BACKGROUND,
-    Pairs,
-    confusion,
-    curves,
-    evaluate,
-    namings,
-    reliability,
-)
+from palynology.detection.metrics import BACKGROUND, Pairs
 from palynology.detection.pipeline import Pipeline
 from palynology.io.labels import Field
 from studio.plots.detections import overlay
@@ -42,18 +35,14 @@ def write_report(
 ) -> dict[str, Any]:
     """Write the report, and return the ablation and confusion results for report.json."""
     settings, threshold = pipeline.settings, pipeline.settings.threshold
-    page = {
-        "settings": settings,
-        "summary": summary,
-        "splits": list(held),
-        "dino": Path(settings.dino or "").name,
-    }
+    dino = Path(settings.dino or "").name
+    page = {"settings": settings, "summary": summary, "splits": list(held), "dino": dino}
     if not held:
         write_page(path, "pipeline.html", **page)
         return {}
     name = list(held)[-1]
     fields, pairs = held[name], results[name]
-    ablations, cells = ablate(pipeline, fields, pairs, report), confusion(pairs, threshold)
+    ablations, cells = ablate(pipeline, fields, pairs, report), metrics.confusion(pairs, threshold)
     mosaic_pairs, pictures = [], []
     for pixels, annotations in mosaics(fields):
         mosaic_pairs.append((found := predict_field(pipeline, pixels, annotations), annotations))
@@ -69,24 +58,20 @@ def write_report(
         "confusion": [
             {"true": a or None, "found": b or None, "count": n} for (a, b), n in cells.items()
         ],
-        "mosaics": asdict(evaluate(mosaic_pairs, threshold)) if mosaic_pairs else None,
+        "mosaics": asdict(metrics.evaluate(mosaic_pairs, threshold)) if mosaic_pairs else None,
     }
     taxa = [*sorted({taxon for cell in cells for taxon in cell} - {BACKGROUND}), BACKGROUND]
     precisions = {taxon_key(taxon): value for taxon, value in summary[name]["taxon_ap50"].items()}
-    write_page(
-        path,
-        "pipeline.html",
-        **page,
-        titles=_TITLES,
-        details=details,
-        charts=_charts(results, name, threshold, ablations.silhouettes),
-        taxa=taxa,
-        confusion=cells,
-        precisions={taxon: precisions.get(taxon_key(taxon)) for taxon in taxa},
-        nms_iou=NMS_IOU,
-        growth=GROWTH,
-        mosaics=pictures,
-    )
+    page |= {
+        "titles": _TITLES,
+        "details": details,
+        "charts": _charts(results, name, threshold, ablations.silhouettes),
+        "taxa": taxa,
+        "confusion": cells,
+        "precisions": {taxon: precisions.get(taxon_key(taxon)) for taxon in taxa},
+        "mosaics": pictures,
+    }
+    write_page(path, "pipeline.html", **page, nms_iou=NMS_IOU, growth=GROWTH)
     return details
 
 
@@ -99,26 +84,23 @@ def _charts(
     figure = Figure((13, 3.5), dpi=130, layout="constrained")
     f1, pr_curve, calibration, separation = figure.subplots(1, 4)
     for name, pairs in results.items():
-        confidence, precision, recall = curves(pairs)
-        f1.plot(
-            confidence, 2 * precision * recall / (precision + recall + 1e-12), label=_TITLES[name]
-        )
+        confidence, precision, recall = metrics.curves(pairs)
+        f1_scores = 2 * precision * recall / (precision + recall + 1e-12)
+        f1.plot(confidence, f1_scores, label=_TITLES[name])
         pr_curve.plot(recall, precision)
     f1.axvline(threshold, color="0.5", linestyle=":", label="Threshold")
     f1.legend(loc="lower left")
     calibration.plot([0, 1], [0, 1], ":", color="0.5")
-    for count, claimed, accuracy in reliability(*namings(results[main], threshold)):
+    for count, claimed, accuracy in metrics.reliability(*metrics.namings(results[main], threshold)):
         calibration.plot(claimed, accuracy, "o", color="C2")
         calibration.annotate(
             f"{count:.0f}", (claimed, accuracy), (-4, -12), textcoords="offset points", size=7
         )
-    labels = (
-        ("Confidence", "F1"),
-        ("Recall", "Precision"),
-        ("Classifier's confidence", "Accuracy, with counts"),
-    )
-    for axes, (x, y) in zip((f1, pr_curve, calibration), labels, strict=True):
-        axes.set(xlabel=x, ylabel=y, xlim=(0, 1.03), ylim=(-0.03, 1.03))
+    f1.set(xlabel="Confidence", ylabel="F1")
+    pr_curve.set(xlabel="Recall", ylabel="Precision")
+    calibration.set(xlabel="Classifier's confidence", ylabel="Accuracy, with counts")
+    for axes in (f1, pr_curve, calibration):
+        axes.set(xlim=(0, 1.03), ylim=(-0.03, 1.03))
     for row, values in enumerate(silhouettes.values()):
         separation.fill_betweenx(np.linspace(row - 0.45, row + 0.45, len(values)), values)
     named = list(silhouettes) if len(silhouettes) <= 20 else []

@@ -184,26 +184,19 @@ class Scores:
         )
 
     def __str__(self) -> str:
-        widths = [max(map(len, column)) for column in zip(*self.table, strict=True)]
-        lines = [
-            "  ".join(map(str.ljust, row, widths, strict=False)).rstrip() for row in self.table
-        ]
+        table = self.table
+        widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+        lines = ["  ".join(map(str.ljust, row, widths, strict=False)).rstrip() for row in table]
         return "\n".join([f"Model {self.model}", *lines, self.on_copying])
 
 
 def _text(name: str, value: float | None) -> str:
-    if value is None:
-        return "–"
-    return format(value, _FORMATS.get(name, ".1%"))
+    return "–" if value is None else format(value, _FORMATS.get(name, ".1%"))
 
 
 def write_report(
     path: Path, scores: Scores, samples: Pixels, suspects: Pixels, originals: Pixels
 ) -> None:
-    write_page(
-        path,
-        "scores.html",
-        scores=scores,
-        samples=embedded(contact_sheet(samples, 12)),
-        pairs=embedded(contact_sheet([*suspects, *originals], len(suspects))),
-    )
+    sheet = embedded(contact_sheet(samples, 12))
+    pairs = embedded(contact_sheet([*suspects, *originals], len(suspects)))
+    write_page(path, "scores.html", scores=scores, samples=sheet, pairs=pairs)

@@ -41,9 +41,7 @@ def pasted(
 
     def cut_out(path: Path, picture: Picture) -> list[Cutout]:
         outlines = [(one.taxon, find_outline(picture.pixels, one.box)) for one in images[path]]
-        frames = [
-            (taxon, framing.frame(picture, outline)) for taxon, outline in outlines if outline
-        ]
+        frames = [(taxon, framing.frame(picture, found)) for taxon, found in outlines if found]
         framed = [(frame, find_outline(frame.pixels), taxon) for taxon, frame in frames]
         return [Cutout(frame, outline, taxon) for frame, outline, taxon in framed if outline]
 

@@ -112,11 +112,10 @@ def export(
         real_backgrounds = _backgrounds(backgrounds, sources, report)
         writer = _BlockWriter(model, spec, real_backgrounds, free=not (taxa or top_up))
         if workers.is_main:
-            draft = sources.enter_context(
-                new_folder(
-                    output, overwrite, writer.inputs, resumes=writer.identity, outdates=_STALE_FILES
-                )
+            destination = new_folder(
+                output, overwrite, writer.inputs, resumes=writer.identity, outdates=_STALE_FILES
             )
+            draft = sources.enter_context(destination)
         folder = workers.broadcast(draft.resolve())
         share = range(workers.rank, spec.blocks, workers.count)
         pending = (block for block in share if not _record_path(folder, block).exists())
@@ -148,9 +147,8 @@ class _BlockWriter:
     ) -> None:
         self._model, self._spec, self._backgrounds = model, spec, backgrounds
         self._measured = spec.measure or bool(spec.ranges)
-        self._sampler = Sampler(
-            model, self._measured or not spec.crops, spec.ranges, spec.classes if free else ()
-        )
+        outlines = self._measured or not spec.crops
+        self._sampler = Sampler(model, outlines, spec.ranges, spec.classes if free else ())
         self._sequence, self._names = spec.sequence(), model.taxa or ["grain"]
         self._folders = folder_names(self._names[label] for label in spec.classes)
         signatures = tuple(map(signature_of, backgrounds.fields)) if backgrounds else ()
@@ -203,9 +201,8 @@ class _BlockWriter:
         spec, taxa, dropped, replaced = self._spec, *(Counter[str]() for _ in range(3))
 
         def records() -> Iterator[Json]:
-            return (
-                json.loads(_record_path(folder, block).read_bytes()) for block in range(spec.blocks)
-            )
+            for block in range(spec.blocks):
+                yield json.loads(_record_path(folder, block).read_bytes())
 
         def rows() -> Iterator[Json]:
             for record in records():
@@ -227,9 +224,7 @@ class _BlockWriter:
         done = Exported(spec.count, taxa.total(), counts, reasons, dict(sorted(replaced.items())))
         if replaced:
             short = [
-                f"{name} has {taxa[name]} of {taxa[name] + n}"
-                if taxa[name]
-                else f"{name} is missing"
+                f"{name} has {have} of {have + n}" if (have := taxa[name]) else f"{name} is missing"
                 for name, n in replaced.most_common()
             ]
             note(
@@ -242,12 +237,9 @@ class _BlockWriter:
         return done
 
     def _field(self, folder: Path, rows: list[Json]) -> Field:
-        annotations = tuple(
-            Annotation(
-                (row["x0"], row["y0"], row["x1"], row["y1"]),
-                row["taxon"],
-                np.array(row["outline"]) if "outline" in row else None,
-            )
-            for row in rows
-        )
-        return Field(folder / rows[0]["file"], self._spec.side, self._spec.side, annotations)
+        annotations = []
+        for row in rows:
+            box = row["x0"], row["y0"], row["x1"], row["y1"]
+            outline = np.array(row["outline"]) if "outline" in row else None
+            annotations.append(Annotation(box, row["taxon"], outline))
+        return Field(folder / rows[0]["file"], self._spec.side, self._spec.side, tuple(annotations))

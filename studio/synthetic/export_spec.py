@@ -50,9 +50,8 @@ class ExportSpec:
             return None
         run, rng = 1 if self.crops else _CLUSTER, np.random.default_rng(self.seed)
         positions = [(np.arange(n) // run + rng.random()) * run / max(1, n) for n in self.quotas]
-        return np.repeat(self.classes, self.quotas)[
-            np.concatenate(positions).argsort(kind="stable")
-        ]
+        order = np.concatenate(positions).argsort(kind="stable")
+        return np.repeat(self.classes, self.quotas)[order]
 
     def labels(self, block: int, sequence: np.ndarray | None, rng: Generator) -> list[int]:
         size = CROPS_PER_BLOCK if self.crops else self.grains
@@ -119,9 +118,8 @@ def _class_counts(model: Model, taxa: Taxa, top_up: bool) -> dict[int, int | Non
 
 
 def _range(model: Model, name: str, span: Span) -> tuple[float, float]:
-    ends = (
-        re.split(r":|–|\.\.|(?<=[\dmx])\s*-", span) if isinstance(span, str) else list(span or ())
-    )
+    separator = r":|–|\.\.|(?<=[\dmx])\s*-"
+    ends = re.split(separator, span) if isinstance(span, str) else list(span or ())
     ends = [None if isinstance(end, str) and not end.strip() else end for end in ends]
     if len(ends) != 2 or any(re.search(r"%|sd", str(end)) for end in ends):
         raise PollenError(f"{name} {span!r}: write a range as LOW:HIGH, LOW: or :HIGH")

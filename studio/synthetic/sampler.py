@@ -93,11 +93,8 @@ class Sampler:
         if not self._ranges or grain.outline is None:
             return {}
         values = values_of(traits_of(grain.outline, grain.picture.scale))
-        return {
-            name: span
-            for name, span in self._ranges.items()
-            if not span[0] <= values[name] <= span[1]
-        }
+        spans = self._ranges.items()
+        return {name: (low, high) for name, (low, high) in spans if not low <= values[name] <= high}
 
     def _edited(self, grain: Sample, rng: Generator) -> Sample:
         """Edit a grain to a random point in each range that it misses, away from the ends."""

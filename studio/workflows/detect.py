@@ -72,11 +72,10 @@ def detect(
             save_as_figure(drawn, folder / "overlays" / f"{stems[path]}.jpg", quality=88)
             return path, found
 
-        examined = dict(
-            each_picture(
-                examine, list(stems), "Detecting", report, sources.skip, um_per_px, _MAX_THREADS
-            )
+        results = each_picture(
+            examine, list(stems), "Detecting", report, sources.skip, um_per_px, _MAX_THREADS
         )
+        examined = dict(results)
         boxes = {path: [one.box for one in found] for path, found in examined.items()}
         earlier = find_duplicates(boxes)
         for path, found in examined.items():
@@ -93,9 +92,9 @@ def detect(
             note(f"one field was photographed twice, and its grains count once: {listed}")
         write_table(folder / "detections.csv", _DETECTION_COLUMNS, rows)
         write_table(folder / "counts.csv", ("file", *_SHARE_COLUMNS), counts)
-        summary = tally(dict(totals.most_common()), trap)
         summary = [
-            row | {"frequency_class": None} if row["taxon"] == UNKNOWN else row for row in summary
+            row | {"frequency_class": None} if row["taxon"] == UNKNOWN else row
+            for row in tally(dict(totals.most_common()), trap)
         ]
         columns = _SHARE_COLUMNS + ("frequency_class",) * honey + _TRAP_COLUMNS * bool(trap)
         write_table(folder / "summary.csv", columns, summary)
@@ -110,9 +109,8 @@ def _load_detector(
     pipeline: AnyPath | Studio, threshold: float | None
 ) -> Callable[[Picture], list[Detection]]:
     if isinstance(pipeline, Studio):
-        return partial(
-            _detect_and_classify, Detector.bundled(), pipeline, threshold or BUNDLED_THRESHOLD
-        )
+        threshold = threshold or BUNDLED_THRESHOLD
+        return partial(_detect_and_classify, Detector.bundled(), pipeline, threshold)
     trained = Pipeline(Path(pipeline))
     return lambda picture: trained.detect(picture.pixels, threshold, picture.scale.um_per_px)
 

@@ -54,9 +54,8 @@ def generate(
             picture.save(folder / name)
             rows.append({"file": name, "kind": picture.kind, "model": picture.model_id, **about})
 
-        for start in (
-            track(range(0, len(seeds), _BATCH), "Generating", report) if len(seeds) else ()
-        ):
+        starts = range(0, len(seeds), _BATCH)
+        for start in track(starts, "Generating", report) if starts else ():
             samples = lab.samples(seeds[start : start + _BATCH], taxon, truncation)
             for index, picture in enumerate(samples.pictures, start):
                 seed, name = seeds[index], lab.taxa[labels[index]] if lab.taxa else None

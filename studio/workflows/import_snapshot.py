@@ -73,9 +73,8 @@ def import_snapshot(
     scale = Scale() if um_per_px is None else Scale("um", um_per_px)
     generator = read_snapshot(Path(snapshot))
     shape, names = generator.shape, _class_names(taxa, generator.shape.classes)
-    with new_folder(
-        output, overwrite, [snapshot, real or snapshot], outdates=STALE_FILES
-    ) as folder:
+    inputs = [snapshot, real or snapshot]
+    with new_folder(output, overwrite, inputs, outdates=STALE_FILES) as folder:
         if real is not None and not Path(real).exists():
             raise PollenError(f"{real}: no such file or folder")
         prepared = _prepared_framing(real, shape.resolution)
@@ -105,16 +104,9 @@ def import_snapshot(
         encoder = train_encoder(generator, fold_norms(backbone), samples, report)
         save_parts(folder, {"encoder": encoder, "trunk": backbone})
         counts = {name: known[name] if set(names) == set(known) else 1 for name in names}
+        model_id, draws_frames = generator_id(folder), bool(prepared)
         card = ModelCard(
-            generator_id(folder),
-            shape,
-            framing,
-            counts,
-            traits,
-            0,
-            credit,
-            list(known),
-            bool(prepared),
+            model_id, shape, framing, counts, traits, 0, credit, list(known), draws_frames
         )
         card.save(folder)
         model = Model(folder)

@@ -85,17 +85,14 @@ def train_pellets(
         producers, or a producer with only one sample.
     """
     if space not in producers.SPACES or method not in producers.METHODS or not 2 <= colours <= 128:
-        choices = ", ".join(producers.SPACES), ", ".join(producers.METHODS)
-        raise PollenError(
-            "choose a space ({}), a method ({}) and 2 to 128 colours".format(*choices)
-        )
+        spaces, methods = ", ".join(producers.SPACES), ", ".join(producers.METHODS)
+        raise PollenError(f"choose a space ({spaces}), a method ({methods}) and 2 to 128 colours")
     patches = [] if reference is None else read_numbers(Path(reference), (*CORNERS, "r", "g", "b"))
     with Sources(skip) as sources, new_folder(output, overwrite, [source]) as folder:
         root, found = sources.open(source), {}
         producer_of = {one.path: one.taxon for one in list_specimens(root, sources.skip)}
-        for path, pixels in _pellet_pixels(
-            list(producer_of), patches, folder, report, sources.skip
-        ):
+        paths = list(producer_of)
+        for path, pixels in _pellet_pixels(paths, patches, folder, report, sources.skip):
             if len(pixels):
                 found[path] = pixels
             else:
@@ -110,9 +107,8 @@ def train_pellets(
             )
         names, labels = np.unique(taxa, return_inverse=True)
         coordinates = [producers.coordinates(pixels, space) for pixels in found.values()]
-        validation = producers.cross_validate(
-            coordinates, labels, np.array(samples), method, colours
-        )
+        groups = np.array(samples)
+        validation = producers.cross_validate(coordinates, labels, groups, method, colours)
         palette = producers.palette_of(coordinates, colours)
         shares = [producers.shares_of(one, palette).tolist() for one in coordinates]
         stored = PelletModel(
@@ -201,9 +197,5 @@ def _swatches(pixels: Pixels, space: str, palette: Floats) -> list[tuple[str, fl
     """Return the mean hex colour and the share of each palette entry, in order of hue."""
     nearest = producers.nearest_colours(producers.coordinates(pixels, space), palette)
     order = np.argsort(np.arctan2(palette[:, 1], palette[:, 0]))
-    parts = [pixels[nearest == colour] for colour in order]
-    return [
-        (bytes(part.mean(0).astype(np.uint8)).hex(), len(part) / len(pixels))
-        for part in parts
-        if len(part)
-    ]
+    parts = [pixels[nearest == colour] for colour in order if colour in nearest]
+    return [(bytes(part.mean(0).astype(np.uint8)).hex(), len(part) / len(pixels)) for part in parts]

@@ -60,10 +60,9 @@ def prepare(
     framing = None if like is None else ModelCard.read(model_folder(like)).framing
     if framing and resolution not in (None, framing.resolution):
         raise PollenError(f"{like}: has {framing.resolution} px frames, not {resolution} px")
+    target = framing or resolution or 128
     with new_folder(output, overwrite, [source]) as folder:
-        found = write_dataset(
-            Path(source), folder, framing or resolution or 128, um_per_px, report, skip
-        )
+        found = write_dataset(Path(source), folder, target, um_per_px, report, skip)
     return Prepared(found[True], found[False])
 
 

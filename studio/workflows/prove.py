@@ -101,13 +101,8 @@ def prove(
             (signature_of(one).digest, [(m.box, m.taxon) for m in one.annotations])
             for one in splits.train + splits.test
         ]
-        settings = {
-            "steps": steps,
-            "seeds": seeds,
-            "threshold": threshold,
-            "detector": detector,
-            "slides": slides,
-        }
+        settings: dict[str, object] = {"steps": steps, "seeds": seeds, "threshold": threshold}
+        settings |= {"detector": detector, "slides": slides}
         run_id = ascii((fields, len(splits.train), settings, parent.card.id, minutes, str(dino)))
         folder = sources.enter_context(new_folder(output, overwrite, resumes=run_id))
         (work := folder / "checkpoint-runs").mkdir(exist_ok=True)
@@ -119,16 +114,8 @@ def prove(
         if not is_finished(exported):
             # A supplied generator may know more taxa than the fields have.
             wanted = taxa if generator else ()
-            export(
-                lab,
-                exported,
-                slides,
-                "coco",
-                taxa=wanted,
-                side=_SLIDE_PX,
-                backgrounds=labels,
-                report=report,
-            )
+            export_slides = partial(export, format="coco", side=_SLIDE_PX, backgrounds=labels)
+            export_slides(lab, exported, slides, taxa=wanted, report=report)
         synthetic = fields_in(exported)
         view = view_for(splits.train)
         real, adapter = gather(splits.train, view, report), SlideAdapter(splits.train, view)

@@ -94,9 +94,8 @@ def retrain(
 
 def _taxa(splits: Splits) -> list[str]:
     """List the classifier's taxa, without those of a synthetic set that shares no real taxon."""
-    real, synthetic = (
-        set(map(taxon_key, taxa_of(part))) for part in (splits.train, splits.synthetic)
-    )
+    real = set(map(taxon_key, taxa_of(splits.train)))
+    synthetic = set(map(taxon_key, taxa_of(splits.synthetic)))
     return taxa_of(splits.train + ([] if real and real.isdisjoint(synthetic) else splits.synthetic))
 
 
@@ -118,9 +117,8 @@ def finish_pipeline(
     report: OnProgress,
 ) -> PipelineSummary:
     """Tune the threshold unless it is given, and write the settings and reports to `folder`."""
-    held_out = {
-        name: fields for name, fields in (("val", splits.val), ("test", splits.test)) if fields
-    }
+    parts = {"val": splits.val, "test": splits.test}
+    held_out = {name: fields for name, fields in parts.items() if fields}
     results = {
         name: predict_fields(pipeline, fields, f"Scoring {name}", report)
         for name, fields in held_out.items()
@@ -129,9 +127,8 @@ def finish_pipeline(
     if threshold is None:
         training = splits.train or splits.synthetic
         subset = [training[row] for row in spaced(len(training), _TUNING_FIELDS)]
-        tuned = best_threshold(
-            results.get("val") or predict_fields(pipeline, subset, "Scoring train", report)
-        )
+        scored = results.get("val") or predict_fields(pipeline, subset, "Scoring train", report)
+        tuned = best_threshold(scored)
         origin = None if tuned is None else "val" if splits.val else "train"
         # Without validation fields, cap it: a detector is overconfident on its training fields.
         threshold = max(MIN_CONFIDENCE, min(tuned or THRESHOLD, 1 if splits.val else THRESHOLD))

@@ -101,13 +101,10 @@ def score(
         }
         closest = nearest(generated, frames.pixels)
         baseline = nearest((unseen or frames).pixels, frames.pixels, not unseen)
-        scores = Scores.of(
-            model.card.id,
-            network == STANDARD,
-            metrics(real_set, sample_set, networks),
-            _memorisation(closest, baseline, bool(unseen)),
-            _by_taxon(real_set, sample_set),
-        )
+        figures = metrics(real_set, sample_set, networks)
+        memorisation = _memorisation(closest, baseline, bool(unseen))
+        per_taxon = _by_taxon(real_set, sample_set)
+        scores = Scores.of(model.card.id, network == STANDARD, figures, memorisation, per_taxon)
         report("Comparing", 1)
         if folder:
             write_document(folder / "scores.json", asdict(scores))
@@ -128,10 +125,10 @@ def _samples(model: Model, count: int, report: OnProgress) -> Iterator[Pixels]:
     for start in track(range(0, count, 64), "Sampling", report):
         seeds = range(start, min(count, start + 64))
         for pixels in model.draw(model.sample(seeds, model.labels(seeds))):
-            outline = None if model.card.draws_frames else find_outline(pixels)
-            yield (
-                framing.frame(Picture(pixels, framing.scale), outline).pixels if outline else pixels
-            )
+            if not model.card.draws_frames and (outline := find_outline(pixels)):
+                yield framing.frame(Picture(pixels, framing.scale), outline).pixels
+            else:
+                yield pixels
 
 
 def _memorisation(samples: Nearest, real: Nearest, held_out: bool) -> Memorisation:

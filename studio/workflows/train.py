@@ -103,11 +103,9 @@ def train(
         report = report if workers.is_main else no_progress
         parent = None if start is None else Model(start)
         frames = frames_of(Path(source), like, um_per_px, report, skip)
-        if len(frames.labels) < _MIN_GRAINS:
-            raise PollenError(
-                f"{source}: training needs {_MIN_GRAINS} grains, not {len(frames.labels)}"
-            )
-        shown = replace(frames, taxa={}, labels=[0] * len(frames.labels)) if unlabelled else frames
+        if (count := len(frames.labels)) < _MIN_GRAINS:
+            raise PollenError(f"{source}: training needs {_MIN_GRAINS} grains, not {count}")
+        shown = replace(frames, taxa={}, labels=[0] * count) if unlabelled else frames
         torch.manual_seed(seed)
         networks = _inherit(parent, shown) if parent else Networks(architecture_for(shown, width))
         config, base = TrainingConfig.on(torch_device, batch), parent or Model()
@@ -144,15 +142,11 @@ def train(
             )
             short = Budget(0.02 * budget.seconds, 10 * budget.images)
             fit(folder, replace(cnn_config, method="contour"), examples, short, report, seed=seed)
+        model_id, shape = generator_id(folder), networks.average.shape
+        traits, cnn_taxa = spreads_of(frames.traits), list(frames.taxa)
+        credit = " ".join(filter(None, [credit, parent.card.credit if parent else None]))
         card = ModelCard(
-            generator_id(folder),
-            networks.average.shape,
-            frames.framing,
-            shown.taxa,
-            spreads_of(frames.traits),
-            seen / 1000,
-            " ".join(filter(None, [credit, parent.card.credit if parent else None])),
-            list(frames.taxa),
+            model_id, shape, frames.framing, shown.taxa, traits, seen / 1000, credit, cnn_taxa
         )
         samples = int(min(3000, max(48, min(budget.seconds, budget.images / 10))))
         card.save(folder)
@@ -270,9 +264,6 @@ def _inherit(parent: Model, frames: Frames) -> Networks:
         matches.append(parent.likely_classes(frames.pixels[examples], 1)[:, 0])
     ancestors = [np.bincount(match).argmax() for match in matches] if frames.taxa else matches[0]
     rows = spaced(len(labels), 64)
-    return with_colours(
-        with_classes(old, len(frames.taxa), list(map(int, ancestors))),
-        to_tensor(frames.pixels[rows]),
-        torch.tensor(labels[rows]),
-        frames.grey,
-    )
+    new = with_classes(old, len(frames.taxa), list(map(int, ancestors)))
+    pixels = to_tensor(frames.pixels[rows])
+    return with_colours(new, pixels, torch.tensor(labels[rows]), frames.grey)

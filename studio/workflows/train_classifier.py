@@ -83,16 +83,12 @@ def teach(
         if unseen and any(seen.among(unseen.seen.signatures)):
             raise PollenError(f"{test}: training or its generator saw some of these photographs")
         config = ClassifierConfig(method, list(frames.taxa), frames.framing)
-        config = (
-            replace(config, dino=embed_network(folder, str(dino))) if method == "dino" else config
-        )
+        if method == "dino":
+            config = replace(config, dino=embed_network(folder, str(dino)))
         fit(folder, config, examples, budget, report, seed=seed, backbone=bundled_backbone())
         config.save(folder)
-        summary: dict[str, Any] = {
-            "method": method,
-            "taxa": len(frames.taxa),
-            "held_back": len(examples.held),
-        }
+        taxon_count, held_back = len(frames.taxa), len(examples.held)
+        summary: dict[str, Any] = {"method": method, "taxa": taxon_count, "held_back": held_back}
         if unseen:
             taxa = np.array(list(unseen.taxa))[unseen.labels]
             summary["test"] = score_classifier(Classifier.load(folder), unseen.pixels, list(taxa))

@@ -31,22 +31,21 @@ def vector_from_table(
     Returns: The vector, to add to a `Latent` or to pass to `Studio.save_vector`.
     Raises: PollenError for a missing or ambiguous column or file, or fewer than four values.
     """
-    values = read_values(Path(table), column)
-    image_index = ImageIndex(Path(table).parent)
-    found = (
-        attempt(lambda name: (_locate(Path(table), name, image_index), values[name]), name)
-        for name in values
-    )
-    rows = list(successes(found, skip))
+    table = Path(table)
+    values, image_index = read_values(table, column), ImageIndex(table.parent)
+
+    def row_of(name: str) -> tuple[Path, float]:
+        return _locate(table, name, image_index), values[name]
+
+    rows = list(successes((attempt(row_of, name) for name in values), skip))
     return lab.vector_from([file for file, _ in rows], [value for _, value in rows], report, skip)
 
 
 def _locate(table: Path, name: str, image_index: ImageIndex) -> Path:
     """Find a file relative to the table or, as `measure` writes it, to the working directory."""
     name = name.replace("\\", "/")
-    found = {
-        path.resolve() for path in (table.parent / name, Path(name)) if located(path)[0].is_file()
-    }
+    candidates = table.parent / name, Path(name)
+    found = {path.resolve() for path in candidates if located(path)[0].is_file()}
     if len(found) > 1:
         raise PollenError(f"{table}: its file {name!r} is both beside it and in the present folder")
     return found.pop() if found else image_index.find(name)
