@@ -94,10 +94,8 @@ class Calibration:
         Later readings are augmented versions of the same grains, which must also count as known.
         """
         temperatures, logits = np.geomspace(0.3, 5, 60), readings[0][1]
-        losses = [
-            -log_softmax(logits / temperature, 1)[np.arange(len(labels)), labels].sum()
-            for temperature in temperatures
-        ]
+        truths = np.arange(len(labels)), labels
+        losses = [-log_softmax(logits / one, 1)[truths].sum() for one in temperatures]
         # The penalty stops a small, perfectly classified sample from implying certainty.
         temperature = temperatures[np.argmin(losses + 2 * np.log(temperatures) ** 2)]
         scores = np.concatenate([self.ood_score(reading) for reading in readings])
@@ -108,9 +106,8 @@ class Calibration:
     def ood_score(self, reading: Reading) -> Floats:
         """Return the distance to the predicted taxon, plus a small term for low confidence."""
         uncertainty = 1 - softmax(reading[1], axis=1).max(1)
-        return np.asarray(
-            self._distances(reading[0], reading[1].argmax(1)) + _SOFTMAX_WEIGHT * uncertainty
-        )
+        distances = self._distances(reading[0], reading[1].argmax(1))
+        return np.asarray(distances + _SOFTMAX_WEIGHT * uncertainty)
 
     def _distances(self, features: Floats, labels: Rows) -> Floats:
         offsets = l2_normalise(features) - self.centres[labels]

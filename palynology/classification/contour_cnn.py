@@ -70,9 +70,8 @@ class ContourCNN(nn.Module):
             blocks += [nn.Conv1d(inputs, outputs, 3, padding=1), nn.BatchNorm1d(outputs)]
             blocks += [nn.ReLU(), nn.MaxPool1d(2, ceil_mode=True)]
         # Each position is a different descriptor, so the maps are flattened and not pooled.
-        self.body = nn.Sequential(
-            *blocks, nn.Conv1d(128, 32, 1), nn.Flatten(), nn.Linear(32 * -(-length // 8), 128)
-        )
+        blocks += [nn.Conv1d(128, 32, 1), nn.Flatten(), nn.Linear(32 * -(-length // 8), 128)]
+        self.body = nn.Sequential(*blocks)
         self.head = nn.Sequential(nn.ReLU(), nn.Dropout(0.5), nn.Linear(128, taxon_count))
 
     def standardised(self, rows: Tensor) -> Tensor:

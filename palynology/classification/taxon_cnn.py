@@ -29,10 +29,9 @@ class TaxonCNN(nn.Module):
     def __init__(self, taxon_count: int) -> None:
         super().__init__()
         self.backbone = Backbone()
-        pooled = WIDTHS[1] + WIDTHS[2]
-        self.head = nn.Sequential(
-            nn.BatchNorm1d(pooled), nn.Dropout(0.2), nn.Linear(pooled, taxon_count)
-        )
+        size = WIDTHS[1] + WIDTHS[2]
+        layers = nn.BatchNorm1d(size), nn.Dropout(0.2), nn.Linear(size, taxon_count)
+        self.head = nn.Sequential(*layers)
 
     def forward(self, images: Tensor) -> Tensor:
         return self.head(self._pooled(images))

@@ -20,9 +20,7 @@ STACK = Limit(10_000, "megapixels in all its planes and colours")
 PLANES = Limit(10_000, "planes")
 FILES = Limit(1_000_000, "files")
 ARCHIVE = Limit(100, "GB when unpacked")
-COMPRESSION_RATIO = Limit(
-    200, "times its size when unpacked"
-)  # Photographs barely shrink in a zip.
+COMPRESSION_RATIO = Limit(200, "times its size when unpacked")  # Photographs barely compress.
 LABELS = Limit(2000, "MB for a file of labels")
 TABLE = Limit(500, "MB for a table")
 WORKBOOK = Limit(0.5, "GB for a table when unpacked")

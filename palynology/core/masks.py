@@ -19,9 +19,8 @@ def distance_outside(points: Floats, size: int) -> Floats:
 
 def distance_from(mask: Mask) -> Floats:
     """Return each pixel's Euclidean distance to the nearest true pixel of ``mask``."""
-    return np.asarray(
-        cv2.distanceTransform((~mask).astype(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_PRECISE)
-    )
+    outside = (~mask).astype(np.uint8)
+    return np.asarray(cv2.distanceTransform(outside, cv2.DIST_L2, cv2.DIST_MASK_PRECISE))
 
 
 def ramp(values: Floats, zero_at: float, one_at: float) -> Floats:

@@ -98,9 +98,9 @@ def grey(pixels: Pixels) -> Pixels:
 
 def resized(pixels: np.ndarray, zoom: float) -> Pixels:
     """Resize an RGB or greyscale uint8 image by the factor ``zoom``, with anti-aliasing."""
-    size = [max(1, round(extent * zoom)) for extent in pixels.shape[1::-1]]
+    height, width = (max(1, round(extent * zoom)) for extent in pixels.shape[:2])
     image = Image.fromarray(pixels)
-    return np.asarray(image.resize((size[0], size[1]), Image.Resampling.HAMMING, reducing_gap=2))
+    return np.asarray(image.resize((width, height), Image.Resampling.HAMMING, reducing_gap=2))
 
 
 def save_as_figure(image: Image.Image, path: Path, **options: Any) -> None:

@@ -42,9 +42,8 @@ class Window:
         left, top = math.floor(self.x - radius), math.floor(self.y - radius)
         rows, above, below = _clip_span(top, math.ceil(self.y + radius), height)
         columns, before, after = _clip_span(left, math.ceil(self.x + radius), width)
-        part = cv2.copyMakeBorder(
-            pixels[rows, columns], above, below, before, after, cv2.BORDER_REPLICATE
-        )
+        inside = pixels[rows, columns]
+        part = cv2.copyMakeBorder(inside, above, below, before, after, cv2.BORDER_REPLICATE)
         x0, y0 = self.x - self.side / 2 - left, self.y - self.side / 2 - top
         box = (x0, y0, x0 + self.side, y0 + self.side)
         size = self.size, self.size

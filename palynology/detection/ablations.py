@@ -1,7 +1,9 @@
 """Evaluating a pipeline on labelled fields: NMS and crop-padding ablations, and mosaics."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 
 import numpy as np
 lazy from sklearn.metrics import silhouette_samples
@@ -72,15 +74,10 @@ def ablate(
         truths += [truth.taxon for _, truth in found]
         for growth in _GROWTHS if found else ():
             embedded[growth].append(pipeline.embed(pixels, [one.box for one, _ in found], growth))
-    nms = [
-        {
-            "iou": iou,
-            "recall": right / max(1, grains),
-            "precision": right / max(1, kept),
-            "duplicates": twice / max(1, grains),
-        }
-        for iou, (right, kept, grains, twice) in zip(_NMS_IOUS, tallies.tolist(), strict=True)
-    ]
+    nms = []
+    for iou, (hits, claimed, grains, twice) in zip(_NMS_IOUS, tallies.tolist(), strict=True):
+        scores = {"iou": iou, "recall": hits / max(1, grains), "precision": hits / max(1, claimed)}
+        nms.append(scores | {"duplicates": twice / max(1, grains)})
     if not truths:
         return Ablations(nms, [], {})
     keys, padding = np.array([taxon_key(taxon) for taxon in pipeline.settings.taxa]), []
@@ -100,11 +97,10 @@ def _silhouettes(embeddings: Floats, taxa: np.ndarray) -> dict[str, list[float]]
 
 def mosaics(fields: Sequence[Field]) -> list[tuple[Pixels, list[Annotation]]]:
     """Build up to four 2 × 2 mosaics from the densest crops of fields, mixing their taxa."""
-    ranks: dict[str, int] = {}
-    turns = []
+    ranks, turns = Counter[str](), []
     for field in (field for field in fields if field.annotations):
         taxon = field.annotations[0].taxon
-        ranks[taxon] = ranks.get(taxon, 0) + 1
+        ranks[taxon] += 1
         turns.append((ranks[taxon], taxon, field))
     order = [field for *_, field in sorted(turns, key=lambda turn: turn[:2])]
     if len(order) < 2:
@@ -116,10 +112,9 @@ def mosaics(fields: Sequence[Field]) -> list[tuple[Pixels, list[Annotation]]]:
             x, y = place % 2 * side, place // 2 * side
             part, inside = _densest_crop(order[(first + place) % len(order)], side)
             pixels[y : y + side, x : x + side] = part
-            annotations += [
-                replace(one, box=(one.box[0] + x, one.box[1] + y, one.box[2] + x, one.box[3] + y))
-                for one in inside
-            ]
+            for one in inside:
+                x0, y0, x1, y1 = one.box
+                annotations.append(replace(one, box=(x0 + x, y0 + y, x1 + x, y1 + y)))
         made.append((pixels, annotations))
     return made
 
@@ -131,9 +126,6 @@ def _densest_crop(field: Field, side: int) -> tuple[Pixels, list[Annotation]]:
     inside = (np.abs(middles - (starts[:, None] + side / 2)) < side / 2).all(2)
     x, y = starts[best := inside.sum(1).argmax()]
     boxes = (corners - (x, y)).clip(0, side).reshape(-1, 4).tolist()
-    annotations = [
-        Annotation((x0, y0, x1, y1), one.taxon)
-        for (x0, y0, x1, y1), one, keep in zip(boxes, field.annotations, inside[best], strict=True)
-        if keep
-    ]
+    kept = compress(zip(boxes, field.annotations, strict=True), inside[best])
+    annotations = [Annotation((x0, y0, x1, y1), one.taxon) for (x0, y0, x1, y1), one in kept]
     return field.pixels()[y : y + side, x : x + side], annotations

@@ -115,9 +115,8 @@ class Detector:
         batch = F.pad(batch, (0, -pixels.shape[1] % 32, 0, -pixels.shape[0] % 32), value=0)
         with self._lock:  # The network's head keeps its grid from one call to the next.
             rows = self._network(batch)[0][0].T.cpu().numpy()
-        middles, sizes, confidence = np.hsplit(
-            rows[rows[:, 4] >= MIN_CONFIDENCE].astype(float), [2, 4]
-        )
+        kept = rows[rows[:, 4] >= MIN_CONFIDENCE].astype(float)
+        middles, sizes, confidence = np.hsplit(kept, [2, 4])
         return np.hstack([middles - sizes / 2, middles + sizes / 2, confidence])
 
 

@@ -40,12 +40,15 @@ class Signature:
 
     @classmethod
     def of(cls, path: Path, boxes: Sequence[Box] = ()) -> Signature:
-        spots = spots_of(sorted(boxes)[:_MAX_GRAINS])
         file, index = located(path)
         digest = _digest(file, file.stat().st_mtime_ns) + f"#{index + 1}" * bool(index)
-        if boxes:
-            spots = spots / max((header := header_of(path)).width, header.height)
-        return cls(digest, spots)
+        spots = spots_of(sorted(boxes)[:_MAX_GRAINS])
+        return cls(digest, spots / _longer_side(path) if boxes else spots)
+
+
+def _longer_side(path: Path) -> int:
+    header = header_of(path)
+    return max(header.width, header.height)
 
 
 def spots_of(boxes: Sequence[Box]) -> Floats:
@@ -133,10 +136,7 @@ def find_duplicates(fields: Mapping[Path, Sequence[Box]]) -> dict[Path, list[Pat
     """Return, for each grain of each photograph, an earlier photograph showing it, or None."""
     paths = list(fields)
     earlier = {path: list[Path | None]([None] * len(fields[path])) for path in fields}
-    spots = [
-        spots_of(fields[path]) / max((header := header_of(path)).width, header.height)
-        for path in paths
-    ]
+    spots = [spots_of(fields[path]) / _longer_side(path) for path in paths]
     pairs = {(min(pair), max(pair)) for pair in _candidate_pairs(spots)}
     for first, second in sorted(pairs, reverse=True):
         for grain in np.flatnonzero(shared(spots[second], spots[first])):

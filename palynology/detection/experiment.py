@@ -45,9 +45,5 @@ def run_experiment(
     for path in in_parallel(train, [run for run in paths if not progress[run]], ended=ended):
         write_document(path / SCORES, asdict(score(path)))
     report(_STAGE, 1)
-    return {
-        condition: [
-            json.loads((paths[condition, seed] / SCORES).read_bytes()) for seed in range(seeds)
-        ]
-        for condition in datasets
-    }
+    scores = {run: json.loads((path / SCORES).read_bytes()) for run, path in paths.items()}
+    return {name: [scores[name, seed] for seed in range(seeds)] for name in datasets}

@@ -49,9 +49,8 @@ def train_detector(
 ) -> int:
     """Train on batches drawn equally from the ``sources``. Return the number of steps."""
     side, rng = sources[0].side, np.random.default_rng(seed)
-    batches = (
-        [sources[row % len(sources)].draw(side, rng) for row in range(BATCH)] for _ in count()
-    )
+    row_sources = [sources[row % len(sources)] for row in range(BATCH)]
+    batches = ([source.draw(side, rng) for source in row_sources] for _ in count())
     return fit_detector(network, batches, budget.steps(BATCH), pretrained, report)
 
 
@@ -100,14 +99,9 @@ def fit_detector(
 def _targets(corners: list[np.ndarray], device: torch.device) -> dict[str, Tensor]:
     owners = np.repeat(np.arange(len(corners)), [len(one) for one in corners])
     boxes = np.concatenate(corners)
-    columns = {
-        "batch_idx": owners,
-        "cls": np.zeros(len(boxes)),
-        "bboxes": np.hstack([boxes.mean(1), np.ptp(boxes, axis=1)]),
-    }
-    return {
-        key: torch.tensor(one, dtype=torch.float32, device=device) for key, one in columns.items()
-    }
+    xywh = np.hstack([boxes.mean(1), np.ptp(boxes, axis=1)])
+    table = {"batch_idx": owners, "cls": np.zeros(len(boxes)), "bboxes": xywh}
+    return {key: torch.tensor(table[key], dtype=torch.float32, device=device) for key in table}
 
 
 @torch.no_grad()

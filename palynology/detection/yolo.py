@@ -40,8 +40,6 @@ finally:
     os.environ.update(_environment)
     Image.open = _open  # Undo Ultralytics' wrapper, which installs a package when a file is bad.
 
-__all__ = ["DetectionModel", "build", "check_layout", "loss_of", "pretrained"]
-
 _LAYOUT = re.compile(r"yolo(v5|v8|11|12)([tnsmlx])")
 _TINY = [0.5, 0.25, 512]  # Size n, with its two deepest stages of one width.
 _RELEASE = "https://github.com/ultralytics/assets/releases/download/v8.3.0"
@@ -50,9 +48,8 @@ _RELEASE = "https://github.com/ultralytics/assets/releases/download/v8.3.0"
 def check_layout(name: str) -> tuple[str, str]:
     """Return a layout's family and size. Only stock ones pass, as Ultralytics evals their YAML."""
     if not (match := _LAYOUT.fullmatch(name)):
-        raise PollenError(
-            f"no detector {name!r}: use yolo12, yolo11, yolov8 or yolov5, plus t, n, s, m, l or x"
-        )
+        choices = "yolo12, yolo11, yolov8 or yolov5, plus t, n, s, m, l or x"
+        raise PollenError(f"no detector {name!r}: use {choices}")
     return match[1], match[2]
 
 

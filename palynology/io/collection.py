@@ -28,14 +28,10 @@ class Specimen:
 def list_specimens(source: Path, skip: OnError = raise_error) -> list[Specimen]:
     """List a source's grains from its box annotations, else a label table, else folder names."""
     if (fields := read_fields(source, skip=skip)) is not None:
-        boxed = [
-            Specimen(field.path, one.taxon, one.box)
-            for field in fields
-            for one in field.annotations
-        ]
-        if not boxed:
+        grains = [(field.path, one) for field in fields for one in field.annotations]
+        if not grains:
             raise PollenError(f"{source}: its annotations hold no boxes")
-        return boxed
+        return [Specimen(path, one.taxon, one.box) for path, one in grains]
     sheet = table.table_in(source, entries_in(source))
     taxa = table.read_taxa(sheet, skip) if sheet else _by_folder(source, skip)
     spelling = canonical_names(taxa.values())
@@ -46,13 +42,11 @@ def list_specimens(source: Path, skip: OnError = raise_error) -> list[Specimen]:
 
 def _by_folder(source: Path, skip: OnError) -> dict[Path, str]:
     """Label each image by its top-level folder, which may have subfolders, e.g. one per slide."""
-    taxa = {
-        path: "".join(path.parts[len(source.parts) : -1][:1]).strip() for path in images_in(source)
-    }
+    depth = len(source.parts)
+    taxa = {path: "".join(path.parts[depth:-1][:1]).strip() for path in images_in(source)}
     if splits := sorted({name for name in taxa.values() if split_named(name)}):
-        raise PollenError(
-            f"{source}: holds splits, not taxa; name one, such as {source / splits[-1]}"
-        )
+        example = source / splits[-1]
+        raise PollenError(f"{source}: holds splits, not taxa; name one, such as {example}")
     for path in [path for path, name in taxa.items() if not name] if any(taxa.values()) else ():
         skip(PollenError(f"{path}: lies beside the taxon folders; move it into one, or away"))
         del taxa[path]

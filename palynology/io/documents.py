@@ -45,9 +45,8 @@ def check_format(path: Path, content: object, newest: int) -> None:
     if not isinstance(stated, int) or stated < 1:
         raise PollenError(f"{path}: not written by Pollen Studio, as it has no format number")
     if stated > newest:
-        raise PollenError(
-            f"{path}: written by a newer Pollen Studio (format {stated}); please upgrade"
-        )
+        cause = f"written by a newer Pollen Studio (format {stated})"
+        raise PollenError(f"{path}: {cause}; please upgrade")
 
 
 @contextmanager

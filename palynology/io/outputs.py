@@ -137,9 +137,8 @@ def _locked(folder: Path, target: Path, removed: bool) -> Iterator[None]:
     try:
         lock.acquire()
     except filelock.Timeout:
-        raise PollenError(
-            f"{target}: another command is writing it; wait, or choose another"
-        ) from None
+        message = f"{target}: another command is writing it; wait, or choose another"
+        raise PollenError(message) from None
     try:
         yield
     finally:
@@ -173,11 +172,8 @@ def _can_resume(draft: Path, overwrite: bool, resumes: str | None) -> bool:
     draft_job = (draft / MARKER).read_text() if (draft / MARKER).exists() else None
     if draft_job is not None and draft_job == resumes:
         return True
-    if (
-        draft_job != _UNRESUMABLE
-        and any(draft.glob(_CHECKPOINTS))
-        and not (overwrite and draft_job)
-    ):
+    unfinished = draft_job != _UNRESUMABLE and any(draft.glob(_CHECKPOINTS))
+    if unfinished and not (overwrite and draft_job):
         raise PollenError(
             f"{draft.parent}: holds an unfinished run with other settings; "
             f"repeat its command, or {'add --overwrite' if draft_job else 'choose another folder'}"
@@ -189,9 +185,8 @@ def _protect_inputs(doomed: Iterable[Path], inputs: Iterable[AnyPath]) -> None:
     replaced = {path.resolve() for path in doomed if path.exists()}
     for path in map(Path, inputs if replaced else ()):
         if replaced & {real := path.resolve(), *real.parents}:
-            raise PollenError(
-                f"{path}: is an input and would be overwritten; choose another output"
-            )
+            message = f"{path}: is an input and would be overwritten; choose another output"
+            raise PollenError(message)
 
 
 def _publish(draft: Path, names: list[str], outdates: Sequence[str], inputs: list[Path]) -> None:

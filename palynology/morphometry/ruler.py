@@ -96,9 +96,8 @@ def traits_of(outline: Outline, scale: Scale) -> Traits:
     (length, width), calibrated = np.multiply(body.calipers, per_pixel).tolist(), scale.unit == "um"
     spines = heights[counted >= 0.5]
     height_px = float(np.median(spines)) if len(spines) else 0
-    height_um: float | Literal["not resolvable"] = (
-        height_px * per_pixel if height_px >= _RESOLVABLE_PX else NOT_RESOLVABLE
-    )
+    height_um: float | Literal["not resolvable"]
+    height_um = height_px * per_pixel if height_px >= _RESOLVABLE_PX else NOT_RESOLVABLE
     return Traits(
         unit=scale.unit,
         area=body.area * per_pixel**2,

@@ -40,20 +40,15 @@ class UNet(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.down = nn.ModuleList(
-            nn.Sequential(
-                _layer(inputs, outputs, 4 if inputs == 4 else 3, 2), _layer(outputs, outputs)
-            )
-            for inputs, outputs in zip((4, *_WIDTHS), _WIDTHS, strict=False)
+            nn.Sequential(_layer(inputs, width, 4 if inputs == 4 else 3, 2), _layer(width, width))
+            for inputs, width in zip((4, *_WIDTHS), _WIDTHS, strict=False)
         )
         self.context = nn.Sequential(*(_layer(_WIDTHS[-1], _WIDTHS[-1]) for _ in range(2)))
         steps = list(zip(_WIDTHS[:0:-1], _WIDTHS[-2::-1], strict=True))
         self.narrow = nn.ModuleList(nn.Conv2d(deep, shallow, 1) for deep, shallow in steps)
         self.up = nn.ModuleList(_layer(shallow, shallow) for _, shallow in steps)
-        self.head = nn.Sequential(
-            _layer(_WIDTHS[0], _WIDTHS[0]),
-            nn.Conv2d(_WIDTHS[0], 4, 3, padding=1),
-            nn.PixelShuffle(2),
-        )
+        head = _layer(_WIDTHS[0], _WIDTHS[0]), nn.Conv2d(_WIDTHS[0], 4, 3, padding=1)
+        self.head = nn.Sequential(*head, nn.PixelShuffle(2))
 
     def forward(self, x: Tensor) -> Tensor:
         skips = []

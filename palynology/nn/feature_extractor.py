@@ -106,9 +106,8 @@ def _load_standard(_: str) -> Embedding:
     except ImportError:
         raise PollenError("the standard FID needs: pip install 'pollen-studio[fid]'") from None
     except OSError as error:
-        raise PollenError(
-            f"cannot download TensorFlow's Inception weights from github.com ({reason_of(error)})"
-        ) from None
+        weights = "TensorFlow's Inception weights from github.com"
+        raise PollenError(f"cannot download {weights} ({reason_of(error)})") from None
     return network, lambda images: network((images * 255).round().byte().contiguous())[0]
 
 

@@ -34,13 +34,11 @@ def embed_network(folder: Path, name: str) -> str:
 
 def locate_network(folder: Path, name: str) -> str:
     """Resolve a name stored by :func:`embed_network`, preferring the copy inside ``folder``."""
-    local = name.startswith((".", "/")) or "\\" in name
-    if local and (folder / _LOCAL_COPY).is_dir():
-        return str((folder / _LOCAL_COPY).absolute())
+    local, copy = name.startswith((".", "/")) or "\\" in name, folder / _LOCAL_COPY
+    if local and copy.is_dir():
+        return str(copy.absolute())
     if local and not Path(name).is_dir():
-        raise PollenError(
-            f"{folder}: needs the network from {name}; copy it to {folder / _LOCAL_COPY}"
-        )
+        raise PollenError(f"{folder}: needs the network from {name}; copy it to {copy}")
     return name
 
 
@@ -56,8 +54,7 @@ def timm_source(name: str) -> str:
 
 def fetched(*names: str) -> list[Path]:
     """Return each network's folder, downloading if needed. An error names all that are missing."""
-    missing = [name for name in names if not _cached(name)]
-    if missing:
+    if missing := [name for name in names if not _cached(name)]:
         _download(missing)
     return [_cached(name) or Path(name) for name in names]
 

@@ -78,22 +78,14 @@ def read_tensors(path: Path) -> dict[str, Tensor]:
 
 def save_arrays(arrays: Mapping[str, Floats | None], path: Path, dtype: type = np.float32) -> None:
     """Write arrays to a safetensors file as ``dtype``, omitting those that are ``None``."""
-    state = {
-        name: torch.from_numpy(np.array(value, dtype, order="C"))
-        for name, value in arrays.items()
-        if value is not None
-    }
-    write_tensors(state, path)
+    given = {key: np.array(one, dtype, order="C") for key, one in arrays.items() if one is not None}
+    write_tensors({key: torch.from_numpy(one) for key, one in given.items()}, path)
 
 
 def read_arrays(path: Path, prefix: str = "") -> dict[str, Floats]:
     """Read the arrays whose names start with ``prefix``, and strip it from the names."""
-    stored = read_tensors(path).items()
-    return {
-        name.removeprefix(prefix): value.numpy().copy()
-        for name, value in stored
-        if name.startswith(prefix)
-    }
+    stored = {name: one for name, one in read_tensors(path).items() if name.startswith(prefix)}
+    return {name.removeprefix(prefix): one.numpy().copy() for name, one in stored.items()}
 
 
 def read_record[T](kind: Callable[..., T], path: Path) -> T:

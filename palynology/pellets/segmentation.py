@@ -101,10 +101,6 @@ def _corrected(pixels: Pixels, zoom: float, reference: tuple[Patch, ...]) -> Pix
         raise PollenError("a patch of the colour reference is too small, or outside the photograph")
     measured = np.array([[*np.median(part, axis=(0, 1)), 30] for part in parts])
     errors = np.array([patch.colour for patch in reference]) - measured[:, :3]
-    change = np.linalg.solve(measured.T @ measured + 20 * np.eye(4), measured.T @ errors).T * (
-        1,
-        1,
-        1,
-        30,
-    )
+    fit = np.linalg.solve(measured.T @ measured + 20 * np.eye(4), measured.T @ errors)
+    change = fit.T * (1, 1, 1, 30)
     return np.asarray(cv2.transform(pixels, np.eye(3, 4) + change), np.uint8)

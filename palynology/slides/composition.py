@@ -74,9 +74,10 @@ def compose(
     zoom = max(wanted / np.median(spans), _SMALLEST_PX / spans.min())
     zoom = min(zoom, 0.45 * side / spans.max(), side * np.sqrt(0.4 / (spans**2).sum()))
     typical = float(np.median(spans) * zoom)
-    colour = grains[0].picture.background
+    first = grains[0].picture
+    colour = first.background
     may_dye = backgrounds is None and float(colour.mean()) > 2 * _PEDESTAL
-    style = _style(grains[0].picture, may_dye, rng)
+    style = _style(first, may_dye, rng)
     if backgrounds:
         background = backgrounds.background(side, typical, rng)
     else:
@@ -87,18 +88,16 @@ def compose(
     relief *= 1 if colour.mean() > _PEDESTAL else -1  # In a dark field, dirt shines.
 
     poses = [_pose(rng) * grain.per_pixel * zoom for grain in grains]
-    laid = list(zip(grains, poses, strict=True))
+    laid = zip(grains, poses, strict=True)
     bodies = [(one.body.points[::4] - one.outline.centre) @ pose.T for one, pose in laid]
     # The slide's edge may cut a grain, but a surround must not, since its box would not follow.
     margin = 1 + int(0.6 * typical * CELLS / side)
     clear = binary_erosion(background.lit, iterations=margin, border_value=1)
     centres = arrange(bodies, side, clear, rng)
-    annotations = [
-        _paste(relief, *one, at, style, rng) for one, at in zip(laid, centres, strict=True)
-    ]
+    placed = zip(grains, poses, centres, strict=True)
+    annotations = [_paste(relief, grain, pose, at, style, rng) for grain, pose, at in placed]
     pedestal = _PEDESTAL if colour.mean() <= _PEDESTAL else 0  # A black surround stays black.
     levels = (background.levels + pedestal) * np.exp(relief, out=relief) - pedestal
-    first = grains[0].picture
     scale = Scale(first.scale.unit, float(1 / zoom))
     return Picture(_photograph(levels, rng), scale, "sampled", first.model_id), annotations
 

@@ -40,8 +40,7 @@ def _images_of_file(path: Path, named: bool = True) -> Iterable[Path]:
         return [path]
     if header.continued and not named:
         return []
-    count = header.images
-    return [path, *(path.with_name(f"{path.name}#{number}") for number in range(2, count + 1))]
+    return [path, *(path.with_name(f"{path.name}#{n}") for n in range(2, header.images + 1))]
 
 
 def _is_large(path: Path) -> bool:

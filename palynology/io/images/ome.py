@@ -1,6 +1,5 @@
 """Restricting OME-XML, which may describe a multi-file set, to the images of one file."""
 
-from dataclasses import dataclass
 from pathlib import Path
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
@@ -8,16 +7,11 @@ from xml.etree.ElementTree import Element
 from palynology.core import limits
 
 
-@dataclass(frozen=True)
-class OwnImages:
-    xml: str
-    continued: bool  # Whether every image starts in another file, and only continues in this one.
-
-
-def own_images(xml: str, path: Path) -> OwnImages:
+def own_images(xml: str, path: Path) -> tuple[str, bool]:
     """Keep the images that start in this file or, if none does, those with planes in it.
 
     Otherwise each file of a set would be read as the whole set, with the first file's scale.
+    Return the XML, and whether every image starts in another file and only continues in this one.
     """
     root = ElementTree.fromstring(xml)
     uuid, pointer = root.get("UUID"), root.find("{*}BinaryOnly")
@@ -46,4 +40,4 @@ def own_images(xml: str, path: Path) -> OwnImages:
         root.remove(image)
     for planes in filter(is_here, root.findall(".//{*}TiffData")):
         del planes[:]  # Without a UUID, tifffile looks in this file, even if it was renamed.
-    return OwnImages(ElementTree.tostring(root, "unicode"), bool(kept) and not starting)
+    return ElementTree.tostring(root, "unicode"), bool(kept) and not starting

@@ -27,15 +27,14 @@ def open_photo(path: Path, formats: tuple[str, ...] = _FORMATS) -> Iterator[list
             origin = msgspec.json.decode(image.info[METADATA_KEY], type=Note)
         animated = image.format != "MPO" and getattr(image, "is_animated", False)
         exif = Image.Image.getexif(image)  # A PNG's own method would decode every pixel.
-        yield [
-            Planes(
-                *image.size,
-                lambda *_: np.atleast_3d(_decode(image, path)),
-                orientation=exif.get(ExifTags.Base.Orientation, 1),
-                origin=origin,
-                note="holds several pictures, and only the first is read" if animated else None,
-            )
-        ]
+        planes = Planes(
+            *image.size,
+            lambda *_: np.atleast_3d(_decode(image, path)),
+            orientation=exif.get(ExifTags.Base.Orientation, 1),
+            origin=origin,
+            note="holds several pictures, and only the first is read" if animated else None,
+        )
+        yield [planes]
 
 
 def open_heic(path: Path) -> AbstractContextManager[list[Planes]]:

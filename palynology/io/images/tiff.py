@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
-from itertools import product
+from itertools import chain, product
 from pathlib import Path
 from xml.etree.ElementTree import ParseError
 
@@ -38,9 +38,8 @@ def open_tiff(path: Path) -> Iterator[list[Planes]]:
         _check_complete(tiff)
         if tiff.is_ome and not tiff.is_mmstack:
             with suppress(ParseError):  # tifffile then reads it as a plain TIFF.
-                own = own_images(tiff.ome_metadata or "", path)
-                tiff = files.enter_context(TiffFile(path, omexml=own.xml))
-                continued = own.continued
+                xml, continues = own_images(tiff.ome_metadata or "", path)
+                tiff, continued = files.enter_context(TiffFile(path, omexml=xml)), continues
         images = [one for alike in _series_in(tiff) for one in _images(tiff, alike)]
         if len(images) > 1 and tiff.series[0].kind in _PLAIN:
             images = _without_thumbnails(images)
@@ -54,21 +53,16 @@ def _check_complete(tiff: TiffFile) -> None:
     link = file.read(form.offsetsize)
     declared = int((tiff.imagej_metadata or {}).get("images", 1))
     packed = declared > len(tiff.pages) == 1 and first.is_contiguous
-    if (
-        len(link) < form.offsetsize
-        or struct.unpack(form.offsetformat, link)[0] >= file.size - 2
-        or (packed and first.dataoffsets[0] + declared * first.nbytes > file.size)
-    ):
+    if len(link) < form.offsetsize or struct.unpack(form.offsetformat, link)[0] >= file.size - 2:
+        raise EOFError
+    if packed and first.dataoffsets[0] + declared * first.nbytes > file.size:
         raise EOFError
 
 
 def _series_in(tiff: TiffFile) -> list[list[Series]]:
     """Group the image series. Plain ones of one shape go together, as pages appended singly."""
-    every = [
-        Series(level)
-        for series in tiff.series
-        for level in (series.levels if series.kind == "generic" else [series])
-    ]
+    levels = (series.levels if series.kind == "generic" else [series] for series in tiff.series)
+    every = list(map(Series, chain.from_iterable(levels)))
     groups = defaultdict(list)
     for number, one in enumerate(list(filter(_is_image, every)) or every[:1]):
         plain = one.source.kind in _PLAIN

@@ -70,11 +70,9 @@ def _from_ome(tiff: TiffFile, series: TiffPageSeries) -> Iterator[Pitch]:
     images = ElementTree.fromstring(xml).findall(".//{*}Pixels") if tiff.is_ome else []
     if len(images) == len(tiff.series):
         record = images[list(tiff.series).index(series)].attrib
-        across, down = (
-            (float(record.get(name, 0)), record.get(f"{name}Unit", "µm"))
-            for name in ("PhysicalSizeX", "PhysicalSizeY")
-        )
-        yield across, down
+        names = "PhysicalSizeX", "PhysicalSizeY"
+        x, y = ((float(record.get(name, 0)), record.get(f"{name}Unit", "µm")) for name in names)
+        yield x, y
 
 
 def _from_tags(tiff: TiffFile, series: TiffPageSeries) -> Iterator[Pitch]:

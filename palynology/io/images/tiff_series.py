@@ -35,9 +35,8 @@ class Series:
         self.width, self.height = self.shape[axes.index("X")], self.shape[axes.index("Y")]
         self.samples = self.shape[axes.index("S")] if "S" in axes else 1
         self._outer = self.shape[: len(self.shape) - self.key.ndim]
-        self._paged = (
-            self.shape[len(self._outer) :] == self.key.shape and self.key.imagewidth == self.width
-        )
+        inner = self.shape[len(self._outer) :]
+        self._paged = inner == self.key.shape and self.key.imagewidth == self.width
 
     def has(self, place: Place) -> bool:
         """Return whether a plane exists; an aborted acquisition or a missing file leaves gaps."""

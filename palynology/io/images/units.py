@@ -13,11 +13,8 @@ _PREFIXES = [  # Symbol, name, and µm per unit.
     ("d", "deci", 1e5),
     ("", "", 1e6),
 ]
-_UM = {
-    name: um
-    for short, long, um in _PREFIXES
-    for name in (f"{short}m", f"{long}meter", f"{long}metre")
-}
+_UM = {f"{symbol}m": um for symbol, _, um in _PREFIXES}
+_UM |= {name + metre: um for _, name, um in _PREFIXES for metre in ("meter", "metre")}
 _UM |= {"micron": 1, "u": 1, "å": 1e-4, "angstrom": 1e-4, "ångström": 1e-4}
 _UM |= {"thou": 25.4, "in": 25_400, "inch": 25_400, "inche": 25_400, "ft": 304_800}
 _MAX_PIXEL_UM = 40  # A larger pixel size is really a print resolution: 600 dpi is 42 µm.

@@ -35,9 +35,8 @@ def read(file: Path, coco: dict[str, Any], image_index: ImageIndex) -> LabelRead
             for record in records[key]:
                 _add(raw, record, names[str(record["category_id"])])
         except ValueError, LookupError, TypeError:
-            raise PollenError(
-                f"{file}: an annotation of {path.name} lacks a sound box or a known category"
-            ) from None
+            fault = f"an annotation of {path.name} lacks a sound box or a known category"
+            raise PollenError(f"{file}: {fault}") from None
         return raw
 
     return [partial(read_labels, key) for key in images | records]

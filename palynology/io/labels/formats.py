@@ -42,6 +42,7 @@ _SHAPE_KEYS = re.compile(
 )
 _SINGLE_IMAGE_KEYS = re.compile(rb'"shapes"\s*:|"imagePath"|"type"\s*:\s*"Feature')
 _HEAD_BYTES = 2**16  # How much of a file is read to detect its format.
+_CONTENT_ERRORS = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
 
 
 def entries_in(source: Path) -> list[Path]:
@@ -114,24 +115,20 @@ def _classify_files(
 def _read_single_image(file: Path, image_index: ImageIndex) -> RawLabels:
     with reading(file):
         content = _json(file)
-        return (labelme if labelme.is_page(content) else qupath).raw_labels(
-            file, content, image_index
-        )
+        tool = labelme if labelme.is_page(content) else qupath
+        return tool.raw_labels(file, content, image_index)
 
 
 def _json_parts(file: Path, image_index: ImageIndex) -> Parts | None:
     content = _json(file)
     if isinstance(content, dict) and "annotations" in content:
-        readers = coco.read(file, content, image_index)
-    elif createml.is_export(content):
-        if len(content) == 1:  # LabelImg writes such a file for each image.
-            return None
-        readers = createml.read(file, content, image_index)
-    elif label_studio.is_export(content):
-        readers = label_studio.read(file, content, image_index)
-    else:
-        return None
-    return {None: readers}
+        return {None: coco.read(file, content, image_index)}
+    if createml.is_export(content):
+        # LabelImg writes such a file for each image.
+        return None if len(content) == 1 else {None: createml.read(file, content, image_index)}
+    if label_studio.is_export(content):
+        return {None: label_studio.read(file, content, image_index)}
+    return None
 
 
 def _merge_splits(source: Path, wholes: dict[Path, Parts]) -> Parts:
@@ -169,15 +166,6 @@ def reading(file: Path) -> Iterator[None]:
     """Turn any error from parsing ``file`` into a :class:`PollenError` that names it."""
     try:
         yield
-    except (
-        ValueError,
-        LookupError,
-        TypeError,
-        AttributeError,
-        RecursionError,
-        ParseError,
-        ShapelyError,
-        yaml.YAMLError,
-    ) as error:
+    except (*_CONTENT_ERRORS, ParseError, ShapelyError, yaml.YAMLError) as error:
         reason = " ".join(f"{type(error).__name__}: {error}".split())
         raise PollenError(f"{file}: cannot read these annotations ({reason})") from None

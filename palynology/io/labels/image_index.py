@@ -32,10 +32,8 @@ class ImageIndex:
 
         ``stated``, the name inside the file, comes second as it goes stale when files are renamed.
         """
-        home = next(
-            (one for one in labels.parents if one in self._image_folders or one == self._folder),
-            self._folder,
-        )
+        homes = (one for one in labels.parents if one in self._image_folders or one == self._folder)
+        home = next(homes, self._folder)
         image_index = self._indexes.setdefault(home, ImageIndex(home))
         own = labels.relative_to(home).with_suffix("")
         for name in filter(None, [own.as_posix(), own.name.partition(" - ")[0], stated.strip()]):
@@ -48,11 +46,8 @@ class ImageIndex:
     @cached_property
     def _image_folders(self) -> set[Path]:
         """The folders that contain images at any depth. Labels may be in a sibling folder."""
-        return {
-            home
-            for folder in {path.parent for path in self.images}
-            for home in (folder, *folder.parents)
-        }
+        folders = {path.parent for path in self.images}
+        return {home for folder in folders for home in (folder, *folder.parents)}
 
     def find(self, name: str, subset: str = "") -> Path:
         """Find an image, trying the ``subset`` folder first. ``name.*`` matches any suffix."""
@@ -77,10 +72,8 @@ class ImageIndex:
         # If the named folder exists here, a file of the same name elsewhere is another image.
         home = path.parent.name if f"{path.parent.name}/" in self._by_key else ""
         for key in (path.name, f"{stem}.*", f"{bare}.*", f"*{stem}.*", f"0*{stem}.*"):
-            found = self._by_key.get(f"{home}/{key}", [])
-            closer = [one for one in found if _shares_tail(one, path)]
-            if found:
-                return closer or found
+            if found := self._by_key.get(f"{home}/{key}"):
+                return [one for one in found if _shares_tail(one, path)] or found
         return []
 
     @cached_property

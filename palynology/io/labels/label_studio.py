@@ -22,10 +22,8 @@ _REGION_KEYS = {"x", "points", "rle", "vertices", "imageDataURL"}  # A region ha
 
 def is_export(content: object) -> bool:
     """Return whether parsed JSON is a Label Studio export."""
-    tasks = content if isinstance(content, list) else []
-    return any(
-        isinstance(task, dict) and {"annotations", "annotation_id"} & set(task) for task in tasks
-    )
+    tasks = [one for one in content if isinstance(one, dict)] if isinstance(content, list) else []
+    return any("annotations" in task or "annotation_id" in task for task in tasks)
 
 
 def read(file: Path, tasks: list[Json], image_index: ImageIndex) -> LabelReaders:
@@ -41,9 +39,8 @@ def read(file: Path, tasks: list[Json], image_index: ImageIndex) -> LabelReaders
                 labelled[task.get("id"), name] = own
     if unlabelled:
         note(f"{file}: {len(unlabelled)} unlabelled tasks are left out: {short_list(unlabelled)}")
-    return [
-        partial(_read_labels, file, image_index, name, own) for (_, name), own in labelled.items()
-    ]
+    read_labels = partial(_read_labels, file, image_index)
+    return [partial(read_labels, name, own) for (_, name), own in labelled.items()]
 
 
 def _images(task: Json) -> list[str]:

@@ -37,9 +37,8 @@ def read_fields(
         with reading(raw_labels.labels):
             result = build_field(raw_labels, faults.append)
         if (path := result.path) in seen:
-            raise PollenError(
-                f"{raw_labels.labels}: labels {path} twice; the first labels are used"
-            )
+            fault = f"labels {path} twice; the first labels are used"
+            raise PollenError(f"{raw_labels.labels}: {fault}")
         seen.add(path)
         for text in dict.fromkeys(raw_labels.notes):
             notes[text].append(path)

@@ -28,14 +28,8 @@ _TAXON_COLUMNS = ("taxon", "taxonname", "taxa", "species", "label", "class", "ca
 _SPLIT_COLUMNS = ("split", "subset", "set")
 _SIZES = (("w", "h"), ("width", "height"))
 _STARTS = (("x0", "y0"), ("xmin", "ymin"), ("left", "top"), ("bx", "by"), ("x", "y"))
-_CENTRES = (
-    ("cx", "cy"),
-    ("xc", "yc"),
-    ("xcenter", "ycenter"),
-    ("centerx", "centery"),
-    ("xcentre", "ycentre"),
-    ("centrex", "centrey"),
-)
+_CENTRES = [("cx", "cy"), ("xc", "yc"), ("xcenter", "ycenter"), ("centerx", "centery")]
+_CENTRES += [("xcentre", "ycentre"), ("centrex", "centrey")]
 _CORNER_COLUMNS = (
     CORNERS,
     ("xmin", "ymin", "xmax", "ymax"),
@@ -53,11 +47,8 @@ def table_in(source: Path, entries: Sequence[Path]) -> Sheet | None:
     """Find the label table: the source, a file called ``labels``, or one that looks like it."""
     tables = [path for path in entries if path.suffix.lower() in SUFFIXES and path.is_file()]
     named = [path for path in tables if path == source or path.stem.lower() == "labels"]
-    chosen = [
-        one
-        for one in named
-        if one == source or one.suffix.lower() != ".txt" or _looks_like_labels(one)
-    ]
+    texts = [one for one in named if one != source and one.suffix.lower() == ".txt"]
+    chosen = [one for one in named if one not in texts or _looks_like_labels(one)]
     if not chosen and sum(path.is_dir() and not split_named(path.name) for path in entries) < 2:
         chosen = list(filter(_looks_like_labels, tables))
     chosen = [path for path in chosen if path.suffix.lower() not in WORKBOOKS] or chosen

@@ -29,8 +29,7 @@ def read(folder: Path, pages: Sequence[Path], image_index: ImageIndex) -> Parts:
         parts[splits[0] if splits else None].append(page)
     if listed["train"] and (rest := parts.pop(None, [])):
         note(f"these are in no split, and are left out: {short_list(rest)}")
-    read_page = partial(_read_labels, image_index=image_index)
-    return {key: [partial(read_page, page) for page in part] for key, part in parts.items()}
+    return {key: [partial(_read_labels, page, image_index) for page in parts[key]] for key in parts}
 
 
 def _split_lists(folder: Path) -> dict[str, set[str]]:

@@ -90,9 +90,8 @@ def read_bare(source: Path, entries: Sequence[Path]) -> LabelReaders | None:
     stems = {file.stem for file in entries if file.suffix.lower() in SUFFIXES}
     matches = (file for file in entries if file.suffix.lower() == ".txt" and file.stem in stems)
     if (home and any(files_under(home, {".txt"}))) or any(map(_has_boxes, matches)):
-        raise PollenError(
-            f"{source}: has YOLO labels, but no data.yaml or classes.txt to name them"
-        )
+        message = f"{source}: has YOLO labels, but no data.yaml or classes.txt to name them"
+        raise PollenError(message)
     return None
 
 

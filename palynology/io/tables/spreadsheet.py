@@ -76,11 +76,8 @@ def read_sheet(path: Path, keys: Collection[str] = FILE_COLUMNS) -> Sheet:
         raise PollenError(f"{path}: no such file")
     limits.TABLE.check(path.stat().st_size / 1e6, path)
     try:
-        if path.suffix.lower() in WORKBOOKS:
-            candidates = _workbook_candidates(path)
-        else:
-            candidates = _text_candidates(read_text(path))
-        for separator, lines in candidates:
+        candidates = _workbook_candidates if path.suffix.lower() in WORKBOOKS else _text_candidates
+        for separator, lines in candidates(path):
             if sheet := _parse(path, separator, lines, keys):
                 return sheet
     except csv.Error as error:
@@ -88,7 +85,8 @@ def read_sheet(path: Path, keys: Collection[str] = FILE_COLUMNS) -> Sheet:
     raise PollenError(f"{path}: a row must name a `{next(iter(keys))}` column and one of values")
 
 
-def _text_candidates(text: str) -> Iterator[tuple[str, Lines]]:
+def _text_candidates(path: Path) -> Iterator[tuple[str, Lines]]:
+    text = read_text(path)
     for separator in _SEPARATORS:
         yield separator, partial(_cells, io.StringIO(text, ""), separator)
 
@@ -102,10 +100,8 @@ def _workbook_candidates(path: Path) -> Iterator[tuple[str, Lines]]:
     check_size(path, limits.WORKBOOK)
     try:
         book = python_calamine.CalamineWorkbook.from_path(path)
-        sheets = [
-            book.get_sheet_by_name(name, load_merged_cells=False).to_python()
-            for name in book.sheet_names
-        ]
+        sheet_named = partial(book.get_sheet_by_name, load_merged_cells=False)
+        sheets = [sheet_named(name).to_python() for name in book.sheet_names]
     except python_calamine.CalamineError as error:
         raise PollenError(f"{path}: not a readable table ({reason_of(error)})") from None
     for rows in sheets:
