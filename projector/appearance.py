@@ -25,20 +25,15 @@ class Appearance:
 
     @classmethod
     def of(cls, images: Tensor, backbone: Backbone) -> Appearance:
-        return cls(
-            F.avg_pool2d(images, 2), texture_energy(images), backbone.with_stem_features(images)
-        )
+        colours, texture = F.avg_pool2d(images, 2), texture_energy(images)
+        return cls(colours, texture, backbone.with_stem_features(images))
 
     def distance(self, other: Appearance) -> Tensor:
         """Return the loss per image (N): a weighted sum of colour, texture and feature terms."""
-        texture = self.texture - other.texture
+        colours, texture = _rms(self.colours - other.colours), _rms(self.texture - other.texture)
+        features = feature_distance(self.features, other.features)
         pooled = ([F.avg_pool2d(stage, 2) for stage in side.features[1:]] for side in (self, other))
-        return (
-            _rms(self.colours - other.colours)
-            + 5 * _rms(texture)
-            + 2 * feature_distance(self.features, other.features)
-            + 2 * feature_distance(*pooled)
-        )
+        return colours + 5 * texture + 2 * features + 2 * feature_distance(*pooled)
 
 
 def mismatch(first: Pixels, second: Pixels, backbone: Backbone) -> float:

@@ -108,9 +108,8 @@ def _update_best(trainer: Trainer, progress: _Progress, distance: float) -> None
 
 def _state(trainer: Trainer, progress: _Progress) -> State:
     numbers = [progress.seconds, progress.least_distance, progress.best_images_seen]
-    return sections(trainer=trainer.state(), best=progress.best) | {
-        "progress": torch.tensor(numbers, dtype=torch.float64)
-    }
+    state = sections(trainer=trainer.state(), best=progress.best)
+    return state | {"progress": torch.tensor(numbers, dtype=torch.float64)}
 
 
 def _resume(trainer: Trainer, state: State | None) -> _Progress:

@@ -205,17 +205,13 @@ class Trainer:
         """Step the optimiser, the EMA generator and the ADA probability."""
         networks, config = self.networks, self.config
         self.optimiser.step()
-        update_average(networks.average, networks.generator, self._blend)
+        pairs = zip(networks.average.parameters(), networks.generator.parameters(), strict=True)
+        for averaged, weight in pairs:  # Move the fraction `_blend` of the way to the generator.
+            averaged.lerp_(weight, self._blend)
         networks.average.mapping.w_avg.copy_(networks.generator.mapping.w_avg)
         stride = config.batch * self.workers.count / (config.augment_kimg * 1000)
         networks.augment.add_((self.log[-1] - config.augment_target).sign() * stride)
         networks.augment.clamp_(*config.augment_range)
-
-
-def update_average(average: nn.Module, network: nn.Module, blend: Tensor) -> None:
-    """Move the EMA weights in ``average`` the fraction ``blend`` of the way to ``network``."""
-    for averaged, weight in zip(average.parameters(), network.parameters(), strict=True):
-        averaged.lerp_(weight, blend)
 
 
 def _share_gradients(weights: list[nn.Parameter]) -> Tensor:

@@ -76,13 +76,13 @@ class Editor:
             slopes[np.equal(traits, "size")] *= self.scale.power
             yield linear_solver(slopes, traits, self.directions.spread)
         guides, most_spike = self.directions.guides, self.real["spike"].high
+        form = ByGradients(self.generator, self.directions, most_spike, traits)
         if guides is None:
-            yield ByGradients(self.generator, self.directions, most_spike, traits)
+            yield form
             return
         yield ByGuides(guides)
         # Guides weaken far from the start, so gradients take over size and roundness.
         spines, is_spike = ByGuides(guides), np.equal(TRAITS, "spike")
-        form = ByGradients(self.generator, self.directions, most_spike, traits)
         yield lambda now, changes: spines(now, changes * is_spike) + form(now, changes * ~is_spike)
 
     def _follow(

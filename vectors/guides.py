@@ -30,6 +30,7 @@ _TYPICAL = (0.13, 0.16, 0.16, 0.06, 0.06, 0.02, 0.02, 0.01, 0.01)
 _BATCH = 4
 _GPU_BATCH = 32  # Budgets count a step as `_BATCH` images on any device.
 _TRIGGER = 20.0  # Large, so that chance differences between rows leave the spine layer off.
+Schedule = Iterable[float]  # At each step, the fraction of the budget that is spent.
 GuidedGenerator = tuple[Generator, Floats]  # A generator with a spine layer, and its guides.
 
 
@@ -66,7 +67,7 @@ def learn_guides(
     device = generator.const.device
     warps, root = Warps(generator.shape.resolution, device), torch.tensor(spread).to(device)
 
-    def share(part: float) -> Iterable[float]:
+    def share(part: float) -> Schedule:
         return Budget(part * budget.seconds, part * budget.images).steps(_BATCH)
 
     if (samples := _collect_samples(generator, root, share(0.1), report)) is None:
@@ -85,7 +86,7 @@ def learn_guides(
 
 @torch.no_grad()
 def _collect_samples(
-    generator: Generator, spread: Tensor, schedule: Iterable[float], report: OnProgress
+    generator: Generator, spread: Tensor, schedule: Schedule, report: OnProgress
 ) -> _Samples | None:
     """Measure samples with per-layer noise in w, as projections have, most in the colour layers."""
     found, noise_sd = [], torch.full((generator.shape.num_ws, 1), 0.35, device=spread.device)
@@ -113,7 +114,7 @@ def _learn_shapes(
     start: Tensor,
     samples: _Samples,
     warps: Warps,
-    schedule: Iterable[float],
+    schedule: Schedule,
     report: OnProgress,
 ) -> Tensor:
     """Learn the spine-removal guide on a quarter of each batch, and shape guides on the rest."""
@@ -148,11 +149,7 @@ def _learn_shapes(
 
 
 def _learn_spines(
-    generator: Generator,
-    samples: _Samples,
-    warps: Warps,
-    schedule: Iterable[float],
-    report: OnProgress,
+    generator: Generator, samples: _Samples, warps: Warps, schedule: Schedule, report: OnProgress
 ) -> Tensor:
     """Train the spine layer, and return the guide that activates it."""
     layer = generator.spines
@@ -179,7 +176,7 @@ def _optimise(
     weights: list[Tensor],
     loss: Callable[[], Tensor],
     rate: float,
-    schedule: Iterable[float],
+    schedule: Schedule,
     stage: str,
     report: OnProgress,
 ) -> None:

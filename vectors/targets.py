@@ -25,9 +25,8 @@ def resolve(trait: str, target: str | float, present: float, sd: float, unit: Un
             raise PollenError(f"{trait} {target!r}: add a sign, as in +{digits}% or -{digits}%")
         return present * (1 + number / 100)
     if sign:
-        raise PollenError(
-            f"{trait} {target!r}: a change needs % or sd, and an absolute value has no sign"
-        )
+        problem = "a change needs % or sd, and an absolute value has no sign"
+        raise PollenError(f"{trait} {target!r}: {problem}")
     if suffix and trait != "size":
         raise PollenError(f"{trait} {target!r}: {trait} has no unit")
     if suffix not in ("", unit):

@@ -59,6 +59,6 @@ def zip_folder(folder: Path, path: Path) -> None:
     shutil.make_archive(str(path.with_suffix("")), "zip", folder)
 
 
-def in_formats(stem: str, suffixes: str, write: Write) -> dict[str, Write]:
-    """Map ``stem.suffix`` to ``write`` for each of the space-separated suffixes."""
-    return {f"{stem}.{suffix}": write for suffix in suffixes.split()}
+def in_formats(stem: str, write: Write, *more: str) -> dict[str, Write]:
+    """Map ``stem.suffix`` to ``write`` for png, svg, pdf and any ``more`` suffixes."""
+    return {f"{stem}.{suffix}": write for suffix in ("png", "svg", "pdf", *more)}

@@ -12,7 +12,7 @@ import gradio as gr
 from studio import PollenError
 from studio.app.access import COOKIE
 from studio.app.markup import STATIC
-from studio.app.state import AppState, Context, User
+from studio.app.state import AppState, Context
 
 Handler = Callable[..., Any]
 
@@ -62,7 +62,9 @@ class Events:
                 context = Context(user, user.tab(str(request.session_hash)))
                 yield [context, event.payload] if data else [context]
             except (PollenError, OSError) as error:
-                raise _error_toast(user, error) from None
+                cause = error.strerror if isinstance(error, OSError) else error
+                message = user.plain(cause) if user else str(cause)
+                raise gr.Error(escape(message), print_exception=False) from None
 
         def once(request: gr.Request, event: _Event, *values: Any) -> Any:
             with in_context(request, event) as arguments:
@@ -86,11 +88,6 @@ class Events:
                 concurrency_limit=None,
                 trigger_mode="always_last" if latest else "multiple",
             )
-
-
-def _error_toast(user: User | None, error: Exception) -> gr.Error:
-    cause = error.strerror if isinstance(error, OSError) else error
-    return gr.Error(escape(user.plain(cause) if user else str(cause)), print_exception=False)
 
 
 def tell(message: str) -> None:

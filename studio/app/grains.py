@@ -54,7 +54,6 @@ class Shelf(dict[str, Grain]):
 
     def keep(self, *grains: Grain) -> None:
         if len({*self, *(grain.key for grain in grains)}) > SHELF_CAPACITY:
-            raise PollenError(
-                f"the shelf holds {SHELF_CAPACITY} grains; download it and take some off"
-            )
+            advice = "download it and take some off"
+            raise PollenError(f"the shelf holds {SHELF_CAPACITY} grains; {advice}")
         self.update({grain.key: grain for grain in grains})

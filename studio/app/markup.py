@@ -55,13 +55,8 @@ _TEMPLATES = jinja2.Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
+_TEMPLATES.filters |= {one.__name__: one for one in (source, ground, number, trait, called, spaced)}
 _TEMPLATES.filters |= {
-    "source": source,
-    "ground": ground,
-    "number": number,
-    "trait": trait,
-    "called": called,
-    "spaced": spaced,
     "unit": lambda unit: unit.replace("um", "µm"),
     "percent": lambda share: f"{share:.0%}",
     "share": lambda share: f"{share:.2%}",

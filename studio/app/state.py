@@ -17,6 +17,7 @@ from studio.app.edit_history import EditHistory, State, first_state, values_of
 from studio.app.grains import Grain, Shelf
 from studio.app.jobs import Job
 from studio.app.lru_store import LruStore, new_key
+from studio.app.markup import render
 from studio.app.uploads import Uploads
 from studio.app.workspace import Entry
 
@@ -187,6 +188,10 @@ class Context:
         if self.tab.memory.get("model") != self.lab.model.card.id:
             self.tab.memory = {"model": self.lab.model.card.id}
         return self.tab.memory
+
+    def render(self, template: str, **values: object) -> str:
+        """Render a template, in which this is ``context``."""
+        return render(template, context=self, **values)
 
     def offer(self, download: Download) -> str:
         """Register a download and return its base URL. It replaces this tab's last of its kind."""

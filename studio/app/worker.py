@@ -43,9 +43,8 @@ def train(minutes: float, um_per_px: float | None, **watch: Any) -> object:
     """Frame the grains in ``photographs``, delete that folder, and train or resume ``model``."""
     if not Path("frames/framing.json").exists():
         os.chdir("photographs")
-        studio.prepare(
-            find_collection(Path()), "../frames", um_per_px=um_per_px, overwrite=True, **watch
-        )
+        collection = find_collection(Path())
+        studio.prepare(collection, "../frames", um_per_px=um_per_px, overwrite=True, **watch)
         os.chdir("..")
     shutil.rmtree("photographs", ignore_errors=True)
     card = studio.train(

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from typing import Annotated
 
-import typer
+from typer import Argument, Option
 
 import studio
 from palynology.core import limits
@@ -12,10 +12,11 @@ from palynology.core.errors import PollenError
 from palynology.io.outputs import FIGURES, STILLS, check_suffix, new_files
 from studio.cli import checks, options
 from studio.cli.console import CommandProgress, show
+from studio.cli.options import source_option
 lazy from studio.model.user_vectors import check_saving
 
-Target = Annotated[str | None, typer.Option(help="+25%, -1sd, or an absolute value such as 35um.")]
-Trait = Annotated[str, typer.Option(help="size, spike, round, or one of the model's own vectors.")]
+Target = Annotated[str | None, Option(help="+25%, -1sd, or an absolute value such as 35um.")]
+Trait = Annotated[str, Option(help="size, spike, round, or one of the model's own vectors.")]
 
 
 def edit(
@@ -24,8 +25,8 @@ def edit(
     size: Target = None,
     spike: Target = None,
     round: Target = None,
-    hold: Annotated[bool, typer.Option(help="Keep the other traits as they are.")] = True,
-    add: Annotated[list[str] | None, typer.Option(help="Add a vector first: spike=+50%.")] = None,
+    hold: Annotated[bool, Option(help="Keep the other traits as they are.")] = True,
+    add: Annotated[list[str] | None, Option(help="Add a vector first: spike=+50%.")] = None,
     um_per_px: options.PixelSize = None,
     model: options.ModelName = "bundled",
     overwrite: options.Overwrite = False,
@@ -33,10 +34,8 @@ def edit(
 ) -> None:
     """Make a grain larger, spinier or rounder. Writes a PNG and, beside it, its latent."""
     check_suffix(output, [".png"])
-    with (
-        CommandProgress(),
-        new_files([output, output.with_suffix(".npz")], overwrite, [grain]) as (picture, latent),
-    ):
+    outputs = [output, output.with_suffix(".npz")]
+    with CommandProgress(), new_files(outputs, overwrite, [grain]) as (picture, latent):
         lab = studio.Studio.load(model)
         offsets = [_parse_offset(lab, text) for text in add or ()]
         result = lab.try_edit(sum(offsets, lab.grain(grain, um_per_px)), size, spike, round, hold)
@@ -66,7 +65,7 @@ def grid(
     output: options.File,
     x: Trait = "size",
     y: Trait = "spike",
-    hold: Annotated[bool, typer.Option(help="Measured edits, instead of plain vectors.")] = True,
+    hold: Annotated[bool, Option(help="Measured edits, instead of plain vectors.")] = True,
     um_per_px: options.PixelSize = None,
     model: options.ModelName = "bundled",
     overwrite: options.Overwrite = False,
@@ -83,13 +82,12 @@ def grid(
 
 def interpolate(
     grains: Annotated[
-        list[str],
-        typer.Argument(help="Two or more: .npz, image or seed:42.", callback=checks.grains),
+        list[str], Argument(help="Two or more: .npz, image or seed:42.", callback=checks.grains)
     ],
     output: options.File,
     steps: Annotated[
         int | None,
-        typer.Option(
+        Option(
             help="Pictures from one grain to the next: 9, or 24 in a GIF.",
             callback=checks.within(limits.PICTURES, "--steps"),
         ),
@@ -112,17 +110,17 @@ def interpolate(
 
 
 def vector(
-    name: Annotated[str, typer.Argument(help="The vector's name.")],
-    column: Annotated[str | None, typer.Option(help="A column of `measure` or --table.")] = None,
-    table: Annotated[Path | None, typer.Option(help="A CSV of `file` and your values.")] = None,
+    name: Annotated[str, Argument(help="The vector's name.")],
+    column: Annotated[str | None, Option(help="A column of `measure` or --table.")] = None,
+    table: Annotated[Path | None, Option(help="A CSV of `file` and your values.")] = None,
     first: Annotated[
-        list[str] | None, typer.Option("--from", help="Example grains or folders, such as dry.")
+        list[str] | None, Option("--from", help="Example grains or folders, such as dry.")
     ] = None,
     second: Annotated[
-        list[str] | None, typer.Option("--to", help="The other examples, such as hydrated.")
+        list[str] | None, Option("--to", help="The other examples, such as hydrated.")
     ] = None,
     output: Annotated[
-        Path | None, typer.Option("--output", "-o", help="Save it in a copy of the model here.")
+        Path | None, Option("--output", "-o", help="Save it in a copy of the model here.")
     ] = None,
     model: options.ModelName = "bundled",
     overwrite: options.Overwrite = False,
@@ -148,11 +146,9 @@ def vector(
 def morphospace(
     output: options.File,
     grains: Annotated[
-        list[str] | None, typer.Argument(help="Grains or folders to mark.", callback=checks.grains)
+        list[str] | None, Argument(help="Grains or folders to mark.", callback=checks.grains)
     ] = None,
-    real: Annotated[
-        Path | None, options.source_option("Show these, not the training grains.")
-    ] = None,
+    real: Annotated[Path | None, source_option("Show these, not the training grains.")] = None,
     model: options.ModelName = "bundled",
     overwrite: options.Overwrite = False,
     as_json: options.Json = False,

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 from typing import Annotated, Literal
 
-import typer
+from typer import Argument, Option
 
 import studio
 from palynology.core import limits
@@ -22,12 +22,12 @@ _BRIEF = ("source", "fit", "psnr_db", "fault")  # The columns that `project` pri
 def ui(
     model: options.ModelName = "bundled",
     port: Annotated[
-        int | None, typer.Option(min=1, max=65535, help="By default the first free one from 7860.")
+        int | None, Option(min=1, max=65535, help="By default the first free one from 7860.")
     ] = None,
-    no_browser: Annotated[bool, typer.Option("--no-browser", help="Only print the URL.")] = False,
-    host: Annotated[str, typer.Option(help=f"Non-loopback needs {_PASSWORD}.")] = "127.0.0.1",
+    no_browser: Annotated[bool, Option("--no-browser", help="Only print the URL.")] = False,
+    host: Annotated[str, Option(help=f"Non-loopback needs {_PASSWORD}.")] = "127.0.0.1",
     pipeline: options.Pipeline = None,
-    workspace: Annotated[Path | None, typer.Option(help="The folder for users' models.")] = None,
+    workspace: Annotated[Path | None, Option(help="The folder for users' models.")] = None,
 ) -> None:
     """Open the browser studio, on 127.0.0.1."""
     password = os.environ.get(_PASSWORD)
@@ -57,14 +57,12 @@ def generate(
     output: options.Folder,
     files: Annotated[
         list[Path] | None,
-        typer.Argument(
-            metavar="[F]...", help="Latent files, after --latents.", callback=checks.grains
-        ),
+        Argument(metavar="[F]...", help="Latent files, after --latents.", callback=checks.grains),
     ] = None,
-    seeds: Annotated[str | None, typer.Option(help="Such as 0-99 or 1,5,10-19.")] = None,
-    latents: Annotated[bool, typer.Option("--latents", help="Render the files F.")] = False,
-    taxon: Annotated[str | None, typer.Option(help="Default: the training set's mix.")] = None,
-    truncation: Annotated[float, typer.Option(help="Below 1: more typical, less varied.")] = 1,
+    seeds: Annotated[str | None, Option(help="Such as 0-99 or 1,5,10-19.")] = None,
+    latents: Annotated[bool, Option("--latents", help="Render the files F.")] = False,
+    taxon: Annotated[str | None, Option(help="Default: the training set's mix.")] = None,
+    truncation: Annotated[float, Option(help="Below 1: more typical, less varied.")] = 1,
     model: options.ModelName = "bundled",
     overwrite: options.Overwrite = False,
     as_json: options.Json = False,
@@ -85,7 +83,7 @@ def project(
     um_per_px: options.PixelSize = None,
     figure: Annotated[
         Literal["png", "svg", "pdf"] | None,
-        typer.Option(help="Also draw original, reconstruction and difference."),
+        Option(help="Also draw original, reconstruction and difference."),
     ] = None,
     model: options.ModelName = "bundled",
     overwrite: options.Overwrite = False,

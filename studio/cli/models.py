@@ -4,23 +4,24 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
-import typer
+from typer import Argument, Option
 
 import studio
 from palynology.core import limits
 from palynology.nn.hub import DINO, INCEPTION
 from studio.cli import checks, options
 from studio.cli.console import CommandProgress, show
+from studio.cli.options import source_option
 lazy from studio.model.card import ModelCard, model_folder
 
-Credit = Annotated[str, typer.Option(help="Attribution for the images, stored in the model.")]
-Resolution = Annotated[int | None, typer.Option(help="In px: 64, 128 (default), 256 or 512.")]
+Credit = Annotated[str, Option(help="Attribution for the images, stored in the model.")]
+Resolution = Annotated[int | None, Option(help="In px: 64, 128 (default), 256 or 512.")]
 
 
 def prepare(
     source: options.Source,
     output: options.Folder,
-    like: Annotated[str | None, typer.Option(help="Use this model's framing.")] = None,
+    like: Annotated[str | None, Option(help="Use this model's framing.")] = None,
     resolution: Resolution = None,
     um_per_px: options.PixelSize = None,
     overwrite: options.Overwrite = False,
@@ -40,24 +41,18 @@ def prepare(
 def train(
     source: options.Source,
     output: options.Folder,
-    minutes: Annotated[float | None, typer.Option(help="Rough duration; default 30.")] = None,
-    kimg: Annotated[
-        float | None, typer.Option(help="Or train on this many thousand images.")
-    ] = None,
+    minutes: Annotated[float | None, Option(help="Rough duration; default 30.")] = None,
+    kimg: Annotated[float | None, Option(help="Or train on this many thousand images.")] = None,
     start: Annotated[
-        str | None, typer.Option("--from", help="Fine-tune this model, such as `bundled`.")
+        str | None, Option("--from", help="Fine-tune this model, such as `bundled`.")
     ] = None,
     unlabelled: Annotated[
-        bool, typer.Option("--unlabelled", help="Hide the taxa from the generator, not the CNN.")
+        bool, Option("--unlabelled", help="Hide the taxa from the generator, not the CNN.")
     ] = False,
     resolution: Resolution = None,
-    width: Annotated[int | None, typer.Option(help="Channels at 128 px; default 32.")] = None,
-    batch: Annotated[
-        int | None, typer.Option(help="Per worker; default 8, or 32 on a GPU.")
-    ] = None,
-    device: Annotated[
-        str | None, typer.Option(help="cuda (default if usable), cpu or mps.")
-    ] = None,
+    width: Annotated[int | None, Option(help="Channels at 128 px; default 32.")] = None,
+    batch: Annotated[int | None, Option(help="Per worker; default 8, or 32 on a GPU.")] = None,
+    device: Annotated[str | None, Option(help="cuda (default if usable), cpu or mps.")] = None,
     um_per_px: options.PixelSize = None,
     seed: options.Seed = 0,
     credit: Credit = "",
@@ -69,8 +64,7 @@ def train(
     Sample sheets appear in OUTPUT/in-progress/samples. Repeat an interrupted command to resume it.
     """
     with CommandProgress() as progress:
-        card = progress.call(studio.train, locals())
-        if card:
+        if card := progress.call(studio.train, locals()):
             summary = f"Wrote model {card.id} to {output} after {card.kimg:.1f} kimg"
             show(asdict(card), as_json, summary)
 
@@ -81,13 +75,13 @@ def info(model: options.ModelName = "bundled", as_json: options.Json = False) ->
 
 
 def import_(
-    snapshot: Annotated[Path, typer.Argument(help="A stylegan2-ada-pytorch network-*.pkl.")],
+    snapshot: Annotated[Path, Argument(help="A stylegan2-ada-pytorch network-*.pkl.")],
     output: options.Folder,
-    real: Annotated[Path | None, options.source_option("Labelled grains for a taxon CNN.")] = None,
-    taxa: Annotated[str, typer.Option(help="Comma-separated names of classes 0, 1, 2…")] = "",
-    samples: Annotated[int, typer.Option(help="Samples for the encoder and vectors.")] = 600,
-    minutes: Annotated[float, typer.Option(help="Time limit for training the CNN.")] = 3,
-    um_per_px: Annotated[float | None, typer.Option(help="Its samples' pixel size in µm.")] = None,
+    real: Annotated[Path | None, source_option("Labelled grains for a taxon CNN.")] = None,
+    taxa: Annotated[str, Option(help="Comma-separated names of classes 0, 1, 2…")] = "",
+    samples: Annotated[int, Option(help="Samples for the encoder and vectors.")] = 600,
+    minutes: Annotated[float, Option(help="Time limit for training the CNN.")] = 3,
+    um_per_px: Annotated[float | None, Option(help="Its samples' pixel size in µm.")] = None,
     credit: Credit = "",
     overwrite: options.Overwrite = False,
     as_json: options.Json = False,
@@ -99,24 +93,19 @@ def import_(
 
 
 def score(
-    real: Annotated[Path, options.source_option("The real grains to compare with.")],
+    real: Annotated[Path, source_option("The real grains to compare with.")],
     output: Annotated[
-        Path | None,
-        typer.Option("--output", "-o", help="A folder for scores.json and report.html."),
+        Path | None, Option("--output", "-o", help="A folder for scores.json and report.html.")
     ] = None,
-    test: Annotated[
-        Path | None, options.source_option("Unseen grains, to test for copying.")
-    ] = None,
+    test: Annotated[Path | None, source_option("Unseen grains, to test for copying.")] = None,
     samples: Annotated[
         int | None,
-        typer.Option(
+        Option(
             help="By default about as many as real grains: 500 to 2000.",
             callback=checks.within(limits.SAMPLES, "--samples"),
         ),
     ] = None,
-    network: Annotated[
-        str, typer.Option(help="For FID, KID: timm name or `standard`.")
-    ] = INCEPTION,
+    network: Annotated[str, Option(help="For FID, KID: timm name or `standard`.")] = INCEPTION,
     dino: options.Dino = DINO,
     um_per_px: options.PixelSize = None,
     model: options.ModelName = "bundled",

@@ -3,13 +3,14 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-import typer
+from typer import Option
 
 import studio
 from palynology.core.errors import PollenError
 from palynology.nn.hub import DINO
 from studio.cli import options
 from studio.cli.console import CommandProgress, show
+from studio.cli.options import source_option
 
 Method = Literal["cnn", "dino", "contour"]
 
@@ -19,9 +20,9 @@ def measure(
     output: options.Table = None,
     um_per_px: options.PixelSize = None,
     descriptors: Annotated[
-        bool, typer.Option("--descriptors", help="Add the contour signal's descriptors.")
+        bool, Option("--descriptors", help="Add the contour signal's descriptors.")
     ] = False,
-    plots: Annotated[Path | None, typer.Option(help="A folder for contour signal plots.")] = None,
+    plots: Annotated[Path | None, Option(help="A folder for contour signal plots.")] = None,
     overwrite: options.Overwrite = False,
     as_json: options.Json = False,
 ) -> None:
@@ -36,8 +37,8 @@ def measure(
 def identify(
     images: options.Images,
     output: options.Table = None,
-    method: Annotated[Method | None, typer.Option(help="The classifier; default cnn.")] = None,
-    classifier: Annotated[Path | None, typer.Option(help="Or a folder from `teach`.")] = None,
+    method: Annotated[Method | None, Option(help="The classifier; default cnn.")] = None,
+    classifier: Annotated[Path | None, Option(help="Or a folder from `teach`.")] = None,
     um_per_px: options.PixelSize = None,
     model: options.ModelName = "bundled",
     overwrite: options.Overwrite = False,
@@ -45,11 +46,10 @@ def identify(
 ) -> None:
     """Classify the central grain of each image as a taxon or as unknown."""
     with CommandProgress() as progress:
-        chosen = (
-            studio.Classifier.load(classifier)
-            if classifier
-            else studio.Studio.load(model).classifier(method or "cnn")
-        )
+        if classifier:
+            chosen = studio.Classifier.load(classifier)
+        else:
+            chosen = studio.Studio.load(model).classifier(method or "cnn")
         if method not in (None, chosen.about.method):
             raise PollenError(f"{classifier}: was taught by {chosen.about.method}, not {method}")
         rows = progress.call(studio.identify_files, locals(), lab=chosen)
@@ -59,10 +59,10 @@ def identify(
 def teach(
     source: options.Source,
     output: options.Folder,
-    method: Annotated[Method, typer.Option(help="The kind of classifier.")] = "cnn",
-    synthetic: Annotated[Path | None, options.source_option("Exported crops to add.")] = None,
-    test: Annotated[Path | None, options.source_option("Other real grains to score on.")] = None,
-    minutes: Annotated[float, typer.Option(help="Time limit for training a network.")] = 5,
+    method: Annotated[Method, Option(help="The kind of classifier.")] = "cnn",
+    synthetic: Annotated[Path | None, source_option("Exported crops to add.")] = None,
+    test: Annotated[Path | None, source_option("Other real grains to score on.")] = None,
+    minutes: Annotated[float, Option(help="Time limit for training a network.")] = 5,
     dino: options.Dino = DINO,
     um_per_px: options.PixelSize = None,
     seed: options.Seed = 0,
@@ -71,5 +71,4 @@ def teach(
 ) -> None:
     """Train a standalone taxon classifier on your own labelled grains."""
     with CommandProgress() as progress:
-        summary = progress.call(studio.teach, locals())
-        show(summary, as_json)
+        show(progress.call(studio.teach, locals()), as_json)

@@ -3,27 +3,26 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-import typer
+from typer import Argument, Option, Typer
 
 import studio
 from studio.cli import checks, options
 from studio.cli.console import CommandProgress, show
 
-app = typer.Typer(help="Classify bee pollen's producer by its colours.", rich_markup_mode=None)
+app = Typer(help="Classify bee pollen's producer by its colours.", rich_markup_mode=None)
 
 
 @app.command()
 def train(
     source: Annotated[
-        Path, typer.Argument(help="Photographs in PRODUCER/SAMPLE/.", callback=checks.source)
+        Path, Argument(help="Photographs in PRODUCER/SAMPLE/.", callback=checks.source)
     ],
     output: options.Folder,
-    space: Annotated[Literal["uv", "luv", "hs", "hsv"], typer.Option(help="Colour space.")] = "uv",
-    method: Annotated[Literal["svm", "forest", "mlp"], typer.Option(help="Classifier.")] = "svm",
-    colours: Annotated[int, typer.Option(help="Palette size.")] = 32,
+    space: Annotated[Literal["uv", "luv", "hs", "hsv"], Option(help="Colour space.")] = "uv",
+    method: Annotated[Literal["svm", "forest", "mlp"], Option(help="Classifier.")] = "svm",
+    colours: Annotated[int, Option(help="Palette size.")] = 32,
     reference: Annotated[
-        Path | None,
-        typer.Option(help="A CSV of a colour chart's patches: x0, y0, x1, y1, r, g, b."),
+        Path | None, Option(help="A CSV of a colour chart's patches: x0, y0, x1, y1, r, g, b.")
     ] = None,
     overwrite: options.Overwrite = False,
     as_json: options.Json = False,
@@ -37,12 +36,11 @@ def train(
 @app.command()
 def predict(
     images: options.Images,
-    model: Annotated[Path, typer.Option(help="A folder that `pellets train` wrote.")],
+    model: Annotated[Path, Option(help="A folder that `pellets train` wrote.")],
     output: options.Folder,
     overwrite: options.Overwrite = False,
     as_json: options.Json = False,
 ) -> None:
     """Predict the producer of each photograph."""
     with CommandProgress() as progress:
-        rows = progress.call(studio.predict_pellets, locals())
-        show(rows, as_json)
+        show(progress.call(studio.predict_pellets, locals()), as_json)

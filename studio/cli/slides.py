@@ -4,7 +4,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Literal
 
-import typer
+from typer import Argument, Option
 
 import studio
 from palynology.core import limits
@@ -12,15 +12,16 @@ from palynology.core.errors import PollenError
 from palynology.nn.hub import DINO
 from studio.cli import checks, options
 from studio.cli.console import CommandProgress, show
+from studio.cli.options import source_option
 
 Fields = Annotated[
-    Path, typer.Argument(help="Fields annotated with boxes or outlines.", callback=checks.source)
+    Path, Argument(help="Fields annotated with boxes or outlines.", callback=checks.source)
 ]
-Test = Annotated[Path | None, options.source_option("Real fields to score on.")]
-Span = Annotated[str | None, typer.Option(help="Keep to a range: LOW:HIGH, LOW: or :HIGH.")]
+Test = Annotated[Path | None, source_option("Real fields to score on.")]
+Span = Annotated[str | None, Option(help="Keep to a range: LOW:HIGH, LOW: or :HIGH.")]
 Detector = Annotated[
     str,
-    typer.Option(
+    Option(
         help="What to start from: bundled, a layout such as yolo12n, yolo11s or yolov5n, "
         "or its pretrained weights, such as yolo12n.pt."
     ),
@@ -31,25 +32,25 @@ def export(
     output: options.Folder,
     count: Annotated[
         int | None,
-        typer.Option(help="Number of images.", callback=checks.within(limits.GRAINS, "--count")),
+        Option(help="Number of images.", callback=checks.within(limits.GRAINS, "--count")),
     ] = None,
     format: Annotated[
-        Literal["crops", "yolo", "coco"], typer.Option(help="Crops, or slides with boxes.")
+        Literal["crops", "yolo", "coco"], Option(help="Crops, or slides with boxes.")
     ] = "yolo",
     taxon: Annotated[
         list[str] | None,
-        typer.Option(help="Only this taxon, or NAME=N for N grains of it; may be repeated."),
+        Option(help="Only this taxon, or NAME=N for N grains of it; may be repeated."),
     ] = None,
-    top_up: Annotated[bool, typer.Option("--top-up", help="Match the commonest taxon.")] = False,
+    top_up: Annotated[bool, Option("--top-up", help="Match the commonest taxon.")] = False,
     size: Span = None,
     spike: Span = None,
     round: Span = None,
-    grains: Annotated[int, typer.Option(help="Grains per slide.")] = 20,
-    side: Annotated[int, typer.Option(help="A slide's side in px.")] = 640,
+    grains: Annotated[int, Option(help="Grains per slide.")] = 20,
+    side: Annotated[int, Option(help="A slide's side in px.")] = 640,
     backgrounds: Annotated[
-        Path | None, options.source_option("Annotated training fields to paste the grains on.")
+        Path | None, source_option("Annotated training fields to paste the grains on.")
     ] = None,
-    measure: Annotated[bool, typer.Option("--measure", help="List traits too (slower).")] = False,
+    measure: Annotated[bool, Option("--measure", help="List traits too (slower).")] = False,
     seed: options.Seed = 0,
     model: options.ModelName = "bundled",
     overwrite: options.Overwrite = False,
@@ -72,20 +73,17 @@ def export(
 def retrain(
     source: Fields,
     output: options.Folder,
-    val: Annotated[
-        Path | None, options.source_option("Real fields to tune the threshold on.")
-    ] = None,
+    val: Annotated[Path | None, source_option("Real fields to tune the threshold on.")] = None,
     test: Test = None,
-    synthetic: Annotated[Path | None, options.source_option("Exported slides to add.")] = None,
-    minutes: Annotated[float | None, typer.Option(help="Rough duration; default 10.")] = None,
-    steps: Annotated[int | None, typer.Option(help="Train for this many steps instead.")] = None,
+    synthetic: Annotated[Path | None, source_option("Exported slides to add.")] = None,
+    minutes: Annotated[float | None, Option(help="Rough duration; default 10.")] = None,
+    steps: Annotated[int | None, Option(help="Train for this many steps instead.")] = None,
     detector: Detector = "bundled",
     dino: options.Dino = DINO,
     side: Annotated[
-        int | None,
-        typer.Option(help="Resize fields to this long side in px; default: by grain size."),
+        int | None, Option(help="Resize fields to this long side in px; default: by grain size.")
     ] = None,
-    threshold: Annotated[float | None, typer.Option(help="Fix the confidence threshold.")] = None,
+    threshold: Annotated[float | None, Option(help="Fix the confidence threshold.")] = None,
     seed: options.Seed = 0,
     overwrite: options.Overwrite = False,
     as_json: options.Json = False,
@@ -99,11 +97,8 @@ def retrain(
             for name in ("val", "test")
             if (scores := summary.get(name))
         ]
-        show(
-            summary,
-            as_json,
-            "\n".join([*lines, f"Wrote the pipeline, and {output / 'report.html'}"]),
-        )
+        lines.append(f"Wrote the pipeline, and {output / 'report.html'}")
+        show(summary, as_json, "\n".join(lines))
 
 
 def prove(
@@ -111,13 +106,13 @@ def prove(
     output: options.Folder,
     test: Test = None,
     generator: Annotated[
-        Path | None, typer.Option(help="A model already trained on the training fields alone.")
+        Path | None, Option(help="A model already trained on the training fields alone.")
     ] = None,
-    minutes: Annotated[float, typer.Option(help="How long to fine-tune the generator.")] = 15,
-    slides: Annotated[int, typer.Option(help="Synthetic slides, and copy-pasted ones.")] = 300,
-    steps: Annotated[int, typer.Option(help="Detector steps in every run.")] = 800,
-    seeds: Annotated[int, typer.Option(help="Runs of each arm.")] = 3,
-    threshold: Annotated[float, typer.Option(help="The confidence threshold.")] = 0.5,
+    minutes: Annotated[float, Option(help="How long to fine-tune the generator.")] = 15,
+    slides: Annotated[int, Option(help="Synthetic slides, and copy-pasted ones.")] = 300,
+    steps: Annotated[int, Option(help="Detector steps in every run.")] = 800,
+    seeds: Annotated[int, Option(help="Runs of each arm.")] = 3,
+    threshold: Annotated[float, Option(help="The confidence threshold.")] = 0.5,
     detector: Detector = "yolo12t",
     dino: options.Dino = DINO,
     overwrite: options.Overwrite = False,
@@ -134,14 +129,14 @@ def detect(
     output: options.Folder,
     pipeline: options.Pipeline = None,
     model: options.ModelName = "bundled",
-    threshold: Annotated[float | None, typer.Option(help="The minimum confidence.")] = None,
+    threshold: Annotated[float | None, Option(help="The minimum confidence.")] = None,
     um_per_px: options.PixelSize = None,
-    honey: Annotated[bool, typer.Option("--honey", help="Add Louveaux frequency classes.")] = False,
-    sweeps: Annotated[int | None, typer.Option(help="Hirst trap: lengthwise sweeps read…")] = None,
-    field_mm: Annotated[float | None, typer.Option(help="…and the width of each.")] = None,
-    read_mm2: Annotated[float | None, typer.Option(help="Hirst trap: or the area read.")] = None,
-    hours: Annotated[float, typer.Option(help="Hirst trap: the time that the tape covers.")] = 24,
-    flow: Annotated[float, typer.Option(help="Hirst trap: air flow in litres/min.")] = 10,
+    honey: Annotated[bool, Option("--honey", help="Add Louveaux frequency classes.")] = False,
+    sweeps: Annotated[int | None, Option(help="Hirst trap: lengthwise sweeps read…")] = None,
+    field_mm: Annotated[float | None, Option(help="…and the width of each.")] = None,
+    read_mm2: Annotated[float | None, Option(help="Hirst trap: or the area read.")] = None,
+    hours: Annotated[float, Option(help="Hirst trap: the time that the tape covers.")] = 24,
+    flow: Annotated[float, Option(help="Hirst trap: air flow in litres/min.")] = 10,
     overwrite: options.Overwrite = False,
     as_json: options.Json = False,
 ) -> None:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import cv2
@@ -98,17 +99,8 @@ def fit(
     if about.method == "cnn":
         budget = replace(budget, images=min(budget.images, _CNN_EPOCHS * len(labels)))
         assert backbone is not None, "the CNN starts from a pretrained backbone"
-        cnn = train_classifier(
-            images,
-            labels,
-            backbone,
-            budget,
-            report,
-            device=device,
-            seed=seed,
-            checkpoint=checkpoint,
-        )
-        save_weights(cnn, weights)
+        train = partial(train_classifier, device=device, seed=seed, checkpoint=checkpoint)
+        save_weights(train(images, labels, backbone, budget, report), weights)
     elif about.method == "contour":
         most = max(_LEAST_CONTOURS, EPOCHS * len(labels))
         budget = replace(budget, images=min(budget.images, most))
@@ -157,12 +149,10 @@ def _augmented(frames: Images, count: int) -> Iterator[ImageStack]:
     def view(frame: Pixels) -> Pixels:
         middle, zoom = (len(frame) / 2 - 0.5,) * 2, rng.lognormal(0, 0.04)
         warp = cv2.getRotationMatrix2D(middle, rng.uniform(0, 360), zoom)
-        moved = cv2.warpAffine(
-            frame, warp, frame.shape[:2], None, cv2.INTER_CUBIC, cv2.BORDER_REPLICATE
-        )
-        background = Picture(frame).background
+        size, background = frame.shape[:2], Picture(frame).background
+        moved = cv2.warpAffine(frame, warp, size, None, cv2.INTER_CUBIC, cv2.BORDER_REPLICATE)
         coarse = resized(moved, rng.uniform(0.3, 0.8))  # As a weaker objective would show it.
-        coarse = cv2.resize(coarse, frame.shape[:2], interpolation=cv2.INTER_CUBIC)
+        coarse = cv2.resize(coarse, size, interpolation=cv2.INTER_CUBIC)
         contrast = moved - background + (coarse - moved.astype(float)) * rng.choice([-0.7, 0, 0, 1])
         return to_pixels(background * rng.lognormal(0, 0.03) + contrast * rng.lognormal(0, 0.1))
 

@@ -1,7 +1,7 @@
 """All metrics of a set of grains against real ones, each with a real-versus-real baseline."""
 
 from collections import Counter
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any
 
@@ -12,12 +12,7 @@ lazy from sklearn.pipeline import make_pipeline
 lazy from sklearn.preprocessing import StandardScaler
 
 from palynology.core.picture import Floats
-from training.metrics.distances import (
-    frechet_distance,
-    js_divergence,
-    kernel_distance,
-    manifold_coverage,
-)
+from training.metrics import distances
 
 Names = NDArray[np.str_]
 
@@ -36,12 +31,9 @@ class FeatureSet:
         return len(self.dino)
 
     def __getitem__(self, rows: slice | NDArray[np.integer]) -> FeatureSet:
-        inception, dino, taxa, names, shapes = (
-            None if (column := getattr(self, field.name)) is None else column[rows]
-            for field in fields(self)
-        )
-        assert inception is not None and dino is not None
-        return FeatureSet(inception, dino, taxa, names, shapes)
+        columns = {field.name: getattr(self, field.name) for field in fields(self)}
+        chosen = {name: column[rows] for name, column in columns.items() if column is not None}
+        return replace(self, **chosen)
 
     @cached_property
     def probe(self) -> Any:
@@ -106,22 +98,22 @@ def agreement(asked: Names | None, real_names: Names, names: Names) -> float | N
 
 def _compare(real: FeatureSet, other: FeatureSet) -> dict[tuple[str, str], float]:
     scores = {
-        ("fid", "inception"): frechet_distance(real.inception, other.inception),
-        ("kid", "inception"): kernel_distance(real.inception, other.inception),
-        ("dino_distance", "dino"): frechet_distance(real.dino, other.dino),
-        ("precision", "dino"): manifold_coverage(real.dino, other.dino),
-        ("recall", "dino"): manifold_coverage(other.dino, real.dino),
+        ("fid", "inception"): distances.frechet_distance(real.inception, other.inception),
+        ("kid", "inception"): distances.kernel_distance(real.inception, other.inception),
+        ("dino_distance", "dino"): distances.frechet_distance(real.dino, other.dino),
+        ("precision", "dino"): distances.manifold_coverage(real.dino, other.dino),
+        ("recall", "dino"): distances.manifold_coverage(other.dino, real.dino),
     }
     if real.shapes is not None and other.shapes is not None:
         ours, theirs = (rows[np.isfinite(rows).all(1)] for rows in (real.shapes, other.shapes))
         if min(len(ours), len(theirs)) > 1:
             ours, theirs = (rows / (ours.std(0) + 0.05) for rows in (ours, theirs))
-            scores["shape_distance", "contour"] = frechet_distance(ours, theirs)
+            scores["shape_distance", "contour"] = distances.frechet_distance(ours, theirs)
     for classifier, (real_names, names) in namings(real, other).items():
         taxa = sorted({*real_names, *names})
         counters = map(Counter, (real_names, names))
         histograms = ([counts[taxon] for taxon in taxa] for counts in counters)
-        scores["js_bits", classifier] = js_divergence(*histograms)
+        scores["js_bits", classifier] = distances.js_divergence(*histograms)
         if (share := agreement(other.taxa, real_names, names)) is not None:
             scores["named_as_asked", classifier] = share
     return scores

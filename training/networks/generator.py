@@ -109,13 +109,11 @@ class Generator(nn.Module):
             StyledConv(shape.channels(before), shape.channels(side), side, shape)
             for before, side in pairwise(sides)
         )
-        self.to_colours = nn.ModuleList(
-            ToColour(shape.channels(side), shape) for side in shape.sides
-        )
+        to_colours = [ToColour(shape.channels(side), shape) for side in shape.sides]
+        self.to_colours = nn.ModuleList(to_colours)
         half = shape.resolution // 2
-        self.spines = (
-            SpineLayer(shape.w_dim, shape.channels(half), half) if shape.spine_layer else None
-        )
+        width = shape.channels(half)
+        self.spines = SpineLayer(shape.w_dim, width, half) if shape.spine_layer else None
         taps = torch.tensor([1.0, 3.0, 3.0, 1.0]) / 4
         self.register_buffer("blur", torch.outer(taps, taps)[None, None], persistent=False)
 

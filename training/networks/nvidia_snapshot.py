@@ -95,9 +95,8 @@ def _check(path: Path, network: Module, shape: Architecture) -> None:
     if not (32 <= shape.resolution <= 1024 and shape.colours in (1, 3)):
         raise PollenError(f"{path}: only grey or RGB generators of 32 to 1024 px can be imported")
     if widest > 1024 or shape.classes > 1000 or shape.mapping_layers > 32:
-        raise PollenError(
-            f"{path}: is over the limit of 1024 channels, 1000 classes or 32 mapping layers"
-        )
+        limit = "1024 channels, 1000 classes or 32 mapping layers"
+        raise PollenError(f"{path}: is over the limit of {limit}")
     block = network["_modules"]["synthesis"]["_modules"]["b8"]
     taps = (8 * block["_buffers"]["resample_filter"].sum(0)).round().tolist()
     layers = (block["_modules"]["conv0"], network["_modules"]["mapping"]["_modules"]["fc0"])

@@ -78,10 +78,10 @@ def with_colours(old: Networks, frames: Tensor, labels: Tensor, grey: bool) -> N
         matrix = matrix.sum(1, keepdim=True)
 
     new = Networks(replace(old.generator.shape, colours=len(matrix)))
-    state = {
-        name: torch.tensordot(matrix, value, 1) if _is_to_rgb(name) else value
-        for name, value in old.state_dict().items()
-    }
+    state = dict(old.state_dict())
+    for name, value in state.items():
+        if ".to_colours." in name and ".affine." not in name:
+            state[name] = torch.tensordot(matrix, value, 1)
     new.load_state_dict(state)
     for generator in (new.generator, new.average):
         generator.to_colours[-1].get_parameter("bias").add_(shift)
@@ -95,7 +95,3 @@ def _palette(images: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     offset, middle = images - background, slice(side // 3, -side // 3)
     grain = offset[..., middle, middle].mean((0, 2, 3))
     return background.mean((0, 2, 3)), grain, offset.std() + 1e-6
-
-
-def _is_to_rgb(name: str) -> bool:
-    return ".to_colours." in name and ".affine." not in name

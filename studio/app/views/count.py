@@ -8,7 +8,6 @@ import gradio as gr
 from studio.app.downloads import Command, Download, Write, zip_folder
 from studio.app.events import Events
 from studio.app.jobs import Job
-from studio.app.markup import render
 from studio.app.state import Context
 
 _MOST_SHOWN = 12
@@ -54,5 +53,5 @@ def watch(context: Context) -> tuple[str, gr.Timer]:
             "overlays": Download(previews),
             "photographs": len(overlays),
         }
-    page = render("count.html", context=context, job=job, running=running, **results)
+    page = context.render("count.html", job=job, running=running, **results)
     return page, gr.Timer(active=running)

@@ -7,7 +7,7 @@ from studio import Latent, Panel, save_table
 from studio.app.downloads import Command, Download
 from studio.app.edit_history import TRAITS, State, values_of
 from studio.app.grains import Grain, spaced
-from studio.app.markup import ground, render, source
+from studio.app.markup import ground, source
 from studio.app.state import Context
 
 _NEAREST = 5
@@ -25,9 +25,8 @@ def show(context: Context) -> str:
         real.pop("size", None)
     stage = _viewer_width(state)
     nearest = [Grain.reference(one) for one in lab.nearest(latent, _NEAREST)]
-    return render(
+    return context.render(
         "explore.html",
-        context=context,
         state=state,
         panel=panel,
         taxon=taxon and spaced(taxon),
@@ -43,11 +42,8 @@ def glimpse(context: Context, positions: Mapping[str, float]) -> dict[str, str]:
     """Return the preview shown during a drag: its data URL, background colour and CSS width."""
     state = context.state
     latent, size = state.glimpse(positions)
-    return {
-        "source": source(latent.picture),
-        "ground": ground(latent.picture),
-        "width": f"{_span(latent, size) / _viewer_width(state):.2%}",
-    }
+    width = f"{_span(latent, size) / _viewer_width(state):.2%}"
+    return {"source": source(latent.picture), "ground": ground(latent.picture), "width": width}
 
 
 def move(context: Context, action: str, trait: str, value: float) -> str:

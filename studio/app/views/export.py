@@ -40,12 +40,8 @@ def build(ui: Events, shown: Any) -> None:
 
 def list_taxa(context: Context, chosen: list[str] | None) -> Any:
     """Update the dropdown with the current model's taxa."""
-    taxa = context.lab.taxa
-    return gr.update(
-        choices=[(spaced(taxon), taxon) for taxon in taxa],
-        value=_known(context, chosen),
-        visible=bool(taxa),
-    )
+    choices = [(spaced(taxon), taxon) for taxon in context.lab.taxa]
+    return gr.update(choices=choices, value=_known(context, chosen), visible=bool(choices))
 
 
 def _known(context: Context, taxa: list[str] | None) -> list[str]:
@@ -92,7 +88,5 @@ def watch(context: Context) -> tuple[str, gr.Timer]:
     """Render the job's progress or download link, and keep the timer on while it runs."""
     job, running = context.user.jobs.get("export"), context.user.running("export")
     download = job and Download({"synthetic.zip": job.folder / "set.zip"}, job.command)
-    page = render(
-        "export-status.html", context=context, job=job, running=running, download=download
-    )
+    page = context.render("export-status.html", job=job, running=running, download=download)
     return page, gr.Timer(active=running)

@@ -53,17 +53,13 @@ def show(context: Context, x: str, y: str) -> tuple[Any, ...]:
     choices = [(TRAITS.get(name, name), name) for name in names]
     selected = (x if x in names else "size", y if y in names else "spike")
     dropdowns = [gr.update(choices=choices, value=name) for name in selected]
-    return _chooser(context), _figure(context), *dropdowns
+    return context.render("grid-grain.html"), _figure(context), *dropdowns
 
 
 def choose(context: Context, data: dict[str, Any]) -> str:
     """Make the clicked grain the one being edited, and so the centre of the next grid."""
     context.start_editing(context.user.grain(data["value"]))
-    return _chooser(context)
-
-
-def _chooser(context: Context) -> str:
-    return render("grid-grain.html", context=context)
+    return context.render("grid-grain.html")
 
 
 def make(context: Context, x: str, y: str, hold: bool) -> Iterator[str]:
@@ -95,9 +91,7 @@ def _figure(context: Context) -> str:
         {"x": x, "x_amount": across / 2 - 1, "y": y, "y_amount": up / 2 - 1, **panel.facts}
         for (across, up), panel in zip(places, made.panels, strict=True)
     ]
-    files = in_formats(
-        "grid", "png svg pdf gif", lambda to: studio.save_cells(lab, made.cells, to, x, y)
-    )
+    files = in_formats("grid", lambda to: studio.save_cells(lab, made.cells, to, x, y), "gif")
     files["grid.csv"] = lambda to: save_table(rows, to)
     options = ("--x", x, "--y", y, *["--no-hold"] * (not made.hold), "-o", "grid.png")
     grains = [
@@ -105,6 +99,4 @@ def _figure(context: Context) -> str:
         for cell, (across, up) in zip(made.cells, places, strict=True)
     ]
     download = Download(files, Command.of(lab, "grid", [made.centre], *options))
-    return render(
-        "grid.html", context=context, grid=made, grains=grains, shares=_SHARES, download=download
-    )
+    return context.render("grid.html", grid=made, grains=grains, shares=_SHARES, download=download)

@@ -131,10 +131,8 @@ def _fit_html(context: Context, held: Micrograph | None) -> str:
     original, rebuilt = context.lab.describe(cutting), context.lab.describe(fit.latent)
     quality = {"psnr_db": fit.psnr_db, "mismatch": fit.mismatch, "fault": fit.fault}
     rows = [{"file": held.name, **original.facts}, {"file": held.name, **rebuilt.facts, **quality}]
-    files = in_formats("fit", "png svg pdf", lambda path: studio.save_fit(context.lab, fit, path))
+    files = in_formats("fit", lambda path: studio.save_fit(context.lab, fit, path))
     files["fit.csv"] = lambda path: save_table(rows, path)
     command = Command.of(context.lab, "project", [], "grain.png", "--figure", "png", "-o", "fit")
     download = Download(files, Command(command.words, {"grain.png": cutting.save}))
-    return render(
-        "fit.html", context=context, held=held, fit=fit, original=original, download=download
-    )
+    return context.render("fit.html", held=held, fit=fit, original=original, download=download)

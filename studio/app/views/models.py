@@ -116,29 +116,24 @@ def _samples(lab: Studio) -> list[Picture]:
 
 def show(context: Context) -> tuple[Any, ...]:
     with context.user.turn:  # So that a slow render of one model cannot overwrite the next's.
-        return _render_panes(context)
-
-
-def _render_panes(context: Context) -> tuple[Any, ...]:
-    user, lab, offered = context.user, context.lab, _available_models(context)
-    folder, job = lab.model.folder, user.jobs.get("score")
-    own = {one.key: one for one in entries(user.workspace)}
-    key = next(key for key, (_, path) in offered.items() if path == folder)
-    scores, running = _scores(lab), context.user.running("score")
-    files: dict[str, Any] = {_SCORES: folder / _SCORES} if scores else {}
-    if key in own:
-        files["my-model.zip"] = lambda to: _pack(folder, to)
-    report = render(
-        "report.html",
-        context=context,
-        name=offered[key][0],
-        card=lab.model.card,
-        own=own.get(key),
-        scores=scores,
-        job=job if job and job.folder == folder.parent else None,
-        running=running,
-        samples=_samples(lab),
-        download=Download(files),
-    )
-    choice = render("models.html", offered=offered, own=own, used=key)
-    return choice, report, shelf.show(context), gr.Timer(active=running)
+        user, lab, offered = context.user, context.lab, _available_models(context)
+        folder, job = lab.model.folder, user.jobs.get("score")
+        own = {one.key: one for one in entries(user.workspace)}
+        key = next(key for key, (_, path) in offered.items() if path == folder)
+        scores, running = _scores(lab), context.user.running("score")
+        files: dict[str, Any] = {_SCORES: folder / _SCORES} if scores else {}
+        if key in own:
+            files["my-model.zip"] = lambda to: _pack(folder, to)
+        report = context.render(
+            "report.html",
+            name=offered[key][0],
+            card=lab.model.card,
+            own=own.get(key),
+            scores=scores,
+            job=job if job and job.folder == folder.parent else None,
+            running=running,
+            samples=_samples(lab),
+            download=Download(files),
+        )
+        choice = render("models.html", offered=offered, own=own, used=key)
+        return choice, report, shelf.show(context), gr.Timer(active=running)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import groupby
 from typing import Any
 
@@ -66,17 +67,15 @@ def _default_ends(context: Context) -> list[str]:
 
 def _render(context: Context, keys: list[str]) -> Iterator[str]:
     lab, morph = context.lab, context.memory.get("morph")
-    page = {"context": context, "choices": _choices(context), "keys": keys}
+    page = partial(context.render, "morph.html", choices=_choices(context), keys=keys)
     if morph is None or morph.keys != tuple(keys):
         ends = [context.user.grain(key) for key in keys]
-        yield render("morph.html", **page, morph=None)
+        yield page(morph=None)
         path = lab.interpolate(*(end.latent for end in ends), steps=_STEPS)
         morph = context.memory["morph"] = Morph(tuple(keys), ends, path, lab.describe_all(path))
     plot = render("morph.svg", **_plot(morph.panels))
     rows = [{"way": n / (_STEPS - 1), **panel.facts} for n, panel in enumerate(morph.panels)]
-    files = in_formats(
-        "morph", "png svg pdf", lambda to: studio.save_strip(lab, morph.path[::_STRIDE], to)
-    )
+    files = in_formats("morph", lambda to: studio.save_strip(lab, morph.path[::_STRIDE], to))
     files["morph.gif"] = lambda to: studio.save_strip(lab, morph.path, to)
     files["morph.csv"] = lambda to: save_table(rows, to)
     files["plot.svg"] = lambda to: to.write_text(plot, "utf-8")
@@ -84,9 +83,7 @@ def _render(context: Context, keys: list[str]) -> Iterator[str]:
     pairs = zip(morph.path, rows, strict=True)
     steps = [Grain.named(latent, f"{names}, {row['way']:.0%}") for latent, row in pairs]
     download = Download(files, Command.of(lab, "interpolate", morph.ends, "-o", "morph.png"))
-    yield render(
-        "morph.html", **page, morph=morph, steps=steps, stride=_STRIDE, plot=plot, download=download
-    )
+    yield page(morph=morph, steps=steps, stride=_STRIDE, plot=plot, download=download)
 
 
 def _plot(panels: list[Panel]) -> dict[str, object]:

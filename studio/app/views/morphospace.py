@@ -12,7 +12,6 @@ from studio import Morphospace, Studio, save_table
 from studio.app.downloads import Command, Download, in_formats
 from studio.app.events import Events
 from studio.app.grains import Grain
-from studio.app.markup import render
 from studio.app.state import Context
 
 _NEIGHBOURS = 12
@@ -37,9 +36,8 @@ def show(context: Context) -> tuple[str, str]:
     naming = lab.describe(grains[0].latent).naming
     taxon = naming.taxon if naming and naming.sure else None
     reach = max(np.percentile(np.abs(cloud.places[:, :2]), 99.7), np.abs(points)[:, :2].max())
-    chart = render(
+    chart = context.render(
         "map.html",
-        context=context,
         space=space,
         cloud=cloud,
         kin=cloud.places[[name == taxon for name in cloud.taxa]],
@@ -57,11 +55,10 @@ def look(context: Context, data: dict[str, Any]) -> str:
     space, place = _space(context.lab), np.array([data["x"], data["y"]], float).clip(-20, 20)
     cloud = space.real or space.generated
     near = np.argsort(np.linalg.norm(cloud.places[:, :2] - place, axis=1))[:_NEIGHBOURS]
-    latent = space.grain_near(*place)
-    grain = Grain.named(latent, "at {:.1f}, {:.1f}".format(*place))
+    grain = Grain.named(space.grain_near(*place), "at {:.1f}, {:.1f}".format(*place))
     taxa = [name for name, _ in Counter(cloud.taxa[row] for row in near).most_common(3) if name]
     panel = context.lab.describe(grain.latent)
-    return render("there.html", context=context, grain=grain, panel=panel, taxa=taxa)
+    return context.render("there.html", grain=grain, panel=panel, taxa=taxa)
 
 
 def _download(lab: Studio, space: Morphospace, grains: list[Grain]) -> Download:
@@ -81,8 +78,6 @@ def _download(lab: Studio, space: Morphospace, grains: list[Grain]) -> Download:
         return rows
 
     latents = [one.latent for one in grains]
-    files = in_formats(
-        "morphospace", "png svg pdf", lambda to: studio.save_morphospace(space, to, latents)
-    )
+    files = in_formats("morphospace", lambda to: studio.save_morphospace(space, to, latents))
     files["morphospace.csv"] = lambda to: save_table(table(), to)
     return Download(files, Command.of(lab, "morphospace", grains, "-o", "morphospace.png"))

@@ -9,7 +9,6 @@ from studio import Latent, Latents, PollenError, read_latents
 from studio.app.downloads import Download
 from studio.app.events import Events, tell
 from studio.app.grains import SHELF_CAPACITY, Grain
-from studio.app.markup import render
 from studio.app.state import Context
 
 _MOST_GB = 0.2  # The limit on an uploaded file once decompressed.
@@ -30,7 +29,7 @@ def show(context: Context) -> str:
     for model in dict.fromkeys(grain.model_id for grain in grains):
         name = "shelf.npz" if model == context.lab.model.card.id else f"shelf-{model}.npz"
         files[name] = Latents(grain.latent for grain in grains if grain.model_id == model).save
-    return render("shelf.html", context=context, grains=grains, download=Download(files))
+    return context.render("shelf.html", grains=grains, download=Download(files))
 
 
 def keep(context: Context, key: str) -> str:
@@ -58,9 +57,8 @@ def load(context: Context, batch: str) -> Iterator[str]:
             for one in read_latents(path, lab.model, _MOST_GB)
         ]
     if len(shelf) + len(stored) > SHELF_CAPACITY:
-        raise PollenError(
-            f"{len(stored)} more grains would not fit: the shelf holds {SHELF_CAPACITY}"
-        )
+        problem = f"{len(stored)} more grains would not fit"
+        raise PollenError(f"{problem}: the shelf holds {SHELF_CAPACITY}")
     if all(isinstance(one, Latent) for one, _ in stored):
         shelf.keep(*(Grain.named(lab.grain(one), name) for one, name in stored))
         yield show(context)

@@ -46,9 +46,8 @@ def _chosen(context: Context) -> tuple[str | None, int]:
 def show(context: Context) -> str:
     lab, (taxon, start) = context.lab, _chosen(context)
     references = [one for one in lab.references if taxon in (one.taxon, None)]
-    return render(
+    return context.render(
         "taxon.html",
-        context=context,
         taxon=taxon,
         card=lab.model.card,
         real=lab.real_ranges(taxon) if taxon and taxon in lab.model.card.cnn_taxa else {},

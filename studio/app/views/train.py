@@ -15,7 +15,7 @@ from studio.app.events import Events, tell
 from studio.app.jobs import Job
 from studio.app.markup import render, source
 from studio.app.number_fields import micrometres
-from studio.app.state import Context
+from studio.app.state import Context, User
 from studio.app.views import models
 from studio.app.workspace import Entry, entries, entry, find_collection
 
@@ -77,14 +77,13 @@ def start(context: Context, name: str, minutes: float | None, scale: str) -> tup
     (folder, _), user.collection = user.collection, None
     new = Entry.new(user.workspace, name.strip()[:60] or "My collection", minutes, um_per_px)
     shutil.move(folder, new.folder / "photographs")
-    _resume(context, new)
+    _resume(user, new)
     return _collection(context), *watch(context)
 
 
-def _resume(context: Context, run: Entry) -> None:
-    context.user.check_idle("train")
-    job = Job("train", run.folder, minutes=run.minutes, um_per_px=run.um_per_px)
-    context.user.jobs["train"] = job
+def _resume(user: User, run: Entry) -> None:
+    user.check_idle("train")
+    user.jobs["train"] = Job("train", run.folder, minutes=run.minutes, um_per_px=run.um_per_px)
 
 
 def act(context: Context, data: dict[str, Any]) -> tuple[str, gr.Timer]:
@@ -95,7 +94,7 @@ def act(context: Context, data: dict[str, Any]) -> tuple[str, gr.Timer]:
         return watch(context)
     run = entry(user.workspace, data["value"])
     if action == "resume":
-        _resume(context, run)
+        _resume(user, run)
     elif action == "delete":
         user.delete(run)
     else:
@@ -109,14 +108,8 @@ def watch(context: Context) -> tuple[str, gr.Timer]:
     job, running = context.user.jobs.get("train"), context.user.running("train")
     runs = [one for one in entries(context.user.workspace) if one.minutes]
     runs.sort(key=lambda one: not (job and job.folder == one.folder))
-    page = render(
-        "runs.html",
-        context=context,
-        runs=runs,
-        job=job,
-        running=running,
-        rows=_sample_rows(runs[:1]),
-    )
+    rows = _sample_rows(runs[:1])
+    page = context.render("runs.html", runs=runs, job=job, running=running, rows=rows)
     return page, gr.Timer(active=running)
 
 
