@@ -20,7 +20,8 @@ class Lpips(nn.Module):
         self.layers = nn.Sequential(*vgg.children())[:30]
         self.exposure = timm.data.resolve_model_data_config(vgg)
         with (files("torchmetrics") / "functional/image/lpips_models/vgg.pth").open("rb") as file:
-            self.heads = nn.ParameterList(torch.load(file, map_location="cpu").values())
+            # The library's own file, in a format too old for PyTorch's restricted loader.
+            self.heads = nn.ParameterList(torch.load(file, "cpu", weights_only=False).values())
         self.requires_grad_(False)
 
     def forward(self, levels: Tensor, **_: object) -> Tensor:

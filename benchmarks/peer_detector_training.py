@@ -52,7 +52,7 @@ def theirs(fields: list[Field], view: View, minutes: float) -> yolo.DetectionMod
         options = {"batch": 4, "nbs": 4, "amp": False, "plots": False, "val": False, "cache": "ram"}
         data = os.path.join(scratch, "data.yaml")
         model.train(data=data, time=minutes / 60, imgsz=view.side, project=scratch, **options)
-        print(f"by its own validation, on the training fields: {model.metrics.results_dict}")
+        print("by its own validation:", getattr(model.metrics, "results_dict", None))
         return new_detector(_LAYOUT, 0, model.get_submodule("model").state_dict())
 
 

@@ -66,9 +66,8 @@ def random_fields(count: int, seed: int = 0) -> Pairs:
         jittered = (boxes + rng.normal(0, 4, boxes.shape)).tolist()
         taxa = [one.taxon if rng.random() < 0.8 else "0" for one in truth]
         scores = sorted(rng.random(26).tolist(), reverse=True)
-        found = [
-            Detection(tuple(box), *rest) for box, *rest in zip(jittered, scores, taxa, strict=False)
-        ]
+        rows = zip(jittered, scores, taxa, strict=False)
+        found = [Detection(tuple(box), score, taxon) for box, score, taxon in rows]
         pairs.append((found, truth))
     return pairs
 

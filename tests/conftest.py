@@ -14,6 +14,7 @@ from studio import Studio
 from studio.cli import main
 from tests import shapes
 
+os.environ["PYTHONPATH"] = str(Path(__file__).parents[1])  # For the commands that tests start.
 if "PYTEST_XDIST_WORKER" in os.environ:  # Each worker has a core; so do the commands that it runs.
     os.environ["OMP_NUM_THREADS"] = "1"
     torch.set_num_threads(1)
@@ -79,6 +80,14 @@ def fields(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def _private_cache(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.getbasetemp() / "cache"))
+
+
+@pytest.fixture(autouse=True)
+def _small_fixed_costs(monkeypatch):
+    """A toy run would spend most of its time on these."""
+    monkeypatch.setattr("training.monitor.CPU_SAMPLES", 16)
+    monkeypatch.setattr("training.classifiers.fit._MAX_VIEWS", 2)
+    monkeypatch.setattr("studio.model.references._MAX_STEPS", 8)
 
 
 @pytest.fixture

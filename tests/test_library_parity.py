@@ -24,7 +24,8 @@ def test_mean_average_precision(seed):
     assert evaluate(fields, 0.5).map50_95 == pytest.approx(their_map(fields), abs=1e-4)
 
 
-def test_lpips_on_the_same_random_weights():
+def test_lpips_on_the_same_random_weights(monkeypatch):
+    monkeypatch.setenv("TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD", "1")  # Or it cannot read its own heads.
     torch.manual_seed(0)
     ours, theirs = Lpips(pretrained=False), _LPIPS(net="vgg", pnet_rand=True)
     for own, other in zip(ours.layers.parameters(), theirs.net.parameters(), strict=True):

@@ -15,12 +15,14 @@ from palynology.nn.tensors import from_tensor, to_tensor
 from training.metrics.distances import frechet_distance
 from training.trainer import Trainer
 
+CPU_SAMPLES = 96
+
 
 class Monitor:
     def __init__(self, trainer: Trainer, frames: Images, labels: list[int], folder: Path) -> None:
         self._trainer, self._folder, self._events = trainer, folder, list[Event]()
         self._curves = folder / "logs" / f"events.out.tfevents.{time.time_ns()}"
-        count = 96 if trainer.device.type == "cpu" else 1024
+        count = CPU_SAMPLES if trainer.device.type == "cpu" else 1024
         order = np.argsort(labels, kind="stable")
         shares = np.cumsum(1 / np.bincount(labels)[labels][order])  # Equal for every taxon.
         rows = order[np.searchsorted(shares / shares[-1], (np.arange(count) + 0.5) / count)]
@@ -47,7 +49,8 @@ class Monitor:
         sheet = self._folder / "samples" / f"{self._trainer.images_seen / 1000:07.1f}-kimg.png"
         sheet.parent.mkdir(exist_ok=True)
         tiles = [tile for batch in drawn for tile in batch]
-        save_as_figure(contact_sheet(tiles[:: len(tiles) // 96][:96], 12), sheet, compress_level=3)
+        shown = tiles[:: len(tiles) // CPU_SAMPLES][:CPU_SAMPLES]
+        save_as_figure(contact_sheet(shown, 12), sheet, compress_level=3)
         distance = frechet_distance(self._real, self._pooled_features(drawn))
         self.note({"quality/trunk_distance": distance})
         return distance

@@ -10,8 +10,7 @@ from pathlib import Path
 from PIL import Image
 
 from palynology.detection.splits import fields_in
-from palynology.detection.train_pipeline import taxa_of
-from palynology.io.labels import coco
+from palynology.io.labels import coco, taxa_of
 
 
 def _made_once(make: Callable[[Inputs, int, Path], object]) -> Callable[[Inputs, int], Path]:

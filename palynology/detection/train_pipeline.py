@@ -12,7 +12,6 @@ from palynology.classification.linear_probe import Probe
 from palynology.core.budget import Budget
 from palynology.core.parallel import in_parallel
 from palynology.core.progress import OnProgress, no_progress, track
-from palynology.core.taxa import canonical_names
 from palynology.detection import yolo
 from palynology.detection.detector import BUNDLED_LAYOUT, BUNDLED_WEIGHTS, View
 from palynology.detection.pipeline import CALIBRATION, CLASSIFIER, DETECTOR, Settings
@@ -45,11 +44,6 @@ class InitialWeights:
             return cls(*yolo.pretrained(Path(name)))
         yolo.check_layout(name)
         return cls(name, {})
-
-
-def taxa_of(fields: Sequence[Field]) -> list[str]:
-    names = (annotation.taxon for field in fields for annotation in field.annotations)
-    return sorted(set(canonical_names(names).values()))
 
 
 def gather(

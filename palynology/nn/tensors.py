@@ -78,8 +78,9 @@ def read_tensors(path: Path) -> dict[str, Tensor]:
 
 def save_arrays(arrays: Mapping[str, Floats | None], path: Path, dtype: type = np.float32) -> None:
     """Write arrays to a safetensors file as ``dtype``, omitting those that are ``None``."""
-    given = {key: np.array(one, dtype, order="C") for key, one in arrays.items() if one is not None}
-    write_tensors({key: torch.from_numpy(one) for key, one in given.items()}, path)
+    kept = (key for key, one in arrays.items() if one is not None)
+    state = {key: torch.tensor(np.array(arrays[key], dtype, order="C")) for key in kept}
+    write_tensors(state, path)
 
 
 def read_arrays(path: Path, prefix: str = "") -> dict[str, Floats]:

@@ -43,9 +43,7 @@ def train(
     output: options.Folder,
     minutes: Annotated[float | None, Option(help="Rough duration; default 30.")] = None,
     kimg: Annotated[float | None, Option(help="Or train on this many thousand images.")] = None,
-    start: Annotated[
-        str | None, Option("--from", help="Fine-tune this model, such as `bundled`.")
-    ] = None,
+    start: Annotated[str | None, Option("--from", help="Start from a model, or `bundled`.")] = None,
     unlabelled: Annotated[
         bool, Option("--unlabelled", help="Hide the taxa from the generator, not the CNN.")
     ] = False,

@@ -7,9 +7,7 @@ from typer import Argument, Option
 
 from studio.cli import checks
 
-Images = Annotated[
-    list[Path], Argument(help="Image files, folders or zips.", callback=checks.images)
-]
+Images = Annotated[list[Path], Argument(help="Images, folders or zips.", callback=checks.images)]
 Source = Annotated[
     Path,
     Argument(
@@ -23,9 +21,7 @@ GrainName = Annotated[
 ModelName = Annotated[str, Option("--model", help="A model folder, or `bundled`.")]
 Folder = Annotated[Path, Option("--output", "-o", help="The folder to write.")]
 File = Annotated[Path, Option("--output", "-o", help="The file to write.")]
-Table = Annotated[
-    Path | None, Option("--output", "-o", help="The CSV to write; without it, print.")
-]
+Table = Annotated[Path | None, Option("--output", "-o", help="The CSV to write; or else print.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace earlier results.")]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 PixelSize = Annotated[float | None, Option("--um-per-px", help="The pixel size in µm.")]

@@ -14,9 +14,7 @@ app = Typer(help="Classify bee pollen's producer by its colours.", rich_markup_m
 
 @app.command()
 def train(
-    source: Annotated[
-        Path, Argument(help="Photographs in PRODUCER/SAMPLE/.", callback=checks.source)
-    ],
+    source: Annotated[Path, Argument(help="Images in PRODUCER/SAMPLE/.", callback=checks.source)],
     output: options.Folder,
     space: Annotated[Literal["uv", "luv", "hs", "hsv"], Option(help="Colour space.")] = "uv",
     method: Annotated[Literal["svm", "forest", "mlp"], Option(help="Classifier.")] = "svm",

@@ -14,9 +14,7 @@ from studio.cli import checks, options
 from studio.cli.console import CommandProgress, show
 from studio.cli.options import source_option
 
-Fields = Annotated[
-    Path, Argument(help="Fields annotated with boxes or outlines.", callback=checks.source)
-]
+Fields = Annotated[Path, Argument(help="Fields with boxes or outlines.", callback=checks.source)]
 Test = Annotated[Path | None, source_option("Real fields to score on.")]
 Span = Annotated[str | None, Option(help="Keep to a range: LOW:HIGH, LOW: or :HIGH.")]
 Detector = Annotated[
@@ -58,9 +56,8 @@ def export(
 ) -> None:
     """Write a synthetic training set."""
     with CommandProgress() as progress:
-        done = progress.call(
-            studio.export, locals(), lab=studio.Studio.load(model), taxa=taxon or ()
-        )
+        lab = studio.Studio.load(model)
+        done = progress.call(studio.export, locals(), taxa=taxon or ())
         if done:
             dropped = ", ".join(
                 f"{reason.replace('_', ' ')} {'not checked' if number is None else number}"
@@ -150,7 +147,6 @@ def detect(
     else:
         raise PollenError("for a trap, give either --sweeps and --field-mm, or --read-mm2")
     with CommandProgress() as progress:
-        counts = progress.call(
-            studio.detect, locals(), pipeline=pipeline or studio.Studio.load(model)
-        )
+        finder = pipeline or studio.Studio.load(model)
+        counts = progress.call(studio.detect, locals(), pipeline=finder)
         show(counts, as_json, None if counts else "No grain found")

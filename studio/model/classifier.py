@@ -77,9 +77,7 @@ class Classifier:
         if picture.scale.unit == framing.unit:
             return self.name_frames(framing.frame(picture, outline).pixels[None])[0]
         if framing.unit == "um":
-            note(
-                "the classifier knows sizes in µm, but some images have no scale; give --um-per-px"
-            )
+            note("the classifier knows sizes in µm, but an image has no scale; give --um-per-px")
         # The size is unknown in the classifier's unit: answer "unknown" if the name depends on it.
         sizes = (None, framing.smallest, framing.largest)
         frames = np.stack([framing.frame(picture, outline, guess=size).pixels for size in sizes])

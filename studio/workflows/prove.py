@@ -15,18 +15,12 @@ from palynology.detection.experiment import SCORES, run_experiment
 from palynology.detection.metrics import Evaluation, evaluate
 from palynology.detection.pipeline import Pipeline, embedder
 from palynology.detection.splits import check_no_leakage, fields_in, split_fields
-from palynology.detection.train_pipeline import (
-    THRESHOLD,
-    InitialWeights,
-    gather,
-    taxa_of,
-    train_pipeline,
-)
+from palynology.detection.train_pipeline import THRESHOLD, InitialWeights, gather, train_pipeline
 from palynology.detection.training_data import SlideAdapter, view_for
 from palynology.io.archives import Sources
 from palynology.io.documents import write_document
 from palynology.io.files import AnyPath
-from palynology.io.labels import coco
+from palynology.io.labels import coco, taxa_of
 from palynology.io.outputs import is_finished, new_folder
 from palynology.nn.hub import DINO
 from studio.api import Studio

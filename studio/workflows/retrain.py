@@ -14,17 +14,12 @@ from palynology.detection.metrics import best_threshold, evaluate
 from palynology.detection.pipeline import Pipeline, embedder
 from palynology.detection.splits import Splits, split_fields
 from palynology.detection.train_detector import BATCH
-from palynology.detection.train_pipeline import (
-    THRESHOLD,
-    InitialWeights,
-    gather,
-    taxa_of,
-    train_pipeline,
-)
+from palynology.detection.train_pipeline import THRESHOLD, InitialWeights, gather, train_pipeline
 from palynology.detection.training_data import SlideAdapter, view_for
 from palynology.io.archives import Sources
 from palynology.io.documents import write_document
 from palynology.io.files import AnyPath
+from palynology.io.labels import taxa_of
 from palynology.io.outputs import new_folder
 from palynology.io.tables.csv_file import write_table
 from palynology.nn.hub import DINO, embed_network

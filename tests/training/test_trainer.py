@@ -19,7 +19,7 @@ def test_it_trains_and_resumes_on_a_gpu(tmp_path):
 def test_a_step_in_bfloat16_has_the_losses_of_one_in_float32(monkeypatch):
     logs = []
     for native in (False, True):
-        monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda native=native: native)
+        monkeypatch.setattr("palynology.nn.tensors.has_bfloat16", lambda _, native=native: native)
         learner = trainer(pixel_stride=2)
         learner.step(torch.from_numpy(FRAMES[:4]), torch.tensor([0, 1, 0, 1]))
         assert all(weight.isfinite().all() for weight in learner.networks.parameters())

@@ -20,9 +20,8 @@ def frechet_distance(real: Floats, fake: Floats) -> float:
     The trace of the root of the covariances' product is the nuclear norm of A Bᵀ, for any factors
     A and B of them. Unlike a matrix root, that is exact with fewer samples than dimensions.
     """
-    a, b = (
-        np.linalg.qr((x - x.mean(0)).astype(float), "r") / np.sqrt(len(x) - 1) for x in (real, fake)
-    )
+    centred = ((x - x.mean(0)).astype(float) for x in (real, fake))
+    a, b = (np.linalg.qr(x, "r") / np.sqrt(len(x) - 1) for x in centred)
     spread = (a**2).sum() + (b**2).sum() - 2 * np.linalg.norm(a @ b.T, "nuc")
     return max(0.0, float(((real.mean(0) - fake.mean(0)) ** 2).sum() + spread))
 

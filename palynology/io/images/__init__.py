@@ -2,6 +2,3 @@
 
 from palynology.io.images.image_list import each_picture, images_in, mixed_scales, note_other_images
 from palynology.io.images.reader import Header, header_of, read_image
-
-__all__ = ["Header", "header_of", "read_image"]
-__all__ += ["each_picture", "images_in", "mixed_scales", "note_other_images"]

@@ -8,7 +8,7 @@ import numpy as np
 
 from palynology.core.errors import OnError, PollenError, raise_error
 from palynology.core.picture import Box, Floats, Pixels, resized
-from palynology.core.taxa import taxon_key
+from palynology.core.taxa import canonical_names, taxon_key
 from palynology.io.images import Header, header_of, read_image
 
 _SPLITS = dict.fromkeys(("train", "training", "trainval", "default"), "train")
@@ -87,6 +87,11 @@ Parts = dict[str | None, LabelReaders]  # Readers by split; `None` if the labels
 def split_named(name: str) -> str | None:
     """Return ``train``, ``val``, ``test`` or ``None`` for a name such as ``val2017``."""
     return _SPLITS.get(name.lower().strip().rstrip("0123456789_- "))
+
+
+def taxa_of(fields: Sequence[Field]) -> list[str]:
+    names = (annotation.taxon for field in fields for annotation in field.annotations)
+    return sorted(set(canonical_names(names).values()))
 
 
 def box_sizes(annotations: Sequence[Annotation]) -> Floats:

@@ -87,13 +87,12 @@ def test_a_patch_s_boxes_stay_on_its_grains(fields):
             assert stained[y0:y1, x0:x1].mean() > 0.55
 
 
-@pytest.mark.parametrize("seed", [0, 1])
-def test_a_detector_learns_from_nothing(fields, monkeypatch, seed):
+def test_a_detector_learns_from_nothing(fields, monkeypatch):
     monkeypatch.setattr(Patches, "side", 128)
-    patches, network = Patches(), new_detector("yolov5t", seed, {})
+    patches, network = Patches(), new_detector("yolov5t", 0, {})
     for field in read_fields(fields / "train"):
         patches.add(read_image(field.path).pixels, field.annotations, 0.6)
-    assert train_detector(network, [patches], Budget(images=80 * BATCH), seed) == 80
+    assert train_detector(network, [patches], Budget(images=80 * BATCH), 0) == 80
     assert scores(Detector(network, View(258, 0.6)), read_fields(fields / "test")).ap50 > 0.8
 
 

@@ -178,11 +178,7 @@ def test_each_bad_label_is_named_and_the_rest_are_read(tmp_path):
     fields = read_fields(tmp_path, skip=errors.append)
     assert {
         field.path.stem: [annotation.box for annotation in field.annotations] for field in fields
-    } == {
-        "a": [(0, 80, 28, 100)],
-        "d": [(5, 5, 14, 14)],
-        "e": [],
-    }
+    } == {"a": [(0, 80, 28, 100)], "d": [(5, 5, 14, 14)], "e": []}
     for error, part in zip(errors, ["b.png", "c.png", "f.png", "image z", "d.png"], strict=True):
         assert part in str(error)
 

@@ -51,4 +51,5 @@ def test_asking_for_the_cpu_holds_in_every_thread_until_the_work_ends(cards):
 
 def test_training_on_the_cpu_never_touches_the_card(run, collection, monkeypatch):
     monkeypatch.setattr(devices, "_card", lambda: pytest.fail("it asked for the card"))
-    run("train", collection, "--from", "bundled", "--kimg", 0.008, "--device", "cpu", "-o", "m")
+    toy = ("--kimg", 0.004, "--resolution", 64, "--width", 8, "--batch", 4)
+    assert run("train", collection, *toy, "--device", "cpu", "-o", "m", "--json")["kimg"] > 0

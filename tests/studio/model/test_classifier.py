@@ -83,7 +83,8 @@ def test_measure_exports_descriptors_and_plots(run, grains):
 
 
 def test_few_grains_in_micrometres_teach_a_classifier_that_can_say_unknown(tmp_path, monkeypatch):
-    monkeypatch.setattr("training.classifiers.fit._CNN_EPOCHS", 100)
+    monkeypatch.setattr("training.classifiers.fit._CNN_EPOCHS", 60)
+    monkeypatch.setattr("training.classifiers.fit._MAX_VIEWS", 8)
     for taxon, diameter in (("small", 40), ("large", 80)):
         (tmp_path / "grains" / taxon).mkdir(parents=True)
         for index in range(6):

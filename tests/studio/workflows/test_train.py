@@ -13,7 +13,11 @@ from studio import Studio, list_collection, prepare, train
 from training.classifiers.fit import fit
 
 TOY = ("--width", "8", "--batch", "4")
-EAGER = "import palynology.checkpoints as c; c.EVERY_S = 0; from studio.cli import main; main()"
+EAGER = """
+import palynology.nn.checkpoints, studio.cli, training.monitor
+palynology.nn.checkpoints.EVERY_S, training.monitor.CPU_SAMPLES = 0, 16
+studio.cli.main()
+"""
 
 
 @pytest.fixture(scope="module")
@@ -33,6 +37,7 @@ def test_a_killed_run_ends_in_the_same_model_as_an_unbroken_one(run, frames, mon
         ):
             time.sleep(0.02)
         process.kill()
+    assert Path("killed/in-progress/checkpoint.safetensors").exists()
     assert process.returncode != 0 and not Path("killed/model.json").exists()
     assert run(*options, "killed") == run(*options, "whole")
     assert sorted(path.name for path in Path("killed").iterdir()) == sorted(
