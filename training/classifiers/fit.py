@@ -34,7 +34,7 @@ _READ_RATE = 50  # Frames per second of budget, so that a short run is not all r
 # Out-of-distribution score of unseen real grains, relative to augmented training grains.
 _OOD_MARGIN = {"cnn": 1.0, "dino": 0.85, "contour": 1.3}
 # Floor on that score's limit, as a fraction of the distance between the two closest taxa.
-_MIN_LIMIT = 0.45  # Without it, near-identical examples would make every other grain unknown.
+_MIN_LIMIT = 0.7  # Without it, near-identical examples would make every other grain unknown.
 _MAX_VIEWS, _ENOUGH_VIEWS = 8, 400
 _MAX_CALIBRATION_FRAMES = 2000  # Training frames used to estimate the feature covariance.
 
