@@ -5,7 +5,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from tests.studio.app.driving import CHROMIUM, Person, Server
 
-expect.set_options(timeout=90_000)
+expect.set_options(timeout=180_000)
 
 
 @pytest.fixture(scope="package")

@@ -24,6 +24,7 @@ class Server:
             [sys.executable, "-m", "studio", *words],
             stdout=subprocess.PIPE,
             text=True,
+            start_new_session=True,  # Or other tests would starve its low-priority jobs.
             env=os.environ | {"TMPDIR": str(self.scratch)} | environment,
         )
         self.address = re.search(r"http://127\.0\.0\.1:\d+", self.process.stdout.readline())[0]
