@@ -36,7 +36,8 @@ def kernel_distance(real: Floats, fake: Floats) -> float:
     rng, size = np.random.default_rng(0), min(len(real), len(fake), _KID_SUBSET)
 
     def kernel(a: Floats, b: Floats) -> Floats:
-        return np.asarray(((a @ b.T).astype(float) / a.shape[1] + 1) ** 3)
+        linear = (a @ b.T).astype(float) / a.shape[1] + 1
+        return np.asarray(linear * linear * linear)  # NumPy's power is much slower.
 
     def once() -> float:
         a, b = (rng.choice(x, size, replace=False) for x in (real, fake))
