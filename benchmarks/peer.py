@@ -21,12 +21,11 @@ import torch
 
 from palynology.core.budget import Budget
 from palynology.core.picture import Floats, contact_sheet
-from palynology.nn.backbone import Backbone
 from palynology.nn.checkpoints import Checkpoint
 from palynology.nn.devices import best_device
 from palynology.nn.feature_extractor import FeatureExtractor
 from palynology.nn.tensors import channels_last, from_tensor, to_tensor
-from studio.model.folder import Model
+from studio.model.folder import bundled_backbone
 from studio.workflows.train import architecture_for
 from training import loop
 from training.data.dataset import Frames, load_frames
@@ -70,7 +69,7 @@ def training(options: argparse.Namespace, frames: Frames, job: dict[str, Any]) -
     peer = run_peer(task="train", batch=config.batch, seconds=seconds, **job)["times"]
     torch.manual_seed(0)
     networks = Networks(architecture_for(frames, options.width))
-    trainer = Trainer(networks, Model().load(Backbone(), "trunk"), config, device)
+    trainer = Trainer(networks, bundled_backbone(), config, device)
     checkpoint = Checkpoint(job["frames"].with_name("checkpoint"), b"benchmark")
 
     def record_time(*_: object) -> None:

@@ -2,7 +2,7 @@
 
 import math
 import threading
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import count, islice
 
 import numpy as np
@@ -51,17 +51,6 @@ def train_detector(
     side, rng = sources[0].side, np.random.default_rng(seed)
     row_sources = [sources[row % len(sources)] for row in range(BATCH)]
     batches = ([source.draw(side, rng) for source in row_sources] for _ in count())
-    return fit_detector(network, batches, budget.steps(BATCH), pretrained, report)
-
-
-def fit_detector(
-    network: yolo.DetectionModel,
-    batches: Iterator[Batch],
-    schedule: Iterable[float],
-    pretrained: bool = False,
-    report: OnProgress = no_progress,
-) -> int:
-    """Take one step per progress value (0 to 1) in ``schedule``. Return the number of steps."""
     device = best_device()
     channels_last(network).to(device).train().requires_grad_(True)
     loss_of, weights = yolo.loss_of(network), dict(network.named_parameters())
@@ -75,7 +64,7 @@ def fit_detector(
         pixels = torch.from_numpy(np.stack([patch for patch, _ in batch]))
         return (to_tensor(pixels.to(device)) + 1) / 2
 
-    for step, done in enumerate(schedule, 1):
+    for step, done in enumerate(budget.steps(BATCH), 1):
         rate = (_TUNING_RATE if pretrained else _RATE) * min(1, step / 20, 0.01 + 1.5 * (1 - done))
         batch = next(batches)
         images, corners = images_of(batch), [boxes / len(patch) for patch, boxes in batch]
