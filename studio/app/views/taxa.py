@@ -17,8 +17,8 @@ _SAMPLES = 9
 def build(ui: Events, shown: Any) -> None:
     with gr.Row(elem_classes="split"):
         gallery, detail = ui.pane("gallery", "gallery"), ui.pane("taxon")
-    ui.on(shown, lambda context: _gallery(context.lab), gallery)
-    ui.on(shown, show, detail)
+    # One answer fills both panes, or a quick click on the gallery could be overwritten.
+    ui.on(shown, lambda context: (_gallery(context.lab), show(context)), [gallery, detail])
     ui.on([gallery.act, detail.act], act, detail, data=True)
 
 
