@@ -32,7 +32,7 @@ def main(options: argparse.Namespace, scratch: Path) -> None:
         start = time.perf_counter()
         fits += filter(None, lab.fit([read_image(files[int(place * len(files))])]))
         seconds.append(time.perf_counter() - start)
-    frames, shape = np.stack([fit.target.pixels for fit in fits]), lab.model.card.architecture
+    frames, shape = np.stack([fit.frame.pixels for fit in fits]), lab.model.card.architecture
     np.save(scratch / "frames.npy", frames)
     peer = run_peer(
         task="project",
@@ -48,7 +48,7 @@ def main(options: argparse.Namespace, scratch: Path) -> None:
     print(f"{lab.model.device}, {torch.get_num_threads()} threads")
     print(f"Seconds a grain: ours {ours:.2f}, theirs {theirs:.1f}, ratio {theirs / ours:.0f}")
     saved, noisy = np.load(scratch / "images.npy").swapaxes(0, 1)
-    drawn, lpips = np.stack([fit.latent.picture.pixels for fit in fits]), Lpips()
+    drawn, lpips = np.stack([fit.latent.frame.pixels for fit in fits]), Lpips()
     for name, images in (("ours", drawn), ("theirs", saved), ("theirs with its noise", noisy)):
         each = lpips.between(torch.tensor(frames), torch.tensor(images)).numpy()
         print(f"LPIPS, {name}: {each.mean():.3f} {each.round(3)}")

@@ -1,4 +1,4 @@
-"""Measure how closely projected grains match their originals.
+"""Measure how closely the drawings from w alone match their originals.
 
 python -m benchmarks.projection SOURCE -o DIR [--probe TRAIN] [--most N] [--model MODEL]
 
@@ -57,7 +57,11 @@ def report(fits: list[Projection], originals: Pixels, rebuilt: Pixels) -> None:
     within = np.mean(np.less(errors, 0.03))
     print(f"diameter error: median {np.median(errors):.2%}, within 3% {within:.1%}")
     print(f"spike r {np.corrcoef(np.transpose(spikes))[0, 1]:.3f}")
-    print(f"poor fits {sum(fit.poor for fit in fits)}", flush=True)
+    exact = sum(np.array_equal(fit.latent.picture.pixels, fit.target.pixels) for fit in fits)
+    print(
+        f"with the photograph: {exact} equal it, and {sum(fit.poor for fit in fits)} fits are poor"
+    )
+    print(f"w alone: {sum(fit.without_photograph.poor for fit in fits)} fits are poor", flush=True)
 
 
 def main(options: argparse.Namespace) -> None:
@@ -68,8 +72,8 @@ def main(options: argparse.Namespace) -> None:
     seconds = (time.perf_counter() - start) / len(pictures)
     print(f"projected {len(fits)} of {len(pictures)}, in {seconds:.2f} s each as a batch")
     latents = Latents(fit.latent for fit in fits)
-    originals = np.stack([fit.target.pixels for fit in fits])
-    rebuilt = np.stack([picture.pixels for picture in latents.pictures])
+    originals = np.stack([fit.frame.pixels for fit in fits])
+    rebuilt = np.stack([frame.pixels for frame in latents.frames])
     options.output.mkdir(exist_ok=True)
     latents.save(options.output / "latents.npz")
     tiles = [tile for row in spaced(len(fits), 73) for tile in (originals[row], rebuilt[row])]

@@ -37,6 +37,11 @@ def upgrade_model_card(stored: dict[str, Any]) -> dict[str, Any]:
     return stored | {"cnn_taxa": list(stored["taxa"])} if stored["format"] == 1 else stored
 
 
+def shape_guides[T: Any](stored: T) -> T:
+    """Return the guides of size and lobes. Models with a spine layer store two more before them."""
+    return stored if stored is None else stored[-9:]
+
+
 def pipeline_1_classifier(path: Path, taxon_count: int) -> TaxonCNN:
     """Load the CNN that names grains in a pipeline of format 1, in place of DINO and a probe."""
     load_weights(cnn := TaxonCNN(taxon_count), path)

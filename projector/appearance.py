@@ -6,11 +6,15 @@ them away. So fine detail is compared by its local strength, not by its position
 
 from dataclasses import dataclass
 
+import cv2
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from palynology.core.masks import distance_outside
 from palynology.core.picture import Pixels
+from palynology.morphometry.outline import Outline
 from palynology.nn.backbone import Backbone
 from palynology.nn.tensors import device_of, to_tensor
 from training.networks.encoder import feature_distance, texture_energy
@@ -40,6 +44,18 @@ def mismatch(first: Pixels, second: Pixels, backbone: Backbone) -> float:
     """Return the perceptual loss between two frames, as projection minimises it."""
     ours, theirs = to_tensor([first, second]).to(device_of(backbone)).split(1)
     return float(Appearance.of(ours, backbone).distance(Appearance.of(theirs, backbone)))
+
+
+def shared_detail(first: Pixels, second: Pixels, outline: Outline) -> float:
+    """Return the correlation of two frames' features, such as pores, inside the grain's wall."""
+    face = outline.centre + 0.9 * (outline.body.points - outline.centre)
+    inside, sigma = distance_outside(face, len(first)) == 0, outline.diameter / 100
+    ours, theirs = (
+        (cv2.GaussianBlur(grey, (0, 0), sigma) - cv2.GaussianBlur(grey, (0, 0), 3 * sigma))[inside]
+        for grey in (frame.mean(2, dtype=np.float32) for frame in (first, second))
+    )
+    # The constant is noise of one 8-bit level, so two featureless faces agree.
+    return float((2 * (ours * theirs).mean() + 1) / ((ours**2 + theirs**2).mean() + 1))
 
 
 def _rms(gap: Tensor) -> Tensor:

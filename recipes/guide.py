@@ -1,6 +1,6 @@
-"""Give a finished model its guides and spine layer, as a long run of `train` does at its end.
+"""Give a finished model its guides, as a long run of `train` does at its end.
 
-python -m recipes.guide MODEL FRAMES OUTPUT [--minutes 25]
+python -m recipes.guide MODEL FRAMES OUTPUT [--minutes 12]
 
 FRAMES is the model's collection, prepared `--like MODEL`.
 """
@@ -20,7 +20,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     for name in ("model", "frames", "output"):
         parser.add_argument(name, type=Path)
-    parser.add_argument("--minutes", type=float, default=25)
+    parser.add_argument("--minutes", type=float, default=12)
     parser.add_argument("--samples", type=int, default=2190, help="for the vectors")
     options = parser.parse_args()
     shutil.copytree(Model(options.model).folder, options.output)

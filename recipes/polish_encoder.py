@@ -24,17 +24,17 @@ from studio.model.folder import Model
 from studio.workflows.train import save_parts
 from training.data.dataset import Frames, load_frames
 from training.networks.encoder import Encoder
-from vectors.warps import Warps
+from vectors.guides import reshaped
 
-_RESHAPING = (0.04, 0.05, 0.05, 0.015, 0.015, 0.006, 0.006, 0.003, 0.003)  # See `Warps.reshaped`.
+_RESHAPING = (0.04, 0.05, 0.05, 0.015, 0.015, 0.006, 0.006, 0.003, 0.003)  # See `reshaped`.
 _RATE, _OFFSET_PENALTY = 0.003, 0.15
 
 
-def varied(images: Tensor, warps: Warps) -> Tensor:
+def varied(images: Tensor) -> Tensor:
     """Rotate each image at random, and reshape, restain or convert to dark field some of them."""
     amounts = torch.randn(len(images), len(_RESHAPING)) * torch.tensor(_RESHAPING)
     amounts = amounts.to(images) * augment.chance(images, 0.6).flatten(1)
-    images = warps.reshaped(augment.turn(images), amounts)
+    images = reshaped(augment.turn(images), amounts)
     images = torch.lerp(images, augment.restain(images, 1.2, 1.0), augment.chance(images, 0.35))
     grey = images.mean(1, keepdim=True)
     dark = 1.5 * (grey - grey[..., :1, :1]).abs() - 1
@@ -44,12 +44,11 @@ def varied(images: Tensor, warps: Warps) -> Tensor:
 def polish(model: Model, frames: Frames, budget: Budget, batch: int) -> Encoder:
     """Fine-tune a copy of the encoder to reconstruct augmented real frames."""
     generator, pixels = model.generator, torch.from_numpy(frames.pixels[:]).to(model.device)
-    warps = Warps(generator.shape.resolution, model.device)
     encoder = copy.deepcopy(model.encoder).requires_grad_(True)
     adam = torch.optim.Adam(encoder.parameters(), betas=(0.9, 0.99), fused=True)
     for step, done in enumerate(budget.steps(batch), 1):
         with torch.no_grad():
-            images = varied(to_tensor(pixels[torch.randint(len(pixels), [batch])]), warps)
+            images = varied(to_tensor(pixels[torch.randint(len(pixels), [batch])]))
             wanted, labels = Appearance.of(images, model.backbone), model.cnn(images).argmax(1)
         z, offsets = encoder(images, wanted.features[1:])
         drawn = generator(generator.per_layer(generator.mapping(z, labels)) + offsets)

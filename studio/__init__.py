@@ -9,8 +9,9 @@ lazy from palynology.io.images import read_image
 lazy from palynology.io.tables.csv_file import read_table, save_table
 lazy from studio.api import Studio, Traits
 lazy from studio.grains.batch import Latents
-lazy from studio.grains.grid import grid
-lazy from studio.grains.latent import Latent, StoredPicture, read_latents
+lazy from studio.grains.grid import Grid, grid
+lazy from studio.grains.latent import Latent
+lazy from studio.grains.latent_file import StoredPicture, read_latents
 lazy from studio.grains.morphospace import Morphospace
 lazy from studio.grains.pick import Picked, pick
 lazy from studio.grains.results import Edit, Naming, Panel, Projection

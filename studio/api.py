@@ -90,7 +90,7 @@ class Studio:
         return sampled(self.model, seeds, taxon, truncation)
 
     def render(self, grain: Grain) -> Picture:
-        """Return the generator's picture of `grain` (see `Studio`), with its scale."""
+        """Return the `Latent.picture` of `grain` (see `Studio`), with its scale."""
         return self.grain(grain).picture
 
     def grain(self, grain: Grain, um_per_px: float | None = None) -> Latent:
@@ -235,7 +235,8 @@ class Studio:
         """Return a grain's latent, moved until its traits meet the targets. Warns of a miss.
 
         A target is a change, such as "+25%" or "-1sd" (SDs of the real grains), an absolute value,
-        or `None`. Targets stop at the 1st and 99th percentiles of the real grains.
+        or `None`. Targets stop at the 1st and 99th percentiles of the real grains, but any grain
+        may change by a third in size, or by one SD.
 
         Args:
             grain: Any grain; see `Studio`.

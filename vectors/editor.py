@@ -7,21 +7,22 @@ from dataclasses import dataclass
 import numpy as np
 
 from palynology.core.masks import distance_outside
-from palynology.core.picture import Floats, Pixels
+from palynology.core.picture import Floats
 from palynology.core.scale import Scale
 from palynology.morphometry import ruler
 from palynology.morphometry.outline import Outline
-from training.networks.generator import Generator
-from training.networks.inference import draw
+from vectors.anchors import Anchor
 from vectors.directions import Directions, joint_slopes
+from vectors.renderer import Renderer, Rendering
 from vectors.sample_table import Table, colours_of
-from vectors.solvers import ByGradients, ByGuides, Reading, Steering, linear_solver
+from vectors.solvers import MAX_LOBES, ByGradients, ByGuides, Reading, Steering, linear_solver
 from vectors.traits import TRAITS, Spread, Values, values_of
 
 _SIZE_TOLERANCE = 0.02  # Relative to the size.
 _SHAPE_TOLERANCE = 0.1  # In SDs of the real grains.
 _ROUNDS, _STALL = 14, 6  # Per solver: the most iterations, and the most without progress.
 _STOP, _STOP_GROWTH = 0.1, 0.015  # The error to stop at, in tolerances, and its rise per round.
+_SPIKE_NOISE, _MAX_SPIKE = 0.005, 4
 _COLOUR_DRIFT = np.repeat([20, 60], 3)  # Limits in 8-bit levels: background, grain's centre.
 _MAX_ADDED_DEBRIS, _MIN_ROOM = 0.6, -0.006  # Limits on a `Reading`'s debris and room.
 _MAX_RADIUS = 0.495  # As a fraction of the side. `plain_ground` erases anything farther out.
@@ -29,9 +30,12 @@ _MAX_RADIUS = 0.495  # As a fraction of the side. `plain_ground` erases anything
 
 @dataclass(frozen=True)
 class Editor:
-    generator: Generator
+    """Edits of one grain, whose sizes are ``zoom`` times those that the framing law gives."""
+
+    renderer: Renderer
     directions: Directions
-    scale: Scale
+    anchor: Anchor | None
+    zoom: float
     real: dict[str, Spread]
 
     def miss(self, trait: str, measured: float, wanted: float) -> float:
@@ -42,48 +46,80 @@ class Editor:
 
     def read(self, w: Floats) -> Reading | None:
         """Render and measure a num_ws × w_dim latent. Return None if it shows no grain."""
-        (pixels,) = draw(self.generator, w[None])
-        outline = ruler.find_outline(pixels)
-        return self.reading(w, pixels, outline) if outline else None
+        drawn = self.renderer.render(w, self.anchor)
+        outline = ruler.find_outline(drawn.pixels)
+        return self.reading(w, drawn, outline) if outline else None
 
-    def reading(self, w: Floats, pixels: Pixels, outline: Outline) -> Reading:
-        reach = np.hypot(*(outline.points / len(pixels) - 0.5).T).max()
-        room = math.log(_MAX_RADIUS / reach) if self.generator.shape.plain_ground else math.inf
-        values = values_of(ruler.traits_of(outline, self.scale))
-        around = pixels[distance_outside(outline.points, len(pixels)) > len(pixels) / 20]
-        debris = float(np.abs(around - pixels[0, 0].astype(float)).mean()) if len(around) else 0
-        return Reading(w, outline, values, colours_of(pixels), room, debris)
+    def reading(self, w: Floats, drawn: Rendering, outline: Outline) -> Reading:
+        values = values_of(ruler.traits_of(outline, Scale(factor=drawn.pixel_size * self.zoom)))
+        turn = self.anchor.turn if self.anchor else 0
+        lobes = outline.body.lobes(MAX_LOBES) * np.exp(-1j * turn * np.arange(2, MAX_LOBES + 1))
+        room, debris, pixels = math.inf, 0.0, drawn.frame.pixels if drawn.frame else drawn.pixels
+        if drawn.frame and self.renderer.generator.shape.plain_ground:
+            points = drawn.frame.outline.points
+            room = math.log(_MAX_RADIUS / np.hypot(*(points / len(pixels) - 0.5).T).max())
+            around = pixels[distance_outside(points, len(pixels)) > len(pixels) / 20]
+            debris = float(np.abs(around - pixels[0, 0].astype(float)).mean()) if len(around) else 0
+        colours = colours_of(pixels) if drawn.frame else None
+        return Reading(w, lobes, values, colours, room, debris)
 
     def reach(self, start: Reading, goal: Values, together: Table | None = None) -> Reading:
         """Try each solver until ``goal`` is within tolerance, and return the closest result.
 
         Given a survey as ``together``, traits outside the goal covary as they do in its samples.
         """
+        if (unedited := self._undone(start, goal)) is not None:
+            return unedited
         best = start
-        for steering in self._solvers(list(goal), together):
+        for steering in self._solvers(start, goal, together):
             best = self._follow(steering, start, best, goal, keep_colours=together is None)
             if max(self._misses(best, goal)) <= 1:
                 break
         return best
 
-    def aim(self, start: Reading, goal: Values, guides: Floats) -> Floats:
+    def aim(self, start: Reading, goal: Values) -> Floats:
         """Return the latent after one step along the guides towards ``goal``, without measuring."""
-        return (start.w + ByGuides(guides)(start, self._gaps(start, goal))).astype(np.float32)
+        assert self.directions.guides is not None
+        steering = self._with_spines(ByGuides(self.directions.guides))
+        return (start.w + steering(start, self._gaps(start, goal))).astype(np.float32)
 
-    def _solvers(self, traits: list[str], together: Table | None) -> Iterator[Steering]:
+    def _undone(self, start: Reading, goal: Values) -> Reading | None:
+        """Return the unedited grain if the goal only asks to take earlier edits back."""
+        anchor = self.anchor
+        if (
+            anchor is None
+            or np.array_equal(start.w, anchor.w)
+            or max(self._misses(start, goal)) <= 1
+        ):
+            return None
+        if self.renderer.split(start.w, anchor)[1] is not None:
+            return None
+        unedited = self.read(anchor.w)
+        return unedited if unedited and max(self._misses(unedited, goal)) <= 1 else None
+
+    def _solvers(self, start: Reading, goal: Values, together: Table | None) -> Iterator[Steering]:
+        generator, guides, traits = self.renderer.generator, self.directions.guides, list(goal)
         if together is not None:
-            slopes = joint_slopes(self.generator, together, traits)
-            slopes[np.equal(traits, "size")] *= self.scale.power
+            slopes = joint_slopes(generator, together, traits)
+            slopes[np.equal(traits, "size")] *= self.renderer.framing.scale.power
             yield linear_solver(slopes, traits, self.directions.spread)
-        guides, most_spike = self.directions.guides, self.real["spike"].high
-        form = ByGradients(self.generator, self.directions, most_spike, traits)
-        if guides is None:
-            yield form
-            return
-        yield ByGuides(guides)
-        # Guides weaken far from the start, so gradients take over size and roundness.
-        spines, is_spike = ByGuides(guides), np.equal(TRAITS, "spike")
-        yield lambda now, changes: spines(now, changes * is_spike) + form(now, changes * ~is_spike)
+        if guides is not None:
+            yield self._with_spines(ByGuides(guides, goal.get("round") == start.values["round"]))
+        if guides is not None and self.anchor and self.anchor.grain:
+            yield self._with_spines(ByGuides(guides))  # An image follows the guides exactly.
+        else:  # In the generator they weaken far from the start, so gradients take over.
+            yield self._with_spines(ByGradients(generator, self.directions, traits))
+
+    def _with_spines(self, form: Steering) -> Steering:
+        """Add the step along the spike axis to a solver of size and roundness."""
+        axis = self.renderer.spike_axis
+
+        def steer(now: Reading, changes: Floats) -> Floats:
+            step, change = form(now, changes), changes[TRAITS.index("spike")]
+            amount = axis.amount(now.w) + change * (abs(change) > _SPIKE_NOISE)
+            return step + axis.step(now.w + step, float(np.clip(amount, -_MAX_SPIKE, _MAX_SPIKE)))
+
+        return steer
 
     def _follow(
         self, steering: Steering, origin: Reading, start: Reading, goal: Values, keep_colours: bool
@@ -110,7 +146,9 @@ class Editor:
     def _gaps(self, now: Reading, goal: Values) -> Floats:
         wanted = now.values | goal
         gaps = {trait: wanted[trait] - now.values[trait] for trait in TRAITS}
-        gaps["size"] = math.log(wanted["size"] / now.values["size"]) / self.scale.power
+        gaps["size"] = (
+            math.log(wanted["size"] / now.values["size"]) / self.renderer.framing.scale.power
+        )
         gaps["size"] = min(gaps["size"], max(0, now.room))
         return np.array(list(gaps.values()))
 
@@ -129,6 +167,8 @@ class Editor:
 
 def _degraded(now: Reading, origin: Reading, keep_colours: bool) -> bool:
     """Detect an edit pushed too far: colour drift, background debris or an overflowing frame."""
+    if now.colours is None or origin.colours is None:
+        return False
     drifted = keep_colours and (np.abs(now.colours - origin.colours) > _COLOUR_DRIFT).any()
     debris = now.room < math.inf and now.debris > origin.debris + _MAX_ADDED_DEBRIS
     return bool(drifted or debris or now.room < min(_MIN_ROOM, origin.room + _MIN_ROOM))

@@ -13,19 +13,16 @@ from torch import Tensor
 
 from palynology.core.picture import Floats
 from palynology.morphometry import ruler
-from palynology.morphometry.outline import Outline
 from training.networks.generator import Generator
 from vectors.directions import Directions, shape_layers
 from vectors.traits import TRAITS, Values
 
-GROW, SHAVE, SIZE = range(3)  # Indices of the first three guides.
-_MAX_LOBES = 5
-_COSTS = (np.arange(2, _MAX_LOBES + 1) ** 2 - 1) / 2  # Roundness lost per squared amplitude.
+MAX_LOBES = 5
+_COSTS = (np.arange(2, MAX_LOBES + 1) ** 2 - 1) / 2  # Roundness lost per squared amplitude.
 _MAX_STEP = 0.35  # In SDs of w. Near a circle the gradient vanishes and steps overshoot.
-_SPIKE_STEP, _MAX_SPIKE = 0.3, 0.9  # In plain vectors.
 _LOBE_STEP, _TRIANGULAR, _MAX_STRETCH = 0.25, 0.065, 0.5  # In log radius.
-_MIN_GROWTH = 0.2  # A smaller amount of the guide grows no measurable spines.
-_MAX_AMOUNTS = np.array([3, 2, 0.65, 0.5, 0.5, 0.18, 0.18, *[0.1] * 4])  # About the trained range.
+_CORNERS = np.array([0.15, 1, 1, 1])
+_MAX_AMOUNTS = np.array([0.65, 0.5, 0.5, 0.18, 0.18, *[0.1] * 4])  # About the trained range.
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,9 +30,9 @@ class Reading:
     """A latent and the measurements of its image."""
 
     w: Floats
-    outline: Outline
+    lobes: np.ndarray  # See `Outline.lobes`; in the standard pose.
     values: Values
-    colours: Floats
+    colours: Floats | None  # This and the rest are of the frame, if the generator drew one.
     room: float  # The log of the factor by which the grain could grow in its picture.
     debris: float  # Mean deviation of the background from uniform, in 8-bit levels.
 
@@ -44,38 +41,36 @@ Steering = Callable[[Reading, Floats], Floats]
 
 
 class ByGuides:
-    """Steps along the guides of `vectors.guides`, capping the total amount of each."""
+    """Steps along the guides of `vectors.guides`, capping the total amount of each.
 
-    def __init__(self, guides: Floats) -> None:
-        self._guides, self._total = guides, np.zeros(len(guides))
+    New spines hide a grain's corners from the ruler, which then finds it rounder. If roundness is
+    only ``held``, the corners are therefore brought out again, and the grain is not stretched.
+    """
+
+    def __init__(self, guides: Floats, held: bool = False) -> None:
+        self._guides, self._total, self._held = guides, np.zeros(len(guides)), held
         self._direction: np.ndarray | None = None
         self._flatten = False
 
     def __call__(self, now: Reading, changes: Floats) -> Floats:
-        size, spike, roundness = changes
+        size, _, roundness = changes
         lobes = self._lobes(now, size, roundness)
         parts = np.column_stack([lobes.real, lobes.imag]).ravel()
-        amounts = np.array([*self._grow_and_shave(now, spike), size, *parts])
+        amounts = np.array([size, *parts])
         amounts = np.clip(self._total + amounts, -_MAX_AMOUNTS, _MAX_AMOUNTS) - self._total
         self._total += amounts
         return np.tensordot(amounts, self._guides, 1)
 
     def _lobes(self, now: Reading, size: float, roundness: float) -> np.ndarray:
         """Return the lobe changes. One direction serves a whole edit, so corrections can cancel."""
-        lobes = now.outline.body.lobes(_MAX_LOBES)
-        if self._direction is None and roundness <= 0:
+        lobes = now.lobes
+        if self._direction is None and self._held:
+            self._direction = lobes * _CORNERS
+        elif self._direction is None and roundness <= 0:
             self._direction = _deform(lobes, max(-roundness, 0.002), max(0, now.room - size))
         elif self._direction is None:
             self._flatten, self._direction = True, lobes
         return _along(lobes, lobes if self._flatten else self._direction, roundness)
-
-    def _grow_and_shave(self, now: Reading, spike: float) -> tuple[float, float]:
-        """Return the amounts to grow and shave spines. Each first undoes any use of the other."""
-        trigger, shaved = self._guides[GROW, -1], self._total[SHAVE]
-        grown = self._total[GROW] = (now.w[-1] - now.w[-2]) @ trigger / (trigger @ trigger)
-        shave = -min(spike, shaved) if spike > 0 else max(0, -spike - max(0, grown))
-        grow = spike + shave
-        return grow + (max(0, _MIN_GROWTH - grown) if grow > 0.02 else 0), shave
 
 
 def _deform(lobes: np.ndarray, loss: float, room: float) -> np.ndarray:
@@ -117,32 +112,19 @@ def linear_solver(slopes: Floats, traits: list[str], spread: Floats) -> Steering
 class ByGradients:
     """Steps without guides, so it works for any generator.
 
-    Spines are a texture, which the plain vector adds to any grain. Size and roundness depend on the
-    grain's pose, so their directions are gradients through the generator and the outliner.
+    Size and roundness depend on the grain's pose, so their directions are gradients through the
+    generator and the outliner.
     """
 
-    def __init__(
-        self, generator: Generator, directions: Directions, most_spike: float, traits: list[str]
-    ) -> None:
-        self._generator, self._directions, self._traits = generator, directions, traits
-        self._most_spike, self._spike_total = most_spike, 0.0
+    def __init__(self, generator: Generator, directions: Directions, traits: list[str]) -> None:
+        self._generator, self._directions = generator, directions
+        self._traits = [trait for trait in traits if trait != "spike"]
 
     def __call__(self, now: Reading, changes: Floats) -> Floats:
-        wanted = dict(zip(TRAITS, changes, strict=True))
-        vector = self._directions.plain[TRAITS.index("spike")]
-        step = np.clip(wanted["spike"] / (self._most_spike + 0.05), -_SPIKE_STEP, _SPIKE_STEP)
-        amount = np.clip(self._spike_total + step, -_MAX_SPIKE, _MAX_SPIKE) - self._spike_total
-        self._spike_total += amount
-        # Once the plain vector reaches its cap, the gradient lengthens the spines further.
-        capped = abs(amount) < abs(step) / 2
-        traits = [trait for trait in self._traits if trait != "spike" or capped]
-        if not traits:
-            return amount * vector
-        wanted["spike"] = np.clip(wanted["spike"], -0.3, 0.3)
-        gradients = self._gradients(now, traits)
-        side_effects = np.tensordot(gradients, amount * vector, 2)
-        remaining = [wanted[trait] for trait in traits] - side_effects
-        return amount * vector + self._shortest_move(gradients, remaining)
+        if not self._traits:
+            return np.zeros_like(now.w)
+        wanted = changes[[TRAITS.index(trait) for trait in self._traits]]
+        return self._shortest_move(self._gradients(now, self._traits), wanted)
 
     @torch.enable_grad()
     def _gradients(self, now: Reading, traits: list[str]) -> Floats:
@@ -164,13 +146,11 @@ class ByGradients:
 def _proxies(mask: Tensor, roundness: float) -> dict[str, Tensor]:
     """Return differentiable proxies for the traits, from a soft H × W mask.
 
-    Roundness uses the moment of inertia, which spines barely change; spike uses the perimeter.
+    Roundness uses the moment of inertia, which spines barely change.
     """
     coordinates = torch.cartesian_prod(*(torch.arange(float(side)) for side in mask.shape))
     area = mask.sum() + 1
     offsets = coordinates - mask.flatten() @ coordinates / area
     compactness = area**2 / (2 * math.pi * (mask.flatten() @ offsets.square().sum(1) + 1))
     gain = min(2.2, max(0.75, (1 - roundness) / max(1e-3, 1 - compactness.item())))
-    edges = (mask.diff(dim=0)[:, 1:].square() + mask.diff(dim=1)[1:].square() + 1e-4).sqrt()
-    spike = edges.sum() / (1.5 * area.detach().sqrt())
-    return {"size": area.log() / 2, "spike": spike, "round": gain * compactness}
+    return {"size": area.log() / 2, "round": gain * compactness}

@@ -1,5 +1,6 @@
 """Parse edit targets as users type them: ``+25%``, ``-1sd``, ``35um`` or ``0.9``."""
 
+import math
 import re
 
 from palynology.core.errors import PollenError
@@ -33,3 +34,15 @@ def resolve(trait: str, target: str | float, present: float, sd: float, unit: Un
         state = "is not calibrated, so its size is in px" if unit == "px" else "is measured in um"
         raise PollenError(f"size {target!r}: this grain {state}")
     return number
+
+
+def resolve_share(name: str, share: str | float) -> float:
+    """Return a share of a vector, typed as ``+50%``, as a fraction. A number is one already."""
+    if not isinstance(share, str) and math.isfinite(share):
+        return float(share)
+    match = re.fullmatch(
+        r"([+-]?(?:\d{1,4}\.?\d*|\.\d+))\s*%", str(share).replace("−", "-").strip()
+    )
+    if not match:
+        raise PollenError(f"{name} {share!r}: write a share of the vector, as in +50%")
+    return float(match[1]) / 100

@@ -39,6 +39,15 @@ class Spread:
         return min(max(value, min(self.low, present)), max(self.high, present))
 
 
+def limited(trait: str, real: Spread, value: float, present: float) -> float:
+    """Clip a target to the real range, but let any grain change by a third in size or one SD."""
+    if trait == "size":
+        low, high = present * 3 / 4, present * 4 / 3
+    else:
+        low, high = max(0, present - real.sd), present + real.sd * (trait == "spike")
+    return real.clip(value, min(max(value, low), high))
+
+
 def spreads_of(table: Mapping[str, Sequence[float] | Floats]) -> dict[str, Spread]:
     """Return each trait's statistics, from a table with the ruler's column names."""
     return {name: Spread.of(table[column]) for name, column in COLUMNS.items()}

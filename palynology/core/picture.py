@@ -11,6 +11,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, PngImagePlugin
+lazy import tifffile
 
 from palynology.core.errors import PollenError, note
 from palynology.core.scale import Scale
@@ -24,16 +25,18 @@ CORNERS = ("x0", "y0", "x1", "y1")  # The names of a box's coordinates.
 Kind = Literal["real", "reconstructed", "edited", "sampled"]
 
 METADATA_KEY = "pollen-studio"
+PICTURES = (".png", ".tif", ".tiff")
 
 
 @dataclass(frozen=True)
 class Note:
-    """The provenance and scale stored in a PNG's metadata, as JSON under ``METADATA_KEY``."""
+    """The provenance and scale of a saved picture: JSON under ``METADATA_KEY`` in its metadata."""
 
     kind: Kind
     model: str | None
     scale: Scale
     source_px: float | None = None  # See `Picture`.
+    photograph: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +48,7 @@ class Picture:
     kind: Kind = "real"
     model_id: str | None = None
     source_px: float | None = 1.0  # Source photograph pixels per pixel of this image, if known.
+    photograph: bool = False  # Whether a generated image carries a photograph's detail.
 
     @property
     def background(self) -> Floats:
@@ -68,14 +72,23 @@ class Picture:
         return self
 
     def save(self, path: AnyPath) -> None:
-        """Write a PNG with the scale and provenance in its metadata."""
-        if Path(path).suffix.lower() != ".png":
-            raise PollenError(f"{path}: use a .png name, as only PNG keeps the grain's scale")
-        origin = Note(self.kind, self.model_id, self.scale, self.source_px)
-        metadata = PngImagePlugin.PngInfo()
-        metadata.add_text(METADATA_KEY, json.dumps(asdict(origin)))
+        """Write a PNG or TIFF with the scale and provenance in its metadata.
+
+        A TIFF also has ImageJ's calibration, so that Fiji reads its µm per pixel.
+        """
+        if (suffix := Path(path).suffix.lower()) not in PICTURES:
+            raise PollenError(f"{path}: use a .png or .tif name, as only these keep the scale")
+        origin = Note(self.kind, self.model_id, self.scale, self.source_px, self.photograph)
+        text, um = json.dumps(asdict(origin)), self.scale.um_per_px
         with replacing(path) as draft:
-            Image.fromarray(self.pixels).save(draft, pnginfo=metadata, compress_type=zlib.Z_RLE)
+            if suffix == ".png":
+                metadata = PngImagePlugin.PngInfo()
+                metadata.add_text(METADATA_KEY, text)
+                Image.fromarray(self.pixels).save(draft, pnginfo=metadata, compress_type=zlib.Z_RLE)
+            else:
+                about = {"Properties": {METADATA_KEY: text}} | ({"unit": "um"} if um else {})
+                dots = (1 / um, 1 / um) if um else None
+                tifffile.imwrite(draft, self.pixels, imagej=True, resolution=dots, metadata=about)
 
     def _repr_png_(self) -> bytes | None:
         return Image.fromarray(self.pixels)._repr_png_()
@@ -111,9 +124,12 @@ def save_as_figure(image: Image.Image, path: Path, **options: Any) -> None:
 
 
 def contact_sheet(tiles: Sequence[Pixels] | Pixels, columns: int) -> Image.Image:
-    """Arrange equally sized square tiles in a grid, row by row."""
+    """Arrange square tiles in a grid, row by row, each at the size of the first."""
     side, columns = tiles[0].shape[0], min(columns, len(tiles))
     sheet = Image.new("RGB", (columns * side, math.ceil(len(tiles) / columns) * side), "white")
     for index, tile in enumerate(tiles):
-        sheet.paste(Image.fromarray(tile), (index % columns * side, index // columns * side))
+        sheet.paste(
+            Image.fromarray(tile).resize((side, side)),
+            (index % columns * side, index // columns * side),
+        )
     return sheet

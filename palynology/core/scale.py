@@ -37,3 +37,9 @@ class Scale:
     def per_pixel(self, diameter_px: float) -> float:
         """Return the units per pixel of an image whose grain is ``diameter_px`` across."""
         return float(self.factor * diameter_px ** (self.power - 1))
+
+    @staticmethod
+    def bar_length(most: float) -> float:
+        """Return the longest of 1, 2, 5, 10, 20… that is at most ``most``, for a scale bar."""
+        power = 10.0 ** math.floor(math.log10(most))
+        return max(step * power for step in (1, 2, 5) if step * power <= most * 1.001)

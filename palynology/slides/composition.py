@@ -38,6 +38,7 @@ class Cutout:
     picture: Picture
     outline: Outline
     taxon: str
+    enlarge: Callable[[Pixels], Pixels] | None = None  # Adds detail if it is drawn larger.
 
     @cached_property
     def body(self) -> Outline:
@@ -133,7 +134,8 @@ def _paste(
     corner = np.rint(centre - size / 2).astype(int)
     points = (grain.outline.points[::2] - grain.outline.centre) @ pose.T + centre
     # Reduce first, as the warp does not antialias. OpenCV's coordinates are pixel centres.
-    small = resized(frame, min(1, 1.3 * zoom))
+    sharp = grain.enlarge(frame) if grain.enlarge and zoom > 1.1 else frame
+    small = resized(sharp, min(1, 1.3 * zoom * len(frame) / len(sharp)))
     linear = pose * len(frame) / len(small)
     shift = centre - corner - 0.5 - pose @ grain.outline.centre + linear @ (0.5, 0.5)
     warp = np.column_stack([linear, shift])

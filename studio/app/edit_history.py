@@ -71,14 +71,13 @@ class State:
             targets = {trait: _rounded(self.measured[trait]), **targets}
         return replace(self, locks=self.locks ^ {trait}, targets=targets)
 
-    def glimpse(self, positions: Values) -> tuple[Latent, float]:
-        """Return a quick, unmeasured preview latent for slider positions, and its intended size.
+    def glimpse(self, positions: Values) -> Latent:
+        """Return a quick, unmeasured preview latent for slider positions.
 
-        Both are offsets from the grain on screen, so that the picture does not jump.
+        It is an offset from the grain on screen, so that the picture does not jump.
         """
-        positions = self._clamped(positions)
-        size = self.measured["size"] * positions["size"] / self.positions["size"]
-        return self.grain.latent + self._nudged(positions) - self._current_nudge, size
+        step = self._nudged(self._clamped(positions)).w - self._current_nudge.w
+        return self.grain.latent.moved_to(self.grain.latent.w + step)
 
     @cached_property
     def _current_nudge(self) -> Latent:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import jinja2
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageOps
 
 from studio import Panel, Picture
 from studio.app import uploads
@@ -16,10 +16,14 @@ from studio.reports.pages import embedded
 STATIC = Path(__file__).parent / "static"
 
 
-def source(picture: Picture | np.ndarray | Image.Image, exact: bool = False) -> str:
-    """Encode a picture as a data URL: PNG if ``exact``, otherwise JPEG."""
+def source(
+    picture: Picture | np.ndarray | Image.Image, exact: bool = False, most_px: int = 0
+) -> str:
+    """Encode a picture as a data URL: PNG if ``exact``, otherwise JPEG; ``most_px`` limits it."""
     pixels = picture.pixels if isinstance(picture, Picture) else picture
     image = Image.fromarray(pixels) if isinstance(pixels, np.ndarray) else pixels
+    if 0 < most_px < max(image.size):
+        image = ImageOps.contain(image, (most_px, most_px))
     return embedded(image, "PNG" if exact else "JPEG", quality=92, subsampling=0, compress_level=1)
 
 

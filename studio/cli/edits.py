@@ -1,6 +1,5 @@
 """Commands that edit grains in w and learn vectors."""
 
-import re
 from pathlib import Path
 from typing import Annotated
 
@@ -13,9 +12,12 @@ from palynology.io.outputs import FIGURES, STILLS, check_suffix, new_files
 from studio.cli import checks, options
 from studio.cli.console import CommandProgress, show
 from studio.cli.options import source_option
+lazy from palynology.core.picture import PICTURES
 lazy from studio.model.user_vectors import check_saving
+lazy from vectors.targets import resolve_share
 
 Target = Annotated[str | None, Option(help="+25%, -1sd, or an absolute value such as 35um.")]
+AxisValues = Annotated[str | None, Option(help="Such as 20um,30um or -25%,+0%,+25%.")]
 Trait = Annotated[str, Option(help="size, spike, round, or one of the model's own vectors.")]
 
 
@@ -27,20 +29,32 @@ def edit(
     round: Target = None,
     hold: Annotated[bool, Option(help="Keep the other traits as they are.")] = True,
     add: Annotated[list[str] | None, Option(help="Add a vector first: spike=+50%.")] = None,
+    figure: Annotated[Path | None, Option(help="Also draw it beside the original.")] = None,
+    caption: options.Caption = None,
+    photograph: options.Photograph = True,
     um_per_px: options.PixelSize = None,
     model: options.ModelName = "bundled",
     overwrite: options.Overwrite = False,
     as_json: options.Json = False,
 ) -> None:
-    """Make a grain larger, spinier or rounder. Writes a PNG and, beside it, its latent."""
-    check_suffix(output, [".png"])
+    """Make a grain larger, spinier or rounder. Writes a PNG or TIFF and, beside it, its latent."""
+    check_suffix(output, PICTURES)
     outputs = [output, output.with_suffix(".npz")]
-    with CommandProgress(), new_files(outputs, overwrite, [grain]) as (picture, latent):
+    if figure:
+        check_suffix(figure, FIGURES)
+        if figure.resolve() == output.resolve():
+            raise PollenError(f"{figure}: give the figure and the picture different names")
+        outputs.append(figure)
+    with CommandProgress(), new_files(outputs, overwrite, [grain]) as (picture, latent, *drawn):
         lab = studio.Studio.load(model)
         offsets = [_parse_offset(lab, text) for text in add or ()]
-        result = lab.try_edit(sum(offsets, lab.grain(grain, um_per_px)), size, spike, round, hold)
+        original = _opened(lab, grain, um_per_px, photograph)
+        result = lab.try_edit(sum(offsets, original), size, spike, round, hold)
         result.latent.picture.save(picture)
         result.latent.save(latent)
+        for draft in drawn:
+            pair, titles = [original, result.latent], ["Original", "Edited"]
+            studio.save_strip(lab, pair, draft, caption=caption, titles=titles)
     unit, lines = result.latent.scale.unit, []
     for name, measured in result.measured.items():
         asked = "held" if hold else "free"
@@ -52,12 +66,18 @@ def edit(
     show({"file": str(output), "unit": unit, **facts}, as_json, "\n".join([*lines, *result.notes]))
 
 
+def _opened(
+    lab: studio.Studio, grain: str, um_per_px: float | None, photograph: bool
+) -> studio.Latent:
+    latent = lab.grain(grain, um_per_px)
+    return latent if photograph else latent.without_photograph
+
+
 def _parse_offset(lab: studio.Studio, text: str) -> studio.Latent:
-    pattern = r"(.+?)\s*=\s*([+-]?(?:\d{1,4}\.?\d*|\.\d+))\s*%"
-    match = re.fullmatch(pattern, text.replace("−", "-").strip())
-    if not match:
+    name, _, share = text.rpartition("=")
+    if not name:
         raise PollenError(f"--add {text!r}: write a vector and a share of it, as in spike=+50%")
-    return float(match[2]) / 100 * lab.vector(match[1])
+    return resolve_share(f"--add {name}", share) * lab.vector(name.strip())
 
 
 def grid(
@@ -65,18 +85,25 @@ def grid(
     output: options.File,
     x: Trait = "size",
     y: Trait = "spike",
+    x_values: AxisValues = None,
+    y_values: AxisValues = None,
     hold: Annotated[bool, Option(help="Measured edits, instead of plain vectors.")] = True,
+    original: Annotated[bool, Option("--original", help="Show it beside the edits.")] = False,
+    caption: options.Caption = None,
+    photograph: options.Photograph = True,
     um_per_px: options.PixelSize = None,
     model: options.ModelName = "bundled",
     overwrite: options.Overwrite = False,
     as_json: options.Json = False,
 ) -> None:
-    """Draw a 5 × 5 figure of a grain along two traits (.png, .svg, .pdf or .gif)."""
+    """Draw a grid of edits to a grain along two traits (.png, .svg, .pdf or .gif)."""
     check_suffix(output, FIGURES)
     with CommandProgress() as progress, new_files([output], overwrite, [grain]) as (draft,):
         lab = studio.Studio.load(model)
-        latent = lab.grain(grain, um_per_px)
-        panels = studio.save_grid(lab, latent, draft, x, y, hold, progress.report)
+        latent = _opened(lab, grain, um_per_px, photograph)
+        across, up = (None if text is None else text.split(",") for text in (x_values, y_values))
+        cells = studio.grid(lab, latent, x, y, hold, progress.report, x_values=across, y_values=up)
+        panels = studio.save_cells(lab, cells, draft, x, y, caption=caption, original=original)
     show([panel.facts for panel in panels], as_json, f"Wrote {output}")
 
 
@@ -92,6 +119,8 @@ def interpolate(
             callback=checks.within(limits.PICTURES, "--steps"),
         ),
     ] = None,
+    caption: options.Caption = None,
+    photograph: options.Photograph = True,
     um_per_px: options.PixelSize = None,
     model: options.ModelName = "bundled",
     overwrite: options.Overwrite = False,
@@ -103,8 +132,9 @@ def interpolate(
         steps = 24 if output.suffix.lower() == ".gif" else 9
     with CommandProgress() as progress, new_files([output], overwrite, grains) as (draft,):
         lab = studio.Studio.load(model)
-        path = lab.interpolate(*grains, steps=steps, um_per_px=um_per_px)
-        panels = studio.save_strip(lab, path, draft, progress.report)
+        stops = grains if photograph else [_opened(lab, one, um_per_px, False) for one in grains]
+        path = lab.interpolate(*stops, steps=steps, um_per_px=um_per_px if photograph else None)
+        panels = studio.save_strip(lab, path, draft, progress.report, caption=caption)
     captions = "\n".join(": ".join(panel.caption) for panel in panels)
     show([panel.facts for panel in panels], as_json, captions)
 

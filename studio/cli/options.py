@@ -1,7 +1,7 @@
 """Arguments and options that several commands share."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
@@ -26,6 +26,11 @@ Overwrite = Annotated[bool, Option("--overwrite", help="Replace earlier results.
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 PixelSize = Annotated[float | None, Option("--um-per-px", help="The pixel size in µm.")]
 Pipeline = Annotated[Path | None, Option(help="From `retrain`; default: bundled detector.")]
+Photograph = Annotated[bool, Option(help="Carry a photograph's detail; or draw from w alone.")]
+PictureFormat = Annotated[Literal["png", "tif"], Option(help="Fiji reads a TIFF's scale.")]
+Caption = Annotated[
+    str | None, Option(help='Text with {taxon}, {size}, {spike} and {round}; "" hides captions.')
+]
 Seed = Annotated[int, Option(min=0, max=2**31 - 1, help="The random seed.")]
 Dino = Annotated[str, Option(help="Hub name or folder of a DINOv2 or DINOv3 model.")]
 

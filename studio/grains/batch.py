@@ -9,7 +9,9 @@ import numpy as np
 from palynology.core.errors import PollenError
 from palynology.core.picture import Floats, Picture, contact_sheet
 from palynology.io.files import AnyPath
-from studio.grains.latent import Latent, combine, pictures, write_latents
+from palynology.nn.tensors import map_per_core
+from studio.grains.latent import Latent, combine
+from studio.grains.latent_file import write_latents
 from studio.model.folder import Model
 from studio.progress import with_progress
 
@@ -33,8 +35,16 @@ class Latents(list[Latent]):
     @property
     @with_progress
     def pictures(self) -> list[Picture]:
-        """The generator's image of each latent, rendered together."""
-        return pictures(self) if self else []
+        """Each latent's `picture`."""
+        return map_per_core(lambda one: one.picture, self, self[0].model.device) if self else []
+
+    @property
+    @with_progress
+    def frames(self) -> list[Picture]:
+        """Each latent's `frame`, drawn together."""
+        drawn = self[0].model.draw(self.w) if self else ()
+        pairs = zip(drawn, self, strict=True)
+        return [Picture(pixels, one.scale, one.kind, one.model.card.id) for pixels, one in pairs]
 
     def mean(self) -> Latent:
         """Return the mean latent. Raises `PollenError` if the batch is empty or mixes models."""

@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Collection, Mapping
-from dataclasses import replace
 from numbers import Real
+
+import numpy as np
 
 from palynology.core.errors import PollenError
 from studio.grains.latent import Latent
@@ -12,7 +13,7 @@ from studio.model.folder import Model
 from vectors.editor import Editor
 from vectors.solvers import Reading
 from vectors.targets import resolve
-from vectors.traits import TRAITS, Spread, Values, headroom
+from vectors.traits import TRAITS, Spread, Values, headroom, limited
 
 Target = str | float | None
 Hold = bool | Collection[str]  # Traits to keep fixed: all without a target, none, or those named.
@@ -39,15 +40,21 @@ def edit(latent: Latent, targets: Mapping[str, Target], hold: Hold) -> Edit:
     if not requested:
         return Edit(latent, before, {}, before, {})
     wanted = {name: before[name] for name in TRAITS if name in held} | requested
-    goal = {name: real[name].clip(value, before[name]) for name, value in wanted.items()}
+    goal = {name: limited(name, real[name], value, before[name]) for name, value in wanted.items()}
     end = editor.reach(start, goal, None if len(goal) == len(TRAITS) else latent.model.survey)
     met = {name: editor.miss(name, end.values[name], value) <= 1 for name, value in wanted.items()}
     notes = [_miss_message(name, requested, goal, end.values) for name in wanted if not met[name]]
     if str(targets.get("spike")).strip().endswith("%") and before["spike"] < real["spike"].sd / 3:
         notes.append("this grain is smooth, so a share of its spike is next to nothing; try +2sd")
     reached = {name: met[name] for name in requested}
-    edited = replace(latent, w=end.w, kind="edited")
-    return Edit(edited, before, requested, end.values, reached, tuple(notes))
+    return Edit(latent.moved_to(end.w), before, requested, end.values, reached, tuple(notes))
+
+
+def goal_of(latent: Latent, name: str, target: str | float) -> float:
+    """Return the absolute value at which an edit of one trait to `target` aims."""
+    editor, start = _editor_for(latent)
+    present, real = start.values[name], editor.real[name]
+    return limited(name, real, resolve(name, target, present, real.sd, latent.scale.unit), present)
 
 
 def targets_from_amounts(latent: Latent, amounts: Values) -> Values:
@@ -69,34 +76,39 @@ def nudge(latent: Latent, amounts: Values) -> Latent:
     for name, amount in amounts.items():
         if not (isinstance(amount, Real) and abs(amount) <= 1 + 1e-6):
             raise PollenError(f"{name} {amount!r}: a nudge is a number from -1 to 1")
-    guides = latent.model.directions.guides
-    if guides is None or not any(amounts.values()):
+    if latent.model.directions.guides is None or not any(amounts.values()):
         return add_plain(latent, amounts)
     editor, start = _editor_for(latent)
-    w = editor.aim(start, targets_from_amounts(latent, amounts), guides)
-    return replace(latent, w=w, kind="edited")
+    return latent.moved_to(editor.aim(start, targets_from_amounts(latent, amounts)))
 
 
 def add_plain(latent: Latent, amounts: Values) -> Latent:
     """Add each trait's plain vector times its amount, shortened near the end of the real range."""
+    if not any(amounts.values()):
+        return latent
     (editor, start), vectors = _editor_for(latent), plain_vectors(latent.model)
     for name, amount in amounts.items():
         if amount:
             share = headroom(name, editor.real[name], start.values[name], amount)
-            latent += amount * share * vectors[name]
+            latent = latent.moved_to(latent.w + np.float32(amount * share) * vectors[name].w)
     return latent
 
 
 def plain_vectors(model: Model) -> dict[str, Latent]:
-    return {name: Latent(w, model) for name, w in zip(TRAITS, model.directions.plain, strict=True)}
+    """Return the regression vectors of size and roundness, and the spike axis."""
+    ws = dict(zip(TRAITS, model.directions.plain, strict=True))
+    tallest = max(1, model.card.traits["spike"].high)
+    ws["spike"] = model.renderer.spike_axis.step(np.zeros_like(ws["spike"]), tallest)
+    return {name: Latent(w, model) for name, w in ws.items()}
 
 
 def _editor_for(latent: Latent) -> tuple[Editor, Reading]:
     if latent.outline is None:
         raise PollenError("this latent draws no grain, so there is nothing to edit")
     model = latent.model
-    editor = Editor(model.generator, model.directions, latent.scale, real_ranges(latent))
-    return editor, editor.reading(latent.w, latent.picture.pixels, latent.outline)
+    zoom = math.exp(latent.log_zoom)
+    editor = Editor(model.renderer, model.directions, latent.anchor, zoom, real_ranges(latent))
+    return editor, editor.reading(latent.w, latent.rendering, latent.outline)
 
 
 def _miss_message(name: str, requested: Values, goal: Values, measured: Values) -> str:

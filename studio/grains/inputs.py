@@ -17,13 +17,15 @@ from palynology.morphometry.ruler import find_outline
 from projector.projection import STEPS
 from studio.grains import projection
 from studio.grains.batch import sampled
-from studio.grains.latent import Latent, read_latents
+from studio.grains.latent import Latent
+from studio.grains.latent_file import read_latents
 from studio.model.folder import Model
 
 Grain = Latent | Picture | AnyPath  # A path names an image or a latent file; "seed:42" a sample.
 Grains = Iterable[Grain] | Grain  # A path may also name a folder, or a file of many latents.
 Named = tuple[Latent | Picture, object]  # An opened grain, and its name for messages.
 Outcome = Latent | PollenError
+_PICTURE_SUFFIXES = (".png", ".target.png", ".tif", ".target.tif")
 
 
 def open_all(model: Model, grain: Grain) -> list[Named]:
@@ -53,7 +55,7 @@ def open_image(image: Picture | AnyPath, um_per_px: float | None = None) -> Name
     if isinstance(image, Picture):
         return image.calibrated(um_per_px), "this picture"
     note_other_images(Path(image))
-    return read_image(image, um_per_px), image
+    return read_image(image, um_per_px), Path(image)
 
 
 def outcomes_of(
@@ -77,7 +79,7 @@ def _expand(grain: Grain, sources: Sources) -> Sequence[Grain]:
         return [grain]
     files = find_images(folder, SUFFIXES | {".npz"})
     latents = filter(is_latent_file, files)
-    beside = {path.with_suffix(end) for path in latents for end in (".png", ".target.png")}
+    beside = {path.with_suffix(end) for path in latents for end in _PICTURE_SUFFIXES}
     grains: list[Grain] = []
     for first, *rest in (images_in(path) for path in files if path not in beside):
         # An explicit "#1" suppresses the warning that the file holds further images.
@@ -104,7 +106,8 @@ def as_latents(model: Model, grains: Sequence[Named], steps: int = STEPS) -> lis
             note(f"{name} {origin}, so its picture is projected anew")
         if steps and fit.poor:
             note(f"{name} has a poor fit: {fit.fault}")
-        outcomes[index] = replace(fit.latent, name=getattr(opened, "name", ""))
+        stem = Path(name).stem if isinstance(name, Path) else ""
+        outcomes[index] = replace(fit.latent, name=getattr(opened, "name", stem))
     return [outcomes[index] for index in range(len(grains))]
 
 

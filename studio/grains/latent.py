@@ -1,32 +1,28 @@
-"""Latents in w: their arithmetic, and their `.npz` files."""
+"""Latents in w: their pictures and their arithmetic."""
 
-import json
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from numbers import Integral, Real
-from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-import msgspec
 import numpy as np
 
-from palynology.core import limits
 from palynology.core.errors import PollenError, note
 from palynology.core.picture import Floats, Kind, Picture
 from palynology.core.scale import Scale, Unit
-from palynology.io.archives import check_size
-from palynology.io.documents import check_format
-from palynology.io.files import AnyPath, replacing
+from palynology.io.files import AnyPath
 from palynology.morphometry.outline import Outline
 from palynology.morphometry.ruler import Traits, find_outline, traits_of
 from studio.model.folder import Model
+from vectors.anchors import Anchor, Weighted, shown, summed
+from vectors.renderer import Rendering
+lazy from studio.grains.latent_file import write_latents
 
-_SINGLE_FORMAT, _BATCH_FORMAT = 1, 2
 _LAYER_GROUPS = ("coarse", "middle", "fine")
 Parts = dict[Unit | None, tuple[float, float]]  # By unit: summed weight and log zoom.
-_MAX_LOG_ZOOM = 500
+MAX_LOG_ZOOM = 500
 _EPSILON = 1e-6  # A summed weight below this counts as zero.
 
 
@@ -44,8 +40,9 @@ class Latent:
         unit: "um" or "px"; `None` for a direction, which can be added to a grain in either unit.
         log_zoom: The log of its true size over the size that the model's framing implies. It
             corrects for a real grain outside the model's size range, or in another unit.
-        name: A label of your choice, which is saved with it and kept by `Studio.edit`.
+        name: A label, at first the name of the image that was projected. Edits and files keep it.
         parts: For a sum, each unit's summed weight and log zoom, which further sums need.
+        anchors: The unedited grains that it was made from, each with its weight.
     """
 
     w: Floats = field(repr=False)
@@ -55,20 +52,44 @@ class Latent:
     log_zoom: float = 0.0
     name: str = ""
     parts: Parts | None = field(default=None, repr=False)
+    anchors: Weighted = field(default=(), repr=False)
 
     __array_ufunc__ = None  # So that a NumPy number times a latent is a latent.
 
     @property
     def scale(self) -> Scale:
-        """The conversion from pixels of `picture` to true sizes, in µm or px."""
+        """The conversion from pixels of `frame` to true sizes, in µm or px."""
         framing = self.model.card.framing.scale
         factor = framing.factor * math.exp(self.log_zoom)
         return Scale(self.unit or framing.unit, factor, framing.power)
 
     @cached_property
     def picture(self) -> Picture:
-        """The generator's image of this latent, with its scale."""
-        return pictures([self])[0]
+        """The grain at a linear scale, which is that of the grain that it was edited from.
+
+        A projected grain carries its photograph's detail, and a sample is drawn at 256 px or more.
+        """
+        drawn = self.rendering
+        scale = Scale(self.scale.unit, drawn.pixel_size * math.exp(self.log_zoom))
+        return Picture(
+            drawn.pixels, scale, self.kind, self.model.card.id, photograph=drawn.photograph
+        )
+
+    @property
+    def frame(self) -> Picture:
+        """The generator's own output: in the standard pose, and magnified by the framing law."""
+        return Picture(self.model.draw(self.w[None])[0], self.scale, self.kind, self.model.card.id)
+
+    @property
+    def without_photograph(self) -> Latent:
+        """The same latent, but drawn from w alone. Its file holds no photograph."""
+        bare = ((replace(one, pixels=None, photograph=False), share) for one, share in self.anchors)
+        return replace(self, anchors=tuple(bare))
+
+    @property
+    def turn(self) -> float:
+        """The angle from the standard pose of `w` to that of `picture`, clockwise in degrees."""
+        return math.degrees(self.anchor.turn) if self.anchor else 0.0
 
     @cached_property
     def outline(self) -> Outline | None:
@@ -78,7 +99,29 @@ class Latent:
     @cached_property
     def traits(self) -> Traits | None:
         """The grain's measurements, or `None` if `picture` shows no grain."""
-        return traits_of(self.outline, self.scale) if self.outline else None
+        return traits_of(self.outline, self.picture.scale) if self.outline else None
+
+    @cached_property
+    def anchor(self) -> Anchor | None:
+        """The unedited grain that gives `picture` its scale, pose and detail, if there is one."""
+        anchors = shown(self._terms)
+        return self.model.renderer.merged(anchors) if anchors else None
+
+    @cached_property
+    def rendering(self) -> Rendering:
+        """The renderer's output, from which `picture` is made."""
+        return self.model.renderer.render(self.w, self.anchor)
+
+    @cached_property
+    def _terms(self) -> Weighted:
+        """The anchors in a sum. A grain that has none is its own."""
+        return self.anchors or (((Anchor(self.w), 1.0),) if self.unit else ())
+
+    def moved_to(self, w: Floats) -> Latent:
+        """Return this grain at other style vectors `w`, with its name, scale, pose and detail."""
+        return replace(
+            self, w=w, kind="edited", anchors=((self.anchor, 1.0),) if self.anchor else ()
+        )
 
     def __add__(self, other: Latent | int) -> Latent:
         if not isinstance(other, Latent):  # sum() starts from zero.
@@ -117,10 +160,12 @@ class Latent:
                 names = ", ".join(_LAYER_GROUPS)
                 raise PollenError(f"name layers as {names}, or by numbers from 0 to {count - 1}")
             taken[int(layer)] = True
-        _check_one_model([self, other])
+        check_one_model([self, other])
         # The first layer largely sets the size, so its owner gives the scale, but µm beats px.
-        scaled = max((other, self) if taken[0] else (self, other), key=lambda one: one.unit == "um")
-        return replace(scaled, w=np.where(taken, other.w, self.w), kind="edited")
+        owners = (other, self) if taken[0] else (self, other)
+        scaled = max(owners, key=lambda one: one.unit == "um")
+        w = np.where(taken, other.w, self.w)
+        return replace(scaled, w=w, kind="edited", anchors=owners[0]._terms)
 
     def calibrated(self, um_per_px: float | None) -> Latent:
         """Return this latent in µm, given `um_per_px`, the pixel size of its source photographs.
@@ -143,20 +188,10 @@ class Latent:
     def save(self, path: AnyPath) -> None:
         """Write a latent file at `path`, adding ".npz" if needed and replacing any old file.
 
-        The file includes the picture, so that it stays usable without this model.
+        The file includes the picture, so that it stays usable without this model. That of a
+        projected grain also holds the framed photograph.
         """
         write_latents(path, [self])
-
-
-@dataclass(frozen=True, eq=False)
-class StoredPicture(Picture):
-    """The picture saved in a latent file, which is read when the latent is another model's.
-
-    Attributes:
-        name: The latent's name. The other attributes are those of `Picture`.
-    """
-
-    name: str = ""
 
 
 def combine(latents: Sequence[Latent], weights: Sequence[float]) -> Latent:
@@ -164,7 +199,7 @@ def combine(latents: Sequence[Latent], weights: Sequence[float]) -> Latent:
 
     A grain in px has no true size, so in a sum with grains in µm it takes their magnification.
     """
-    _check_one_model(latents)
+    check_one_model(latents)
     with np.errstate(over="ignore", invalid="ignore"):
         w = np.tensordot(weights, [latent.w for latent in latents], 1).astype(np.float32)
     unit: Unit | None
@@ -178,104 +213,17 @@ def combine(latents: Sequence[Latent], weights: Sequence[float]) -> Latent:
     else:
         unit = "um" if abs(um) > _EPSILON else "px" if abs(px) > _EPSILON else None
         log_zoom = um_zoom + px_zoom + ratio
-    if not (np.isfinite(w).all() and abs(log_zoom) < _MAX_LOG_ZOOM):
+    if not (np.isfinite(w).all() and abs(log_zoom) < MAX_LOG_ZOOM):
         raise PollenError("this arithmetic gives a latent that is not finite")
     parts: Any = {"um": (um, um_zoom), "px": (px, px_zoom), None: (0, ratio)} if unit else None
-    return Latent(w, latents[0].model, unit=unit, log_zoom=log_zoom, parts=parts)
+    anchors = summed(zip((latent._terms for latent in latents), weights, strict=True))
+    names = {latent.name for latent in latents if latent.unit}
+    name = names.pop() if unit and len(names) == 1 else ""
+    return Latent(w, latents[0].model, "edited", unit, log_zoom, name, parts, anchors)
 
 
-def _check_one_model(latents: Sequence[Latent]) -> None:
+def check_one_model(latents: Sequence[Latent]) -> None:
     if len({latent.model.card.id for latent in latents}) > 1:
         raise PollenError(
             "these latents belong to different models; pass each through one Studio's `grain` first"
         )
-
-
-def pictures(latents: Sequence[Latent]) -> list[Picture]:
-    """Render latents of one model in a batch."""
-    model = latents[0].model
-    drawn = model.draw(np.stack([latent.w for latent in latents]))
-    return [
-        Picture(pixels, latent.scale, latent.kind, model.card.id)
-        for pixels, latent in zip(drawn, latents, strict=True)
-    ]
-
-
-@dataclass(frozen=True)
-class _Metadata:
-    """What a latent file records about each latent."""
-
-    kind: Kind
-    unit: Unit | None
-    log_zoom: Annotated[float, msgspec.Meta(ge=-_MAX_LOG_ZOOM, le=_MAX_LOG_ZOOM)]
-    scale: Scale
-    name: str = ""
-
-
-def write_latents(path: AnyPath, latents: Sequence[Latent]) -> None:
-    _check_one_model(latents)
-    records = [
-        asdict(_Metadata(one.kind, one.unit, one.log_zoom, one.scale, one.name)) for one in latents
-    ]
-    ws = np.stack([latent.w for latent in latents])
-    if len(latents) == 1:
-        metadata, picture = records[0] | {"format": _SINGLE_FORMAT}, latents[0].picture.pixels
-    else:
-        metadata = {"format": _BATCH_FORMAT, "latents": records}
-        picture = latents[0].model.draw(ws)
-    text = json.dumps(metadata | {"model": latents[0].model.card.id})
-    path = path if str(path).lower().endswith(".npz") else f"{path}.npz"
-    with replacing(path) as draft, draft.open("wb") as file:
-        np.savez_compressed(file, w=ws, picture=picture, about=text)
-
-
-def read_latents(
-    path: AnyPath, model: Model, most_gb: float = limits.LATENTS.most
-) -> Sequence[Latent | StoredPicture]:
-    """Read a latent file without projecting anything.
-
-    Args:
-        path: A `.npz` saved by Pollen Studio, or NVIDIA's `projected_w.npz`.
-        model: The model to read it for, such as `lab.model`.
-        most_gb: The largest unpacked size to accept, in GB.
-    Returns: A `Latent` for each entry, or a `StoredPicture` for each if another model made them.
-    Raises: PollenError if the file is missing, damaged or too large, or NVIDIA's w does not fit.
-    """
-    if not (path := Path(path)).is_file():
-        raise PollenError(f"{path}: no such file")
-    check_size(path, replace(limits.LATENTS, most=most_gb))
-    try:
-        with np.load(path) as stored:
-            if stored.files == ["w"]:
-                return [_nvidia_latent(path, stored["w"], model)]
-            check_format(path, about := json.loads(str(stored["about"])), _BATCH_FORMAT)
-            records = msgspec.convert(about.get("latents", [about]), list[_Metadata])
-            if about["model"] != model.card.id:
-                drawn = stored["picture"].astype(np.uint8, casting="safe")
-                drawn = drawn.reshape(-1, *drawn.shape[-3:-1], 3)
-                return [
-                    StoredPicture(pixels, one.scale, one.kind, str(about["model"]), name=one.name)
-                    for pixels, one in zip(drawn, records, strict=True)
-                ]
-            ws, shape = np.asarray_chkfinite(stored["w"], np.float32), model.card.architecture
-            return [
-                Latent(w, model, one.kind, one.unit, one.log_zoom, one.name)
-                for w, one in zip(ws.reshape(-1, shape.num_ws, shape.w_dim), records, strict=True)
-            ]
-    except PollenError, PermissionError:
-        raise
-    except Exception:  # A foreign or damaged file can fail in any way.
-        message = f"{path}: not a Pollen Studio latent, or one damaged or cut short"
-        raise PollenError(message) from None
-
-
-def _nvidia_latent(path: Path, w: Floats, model: Model) -> Latent:
-    """NVIDIA's `projected_w.npz` names no model, so only its shape can be checked."""
-    wanted = (1, model.card.architecture.num_ws, model.card.architecture.w_dim)
-    if w.shape != wanted:
-        raise PollenError(
-            f"{path}: its w is {w.shape}, but this model takes {wanted}; "
-            "`import` the snapshot that made it, and name that with --model"
-        )
-    finite = np.asarray_chkfinite(w[0], np.float32)
-    return Latent(finite, model, "reconstructed", model.card.framing.unit)

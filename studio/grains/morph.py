@@ -11,7 +11,10 @@ from vectors.interpolation import perceptual_positions
 
 
 def between(start: Latent, end: Latent, steps: int) -> list[Latent]:
-    """Return a straight path of `steps` perceptually even points, without its two ends."""
+    """Return a straight path of `steps` perceptually even points, without its two ends.
+
+    Photographs change at an even pace by themselves; the generator's pictures do not.
+    """
     model = start.model
 
     @torch.no_grad()
@@ -19,7 +22,6 @@ def between(start: Latent, end: Latent, steps: int) -> list[Latent]:
         ws = (start.w + places[:, None, None] * (end.w - start.w)).astype(np.float32)
         return signature(to_tensor(model.draw(ws)).to(model.device), model.backbone).cpu().numpy()
 
-    return [
-        combine([start, end], [1 - place, place])
-        for place in perceptual_positions(features, steps)[1:-1]
-    ]
+    carried = any(one.anchor and one.anchor.grain for one in (start, end))
+    places = np.linspace(0, 1, steps) if carried else perceptual_positions(features, steps)
+    return [combine([start, end], [1 - place, place]) for place in places[1:-1]]

@@ -1,6 +1,8 @@
 """The results of identifying, projecting, editing and describing a grain."""
 
-from dataclasses import asdict, dataclass
+import re
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -11,6 +13,7 @@ from studio.grains.latent import Latent
 
 _POOR_MISMATCH = 0.6  # About twice that of a typical textured grain.
 _POOR_DIAMETER, _POOR_ROUND = 0.08, 0.12
+_POOR_DETAIL = 0.7
 _SURE_CONFIDENCE = 0.6
 
 
@@ -41,13 +44,16 @@ class Projection:
     """A latent fitted to an image, with the quality of the fit.
 
     Attributes:
-        latent: The fitted latent, whose `picture` is the reconstruction.
-        target: The original, centred and scaled like the model's training frames.
-        psnr_db: The peak signal-to-noise ratio between the two pictures, in dB.
+        latent: The fitted latent. Its `picture` carries the photograph, and so equals `target`.
+        target: The original on a plain background, at its own resolution up to 512 px.
+        psnr_db: The peak signal-to-noise ratio of the drawing from w alone, in dB. This and the
+            following compare the generator's frame with the original, framed in the same way.
         mismatch: The perceptual distance between them; over 0.6 is poor. It is the better guide,
             as a plain background raises PSNR and fine ornament lowers it.
         original: The original grain's traits.
-        rebuilt: The reconstruction's traits, or `None` if it shows no grain.
+        rebuilt: The drawing's traits, or `None` if it shows no grain.
+        detail: How well the drawing keeps the features of the face, such as pores, from 0 to 1.
+        frame: The original as the model sees it, which `latent.frame` redraws.
     """
 
     latent: Latent
@@ -56,6 +62,18 @@ class Projection:
     mismatch: float
     original: Traits
     rebuilt: Traits | None
+    detail: float
+    frame: Picture
+
+    @cached_property
+    def drawing(self) -> Picture:
+        """The picture from w alone, at the scale and in the pose of `target`."""
+        return self.latent.without_photograph.picture
+
+    @property
+    def without_photograph(self) -> Projection:
+        """The fit of w alone, which is also poor if the grain's features are lost."""
+        return replace(self, latent=self.latent.without_photograph)
 
     @property
     def diameter_error(self) -> float | None:
@@ -64,8 +82,13 @@ class Projection:
 
     @property
     def difference(self) -> Pixels:
-        """An RGB error image: white where the pictures agree, black from 64 levels apart."""
-        errors = np.abs(self.target.pixels.astype(float) - self.latent.picture.pixels).mean(2)
+        """An RGB error image: white where `drawing` is right, black from 64 levels apart."""
+        side, margin = (
+            len(self.target.pixels),
+            (len(self.drawing.pixels) - len(self.target.pixels)) // 2,
+        )
+        drawn = self.drawing.pixels[margin : margin + side, margin : margin + side]
+        errors = np.abs(self.target.pixels.astype(float) - drawn).mean(2)
         return to_pixels(255 - 4 * errors[..., None].repeat(3, axis=2))
 
     @property
@@ -81,6 +104,9 @@ class Projection:
             return "the rebuilt grain has another shape"
         if abs(self.rebuilt.spike - self.original.spike) > 0.3 + self.original.spike / 2:
             return "the rebuilt grain has other spines"
+        carried = self.latent.anchor and self.latent.anchor.pixels is not None
+        if not carried and self.detail < _POOR_DETAIL:
+            return "w alone loses its pores or ornament"
         return None
 
     @property
@@ -131,9 +157,14 @@ class Panel:
 
     @property
     def facts(self) -> dict[str, object]:
-        """A table row: the picture's "kind", then the fields of `naming` and `traits`."""
+        """A table row: the picture's "kind" and "photograph", then `naming` and `traits`."""
         naming, traits = (asdict(part) if part else {} for part in (self.naming, self.traits))
-        return {"kind": self.picture.kind, **naming, **traits}
+        return {
+            "kind": self.picture.kind,
+            "photograph": self.picture.photograph,
+            **naming,
+            **traits,
+        }
 
     @property
     def span(self) -> float:
@@ -151,6 +182,19 @@ class Panel:
         lines = [name.taxon.replace("_", " ")] if name else []
         if name and name.taxon != UNKNOWN:
             lines[0] += f" {name.confidence:.0%}"
-        size = f"{traits.diameter:.1f} {traits.unit.replace('um', 'µm')}"
-        lines.append(f"{size} · spike {traits.spike:.2f} · round {traits.round:.2f}")
+        lines += self.labelled("{size} · spike {spike} · round {round}")
         return [*lines, traits.flag] if traits.flag else lines
+
+    def labelled(self, text: str | None) -> list[str]:
+        """Return the lines of `text`, with {taxon}, {size}, {spike} and {round} filled in.
+
+        `None` gives `caption`.
+        """
+        if text is None:
+            return self.caption
+        words = {"taxon": self.naming.taxon.replace("_", " ") if self.naming else ""}
+        if traits := self.traits:
+            size = f"{traits.diameter:.1f} {traits.unit.replace('um', 'µm')}"
+            words |= {"size": size, "spike": f"{traits.spike:.2f}", "round": f"{traits.round:.2f}"}
+        filled = re.sub(r"\{(taxon|size|spike|round)\}", lambda key: words.get(key[1], "–"), text)
+        return filled.splitlines()

@@ -1,6 +1,7 @@
 """The model folder: ``model.json`` and safetensors files, each read when first needed."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -13,6 +14,7 @@ from palynology.core.errors import PollenError
 from palynology.core.picture import Floats, Pixels
 from palynology.core.taxa import find_taxon
 from palynology.io.files import AnyPath, weights_path
+from palynology.migrations import shape_guides
 from palynology.nn.backbone import Backbone
 from palynology.nn.devices import best_device
 from palynology.nn.tensors import fold_norms, load_weights, read_arrays, read_record
@@ -24,6 +26,7 @@ from training.networks.generator import Generator
 from training.networks.inference import draw
 from vectors.directions import Directions
 from vectors.principal_axes import Axes
+from vectors.renderer import Renderer
 from vectors.sample_table import Table, survey
 
 MAX_SEED = 2**32 - 1
@@ -81,7 +84,7 @@ class Model:
         wanted = (shape.num_ws, shape.w_dim), max(1, shape.classes)
         if (directions.plain.shape[1:], len(directions.centres)) != wanted:
             raise PollenError(f"{path}: these vectors belong to another model")
-        return directions
+        return replace(directions, guides=shape_guides(directions.guides))
 
     @cached_property
     def survey(self) -> Table:
@@ -117,6 +120,12 @@ class Model:
     def projector(self) -> Projector:
         w_sd = float(np.linalg.norm(self.directions.spread, axis=0).mean())
         return Projector(self.generator, self.encoder, self.backbone, w_sd)
+
+    @cached_property
+    def renderer(self) -> Renderer:
+        has_vectors = weights_path(self.folder, "vectors").exists()  # Not yet, during training.
+        guides = self.directions.guides if has_vectors else None
+        return Renderer(self.generator, self.card.framing, guides, self.card.draws_frames)
 
     def labels(self, seeds: Sequence[int], taxon: str | None = None) -> list[int]:
         """Return each seed's class: that of `taxon`, or one drawn by the training frequencies."""

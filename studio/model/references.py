@@ -10,7 +10,10 @@ import torch
 from palynology.core.image_stack import spaced
 from palynology.core.picture import Floats, Pixels
 from palynology.core.progress import OnProgress, track
+from palynology.deformation.posed_grain import PosedGrain
 from palynology.io.files import weights_path
+from palynology.morphometry.pose import standard_turn
+from palynology.morphometry.ruler import outline_frame
 from palynology.nn.tensors import map_per_core, save_arrays, to_tensor
 from studio.grains.latent import Latent
 from studio.model.folder import Model
@@ -73,7 +76,7 @@ def save_references(model: Model, frames: Frames, most_steps: float, report: OnP
     same_taxa = list(frames.taxa) == model.taxa
 
     def rebuild(row: int) -> dict[str, Floats | float]:
-        pixels = frames.pixels[[row]]
+        pixels = _upright(frames.pixels[[row]][0])[None]
         frame = to_tensor(pixels).to(model.device)
         classes = labels[[row], None] if same_taxa else model.likely_classes(pixels, 1)
         guess = model.projector.guess(frame, torch.tensor(classes, device=model.device))
@@ -90,6 +93,15 @@ def save_references(model: Model, frames: Frames, most_steps: float, report: OnP
     names = kept[0] if kept else ()
     arrays = {f"{model.card.id}.{name}": np.array([one[name] for one in kept]) for name in names}
     save_arrays(arrays, weights_path(model.folder, _FILE), np.float16)
+
+
+def _upright(frame: Pixels) -> Pixels:
+    """Turn a frame to the standard pose, as projection does."""
+    if (outline := outline_frame(frame)) is None:
+        return frame
+    pixels = PosedGrain(frame, outline, standard_turn(frame, outline.body)).upright().pixels
+    margin = (len(pixels) - len(frame)) // 2
+    return pixels[margin : margin + len(frame), margin : margin + len(frame)]
 
 
 @torch.no_grad()

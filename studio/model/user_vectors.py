@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -52,7 +53,7 @@ def _direction(grains: Sequence[Latent], weights: Sequence[float]) -> Latent:
     """Sum grains with weights that add up to zero, which gives a direction with no unit."""
     if len({grain.scale.unit for grain in grains}) > 1:
         raise PollenError("only some of these grains are calibrated, so sizes cannot be compared")
-    return combine(grains, weights)
+    return replace(combine(grains, weights), anchors=())
 
 
 def read_vectors(model: Model) -> dict[str, Latent]:

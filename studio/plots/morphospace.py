@@ -12,7 +12,7 @@ from palynology.io.outputs import STILLS, check_suffix
 from studio.grains.batch import Latents
 from studio.grains.latent import Latent
 from studio.grains.morphospace import Cloud, Morphospace
-from studio.plots.grain_panels import save_figure
+from studio.plots.panel_layout import save_figure
 from studio.progress import with_progress
 
 _MOSAIC_SDS = np.linspace(-2.4, 2.4, 7)  # Positions of the mosaic's grains on each axis.

@@ -31,6 +31,7 @@ from studio.progress import with_progress
 from studio.synthetic.export_spec import CROPS_PER_BLOCK, ExportSpec, Span, Taxa, export_spec
 from studio.synthetic.sampler import COPY, REASONS, Sample, Sampler
 from training.distributed import process_group
+from training.networks.upsampler import upsampled
 
 _FORMAT = 1
 _ORIGIN = ("file", "kind", "model", "seed", "taxon")
@@ -171,7 +172,10 @@ class _BlockWriter:
         else:
             split = "val" if spec.format == "yolo" and block % 10 == 9 else "train"
             file = f"images/{split}/{block:06}.png"
-            cutouts = [Cutout(one.picture, one.outline, "") for one in grains if one.outline]
+            enlarge = upsampled if self._model.card.draws_frames else None
+            cutouts = [
+                Cutout(one.picture, one.outline, "", enlarge) for one in grains if one.outline
+            ]
             pictures[file], annotations = compose(cutouts, spec.side, rng, self._backgrounds)
             for row, annotation, one in zip(rows, annotations, cutouts, strict=True):
                 row.setdefault("unit", one.picture.scale.unit)

@@ -107,7 +107,10 @@ class Sampler:
         if not targets or latent.outline is None:
             return grain
         latent = edits.edit(latent, targets, hold=True).latent
-        return Sample(latent.picture, latent.outline, grain.seed, grain.label, targets)
+        if latent.outline is None:
+            return grain
+        frame = model.card.framing.frame(latent.picture, latent.outline)
+        return Sample(frame, find_outline(frame.pixels), grain.seed, grain.label, targets)
 
     def _rejections(self, grains: list[Sample]) -> list[str | None]:
         frames, fingerprints = np.stack([one.picture.pixels for one in grains]), self._fingerprints

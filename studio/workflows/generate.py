@@ -4,17 +4,18 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from palynology.core.errors import PollenError
-from palynology.core.picture import Picture
+from palynology.core.picture import PICTURES, Picture
 from palynology.core.progress import OnProgress, no_progress, track
 from palynology.io.files import AnyPath, unique_stems
-from palynology.io.outputs import new_folder
+from palynology.io.outputs import check_suffix, new_folder
 from palynology.io.tables.csv_file import Row, write_table
 from studio.api import Studio
+from studio.grains.batch import Latents
 from studio.progress import with_progress
 from studio.workflows.results import ManifestRow
 
 _BATCH = 64
-_COLUMNS = ("file", "kind", "seed", "taxon", "truncation", "model", "latent")
+_COLUMNS = ("file", "kind", "seed", "taxon", "truncation", "model", "latent", "photograph")
 
 
 @with_progress
@@ -26,10 +27,12 @@ def generate(
     *,
     taxon: str | None = None,
     truncation: float = 1,
+    frames: bool = False,
+    format: str = "png",
     overwrite: bool = False,
     report: OnProgress = no_progress,
 ) -> list[ManifestRow]:
-    """Write one PNG for each seed or latent, unfiltered, and manifest.csv.
+    """Write one picture for each seed or latent, unfiltered, and manifest.csv.
 
     Args:
         lab: The `Studio` whose model is used.
@@ -37,6 +40,8 @@ def generate(
         seeds, latents: Seeds to sample, or latent .npz files to render. Give one of the two.
         taxon: Taxon of the seeds. By default, taxa follow the training frequencies.
         truncation: ψ for the seeds, 0 to 2. Below 1, grains are more typical and less varied.
+        frames: Write the generator's own frames (`Latent.frame`) instead of sharp pictures.
+        format: "png", or "tif", whose scale Fiji reads.
 
     Returns: The manifest's rows, one for each image.
     Raises: PollenError for an unknown taxon, a bad latent file, or invalid or conflicting options.
@@ -45,6 +50,7 @@ def generate(
         raise PollenError("give either --seeds or --latents")
     if latents and (taxon is not None or truncation != 1):
         raise PollenError("--taxon and --truncation apply to seeds; a latent is drawn as it is")
+    check_suffix(f"seed.{format}", PICTURES)
     labels, rows = lab.model.labels(seeds, taxon), list[Row]()
     with new_folder(output, overwrite, latents) as folder:
 
@@ -52,17 +58,31 @@ def generate(
             if (folder / name).exists():
                 raise PollenError(f"two latents would both be drawn as {name}; rename a file")
             picture.save(folder / name)
-            rows.append({"file": name, "kind": picture.kind, "model": picture.model_id, **about})
+            about |= {
+                "kind": picture.kind,
+                "model": picture.model_id,
+                "photograph": picture.photograph,
+            }
+            rows.append({"file": name, **about})
+
+        def pictures_of(batch: Latents) -> list[Picture]:
+            return batch.frames if frames else batch.pictures
 
         starts = range(0, len(seeds), _BATCH)
         for start in track(starts, "Generating", report) if starts else ():
             samples = lab.samples(seeds[start : start + _BATCH], taxon, truncation)
-            for index, picture in enumerate(samples.pictures, start):
+            for index, picture in enumerate(pictures_of(samples), start):
                 seed, name = seeds[index], lab.taxa[labels[index]] if lab.taxa else None
-                save(picture, f"seed{seed:04}.png", seed=seed, taxon=name, truncation=truncation)
+                save(
+                    picture, f"seed{seed:04}.{format}", seed=seed, taxon=name, truncation=truncation
+                )
         for path, stem in unique_stems(map(Path, latents)).items():
-            drawn = lab.batch(path).pictures
+            drawn = pictures_of(lab.batch(path))
             for number, picture in enumerate(drawn):
-                save(picture, f"{stem}{f'.{number:04}' * (len(drawn) > 1)}.png", latent=str(path))
+                save(
+                    picture,
+                    f"{stem}{f'.{number:04}' * (len(drawn) > 1)}.{format}",
+                    latent=str(path),
+                )
         write_table(folder / "manifest.csv", _COLUMNS, rows)
     return list(map(ManifestRow, rows))

@@ -13,6 +13,7 @@ from torch import nn
 from palynology.core.budget import Budget, check_minutes
 from palynology.core.errors import OnError, PollenError, raise_error
 from palynology.core.image_stack import digest_of, spaced
+from palynology.core.picture import Floats
 from palynology.core.progress import OnProgress, no_progress
 from palynology.detection.duplicates import Provenance
 from palynology.io.files import AnyPath, weights_path
@@ -37,7 +38,7 @@ from training.networks.architecture import Architecture
 from training.networks.transfer import with_classes, with_colours
 from training.trainer import Networks, Trainer, TrainingConfig
 from vectors.directions import learn_directions
-from vectors.guides import GuidedGenerator, learn_guides
+from vectors.guides import learn_guides
 from vectors.sample_table import survey
 from vectors.traits import spreads_of
 
@@ -116,7 +117,7 @@ def train(
         run = networks.average.shape, frames.labels, parent and base.card.id
         digest.update(repr(run).encode())
         checkpoint = Checkpoint(folder / "checkpoint.safetensors", digest.digest(), checkpoint_s)
-        inherited = _guides_of(parent)
+        inherited = parent.directions.guides if parent else None
         guide_budget = _guide_budget(budget, afresh=inherited is None)
         gan_share = (0.78 if frames.taxa else 0.93) - (_GUIDE_SHARE if guide_budget else 0)
         gan_budget = replace(budget, seconds=gan_share * budget.seconds)
@@ -165,7 +166,7 @@ def finish(
     samples: int,
     guide_budget: Budget | None,
     report: OnProgress,
-    inherited: GuidedGenerator | None = None,
+    inherited: Floats | None = None,
     steps: float | None = None,
 ) -> ModelCard:
     """Add vectors, fingerprints, atlas, references and, given a budget, guides to a saved model.
@@ -176,14 +177,10 @@ def finish(
     card, generator = model.card, model.generator
     table = survey(generator, card.framing.scale, samples, report)
     directions = learn_directions(generator, table)
-    guided = guide_budget and learn_guides(
-        generator, model.backbone, directions.spread, guide_budget, report, inherited
-    )
-    if guided:
-        save_parts(folder, {"generator": guided[0]})
-        card = replace(card, id=generator_id(folder), architecture=guided[0].shape)
-        card.save(folder)
-        directions = replace(directions, guides=guided[1])
+    if guide_budget:
+        spread = directions.spread
+        guides = learn_guides(generator, model.backbone, spread, guide_budget, report, inherited)
+        directions = replace(directions, guides=guides)
     save_arrays(asdict(directions), weights_path(folder, "vectors"))
     model = Model(folder)
     save_fingerprints(model, frames)
@@ -196,12 +193,6 @@ def save_fingerprints(model: Model, frames: Frames) -> None:
     arrays = asdict(Fingerprints.of(frames.pixels))
     fingerprints = {f"{model.card.id}.{name}": array for name, array in arrays.items()}
     save_arrays(fingerprints, weights_path(model.folder, "prints"), np.float16)
-
-
-def _guides_of(parent: Model | None) -> GuidedGenerator | None:
-    if parent is None or parent.directions.guides is None:
-        return None
-    return parent.generator, parent.directions.guides
 
 
 def _guide_budget(budget: Budget, afresh: bool) -> Budget | None:

@@ -53,14 +53,14 @@ def test_a_projected_latent_alone_redraws_its_picture(lab, tmp_path):
     grain.save(tmp_path / "a.npz")
     stored = dict(np.load(tmp_path / "a.npz"))
     np.savez(tmp_path / "a.npz", **stored | {"picture": 0 * stored["picture"]})
-    np.testing.assert_array_equal(lab.render(tmp_path / "a.npz").pixels, stored["picture"])
+    np.testing.assert_array_equal(lab.grain(tmp_path / "a.npz").frame.pixels, stored["picture"])
 
 
 def test_real_grains_are_rebuilt(lab, data):
     taxa = ("cosmos_caudatus", "serjania_erecta", "ricinus_communis", "cissus_spinosa")
     originals = [read_image(min((data / "pollen73s" / "test" / taxon).iterdir())) for taxon in taxa]
     fits = lab.fit(originals)
-    rebuilt = [lab.measure(fit.latent) for fit in fits]
+    rebuilt = [lab.measure(fit.drawing) for fit in fits]
     assert np.median([fit.psnr_db for fit in fits]) > 25
     assert [traits.diameter for traits in rebuilt] == pytest.approx(
         [lab.measure(picture).diameter for picture in originals], rel=0.03

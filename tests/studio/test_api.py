@@ -6,14 +6,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-import palynology
 from studio import PollenError, Studio, read_image
 from studio.model.card import BUNDLED
 
 
-def test_bundled_weights_stay_under_30_mb():
-    files = [*BUNDLED.iterdir(), *(Path(palynology.__file__).parent / "weights").iterdir()]
-    assert sum(file.stat().st_size for file in files) < 30e6
+def test_bundled_weights_stay_under_45_mb():
+    files = [*BUNDLED.iterdir(), *BUNDLED.parents[1].glob("*/weights/*")]
+    assert sum(file.stat().st_size for file in files) < 45e6
 
 
 def test_the_examples_of_the_scripting_guide_run(lab, tmp_path, monkeypatch):

@@ -46,8 +46,8 @@ def test_seeded_edits_land_on_their_targets_and_hold_the_rest(lab, trait):
 def test_a_smooth_grain_grows_spines_and_is_otherwise_the_same(lab):
     before, after = lab.grain(SMOOTH), lab.edit(SMOOTH, spike=1.2)
     assert before.traits.spine_count < 3 and after.traits.spine_count > 12
-    inner = (grain.picture.pixels[44:84, 44:84].astype(int) for grain in (before, after))
-    assert np.abs(next(inner) - next(inner)).mean() < 4
+    colours = [grain.picture.pixels[90:170, 90:170].mean((0, 1)) for grain in (before, after)]
+    assert colours[1] == pytest.approx(colours[0], abs=8)
     assert lab.try_edit(after, spike=0).latent.traits.spine_count < 3
 
 

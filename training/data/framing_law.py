@@ -23,6 +23,7 @@ from training.networks.architecture import Side
 
 RESOLUTIONS = (64, 128, 256, 512)
 _RADIUS = 0.48  # As a fraction of the frame's side. A grain within it can be rotated freely.
+_PHOTOGRAPH_SIDES, _ROOM = (128, 512), 1.32  # In px, and as a multiple of the reach.
 _SAME_COLOUR = 20  # Tolerance, in 8-bit levels.
 _MAX_RATIO = 1.7  # Ratio of the largest to the smallest diameter in the frame, at most.
 
@@ -84,6 +85,23 @@ class Framing:
         pixels = to_pixels(isolate(picture, outline, window))
         source_px = picture.source_px and picture.source_px / zoom
         return replace(picture, pixels=pixels, scale=scale, source_px=source_px)
+
+
+def framed_photograph(picture: Picture, outline: Outline) -> tuple[Picture, Outline]:
+    """Return a grain and its outline on a uniform background, with room to grow by a quarter.
+
+    The picture keeps its own pixels if they fit `_PHOTOGRAPH_SIDES`.
+    """
+    span = 2 * math.ceil(_ROOM * outline.reach)
+    least, most = _PHOTOGRAPH_SIDES
+    x, y = outline.centre.round()
+    window = Window(x, y, span, min(most, span * math.ceil(least / span)))
+    scale = Scale(picture.scale.unit, picture.scale.per_pixel(outline.body.diameter) * window.step)
+    pixels, source_px = to_pixels(isolate(picture, outline, window)), picture.source_px
+    framed = replace(
+        picture, pixels=pixels, scale=scale, source_px=source_px and source_px * window.step
+    )
+    return framed, Outline(window.from_image(outline.points))
 
 
 def isolate(picture: Picture, outline: Outline, window: Window) -> np.ndarray:

@@ -1,8 +1,7 @@
-"""An extra generator layer that adds spines, active only in edits.
+"""The spine layer of stored models that have one. It shows only in their frames.
 
-A generator that saw spines on a few taxa cannot put them on the rest: its own spike direction
-frays the wall instead. This layer adds to the half-resolution features, by an amount set by the
-difference between the last two rows of w. In samples those rows are equal, so it does nothing.
+It adds schematic spines to the half-resolution features, by the amount that a latent has along
+`vectors.spike_axis`. Pictures get learned spines from the renderer instead.
 """
 
 import torch
@@ -11,7 +10,7 @@ from torch import Tensor, nn
 
 from training.networks.layers import GAIN, Conv, leaky
 
-_DEAD_ZONE = 0.08  # Ignore smaller amounts, which projection leaves by chance.
+DEAD_ZONE = 0.08  # Ignore smaller amounts, which projection leaves by chance.
 _WIDTH = 32
 
 
@@ -32,7 +31,7 @@ class SpineLayer(nn.Module):
     def amounts(self, ws: Tensor) -> Tensor:
         """Return the spike (N) that each of N × num_ws × w_dim latents asks for."""
         asked = (ws[:, -1] - ws[:, -2]) @ self.trigger / self.trigger.square().sum()
-        return (asked - _DEAD_ZONE).relu()
+        return (asked - DEAD_ZONE).relu()
 
     def forward(self, x: Tensor, amounts: Tensor) -> Tensor:
         amounts = amounts.view(-1, 1, 1, 1).to(x.dtype)

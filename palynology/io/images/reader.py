@@ -80,8 +80,10 @@ def read_image(
         note(f"{path}: {planes.note}")
     if (size := (header.width, header.height)) != header.file_size:
         pixels = np.asarray(Image.fromarray(pixels).resize(size, Image.Resampling.BICUBIC))
-    source_px = planes.origin.source_px if planes.origin else header.file_size[0] / header.width
-    picture = Picture(pixels, header.scale, header.kind, header.model_id, source_px)
+    origin = planes.origin or Note("real", None, header.scale, header.file_size[0] / header.width)
+    picture = Picture(
+        pixels, header.scale, origin.kind, origin.model, origin.source_px, origin.photograph
+    )
     return picture.calibrated(um_per_px)
 
 

@@ -11,9 +11,12 @@ from itertools import chain, product
 from pathlib import Path
 from xml.etree.ElementTree import ParseError
 
+import msgspec
 from tifffile import TiffFile
 
 from palynology.core import limits
+from palynology.core.picture import METADATA_KEY, Note
+from palynology.core.scale import Scale
 from palynology.io.images.ome import own_images
 from palynology.io.images.planes import Planes, Values
 from palynology.io.images.tiff_scale import stated_pixel_um
@@ -43,7 +46,16 @@ def open_tiff(path: Path) -> Iterator[list[Planes]]:
         images = [one for alike in _series_in(tiff) for one in _images(tiff, alike)]
         if len(images) > 1 and tiff.series[0].kind in _PLAIN:
             images = _without_thumbnails(images)
-        yield [replace(one, continued=continued) for one in images]
+        yield [replace(one, continued=continued, origin=_origin(tiff, one)) for one in images]
+
+
+def _origin(tiff: TiffFile, image: Planes) -> Note | None:
+    """Return the provenance of a picture that the studio saved, with any scale set in Fiji."""
+    text = (tiff.imagej_metadata or {}).get("Properties", {}).get(METADATA_KEY)
+    if text is None:
+        return None
+    origin = msgspec.json.decode(text, type=Note)
+    return replace(origin, scale=Scale("um", min(image.pixel_um))) if image.pixel_um else origin
 
 
 def _check_complete(tiff: TiffFile) -> None:

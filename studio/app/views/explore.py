@@ -1,6 +1,5 @@
 """The Explore tab: one grain, with a slider for each trait."""
 
-import math
 from collections.abc import Mapping
 
 from studio import Latent, Panel, save_table
@@ -32,7 +31,7 @@ def show(context: Context) -> str:
         taxon=taxon and spaced(taxon),
         sliders=[_slider(state, name, real.get(name)) for name in TRAITS],
         stage=stage,
-        bar=_scale_bar_length(stage / 5),
+        bar=latent.scale.bar_length(stage / 5),
         nearest=nearest,
         download=_download(state, panel),
     )
@@ -41,8 +40,8 @@ def show(context: Context) -> str:
 def glimpse(context: Context, positions: Mapping[str, float]) -> dict[str, str]:
     """Return the preview shown during a drag: its data URL, background colour and CSS width."""
     state = context.state
-    latent, size = state.glimpse(positions)
-    width = f"{_span(latent, size) / _viewer_width(state):.2%}"
+    latent = state.glimpse(positions)
+    width = f"{_span(latent) / _viewer_width(state):.2%}"
     return {"source": source(latent.picture), "ground": ground(latent.picture), "width": width}
 
 
@@ -92,20 +91,17 @@ def _slider(state: State, name: str, real: tuple[float, float] | None) -> dict[s
     }
 
 
-def _span(latent: Latent, size: float) -> float:
-    """Return the physical width of the picture of a grain whose diameter is ``size``."""
-    return latent.scale.span(size, latent.model.card.framing.resolution)
+def _span(latent: Latent) -> float:
+    """Return the physical width of a latent's picture."""
+    return len(latent.picture.pixels) * latent.picture.scale.factor
 
 
 def _viewer_width(state: State) -> float:
     """Return the viewer's physical width. It fits the largest edit, so the scale stays fixed."""
     original = state.original.latent
-    return max(_span(original, state.edges["size"][1]), _span(original, state.measured["size"]))
-
-
-def _scale_bar_length(most: float) -> float:
-    power = 10 ** math.floor(math.log10(most))
-    return max(step * power for step in (1, 2, 5) if step * power <= most * 1.001)
+    assert original.traits is not None
+    growth = max(state.edges["size"][1], state.measured["size"]) / original.traits.diameter
+    return max(_span(original), 1.15 * original.traits.length * growth)
 
 
 def _download(state: State, panel: Panel) -> Download:
@@ -113,6 +109,7 @@ def _download(state: State, panel: Panel) -> Download:
     row = {"name": state.grain.name, "model": state.grain.model_id, **panel.facts, **requested}
     files = {
         "grain.png": panel.picture.save,
+        "grain.tif": panel.picture.save,
         "grain.csv": lambda path: save_table([row], path),
         "grain.npz": state.grain.latent.save,
     }

@@ -128,8 +128,13 @@ def _project(context: Context, held: Micrograph) -> Iterator[Any]:
 def _fit_html(context: Context, held: Micrograph | None) -> str:
     if not (held and (fit := held.fit) and (cutting := held.cutting)):
         return render("fit.html", held=held, fit=None)
-    original, rebuilt = context.lab.describe(cutting), context.lab.describe(fit.latent)
-    quality = {"psnr_db": fit.psnr_db, "mismatch": fit.mismatch, "fault": fit.fault}
+    original, rebuilt = context.lab.describe(cutting), context.lab.describe(fit.drawing)
+    quality = {
+        "psnr_db": fit.psnr_db,
+        "mismatch": fit.mismatch,
+        "fault": fit.fault,
+        "detail": fit.detail,
+    }
     rows = [{"file": held.name, **original.facts}, {"file": held.name, **rebuilt.facts, **quality}]
     files = in_formats("fit", lambda path: studio.save_fit(context.lab, fit, path))
     files["fit.csv"] = lambda path: save_table(rows, path)

@@ -11,7 +11,7 @@ from studio.app.events import Events, tell
 from studio.app.grains import SHELF_CAPACITY, Grain
 from studio.app.state import Context
 
-_MOST_GB = 0.2  # The limit on an uploaded file once decompressed.
+_MOST_GB = 0.6  # The limit on an uploaded file once decompressed.
 
 
 def build(ui: Events, page: gr.Blocks) -> gr.HTML:

@@ -16,7 +16,7 @@ def field(lab, tmp_path):
     """Three generated grains, in a calibrated 16-bit TIFF."""
     levels = np.full((360, 520, 3), 190.0)
     for taxon, (x, y) in PLACES.items():
-        picture = lab.sample(1, taxon).picture
+        picture = lab.sample(1, taxon).frame
         levels[y - 64 : y + 64, x - 64 : x + 64] *= picture.pixels / picture.background
     path, about = tmp_path / "<b>field.tif", {"PhysicalSizeX": 0.5, "axes": "YXS"}
     tifffile.imwrite(path, (levels.clip(0, 255) * 257).astype(np.uint16), ome=True, metadata=about)
@@ -34,7 +34,7 @@ def test_grains_are_picked_scaled_rebuilt_and_morphed(me, field, lab, server, ru
     expect(me("#field b").first).to_have_text("<b>field.tif")
     assert not [path for path in server.files() if path.suffix == ".tif"]
     me.click_at(".viewer svg", *PLACES["cosmos_caudatus"])
-    across = lab.sample(1, "cosmos_caudatus").outline.body.diameter
+    across = lab.sample(1, "cosmos_caudatus").outline.body.diameter / 2
     assert size() == pytest.approx(0.5 * across, rel=0.05)
     expect(me("#fit .good")).to_contain_text("Good fit")
     points = np.array(

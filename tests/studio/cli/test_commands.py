@@ -97,7 +97,7 @@ def test_the_grid_grows_to_the_right_and_holds_the_size_upwards(run):
     )
     assert (np.diff(np.median(sizes, axis=0)) > 0).all()
     assert np.median(np.abs(sizes / sizes[2] - 1)) < 0.02
-    assert (roundness[0] > roundness[-1]).all()
+    assert (np.diff(np.median(roundness, axis=1)) < -0.006).all()
     assert "Generated" in Image.open("a.png").info["Title"]
 
 

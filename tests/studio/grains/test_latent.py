@@ -62,7 +62,7 @@ def test_another_models_batch_is_projected_from_its_pictures(lab, tmp_path):
 
 
 def test_latents_and_batches_show_as_pictures_in_jupyter(lab, tmp_path):
-    for shown, size in ((lab.sample(), (128, 128)), (lab.samples(range(9)), (1024, 256))):
+    for shown, size in ((lab.sample(), (256, 256)), (lab.samples(range(9)), (2048, 512))):
         (tmp_path / "a.png").write_bytes(shown._repr_png_())
         assert Image.open(tmp_path / "a.png").size == size
 

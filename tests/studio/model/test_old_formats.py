@@ -35,7 +35,7 @@ def test_an_earlier_model_opens_whole(lab, tmp_path, monkeypatch, version):
     shape = replace(card.architecture, plain_ground=version > 1, spine_layer=False)
     assert old.model.card == replace(card, architecture=shape, id=old.model.card.id)
     assert old.identify("seed:3:zea_mays").taxon == "zea_mays"
-    ours, theirs = (one.render("seed:3").pixels[48:80, 48:80] for one in (old, lab))
+    ours, theirs = (one.grain("seed:3").frame.pixels[48:80, 48:80] for one in (old, lab))
     np.testing.assert_allclose(ours.astype(int), theirs, atol=1)
     assert old.try_edit("seed:1:ricinus_communis", size="+10%").reached == {"size": True}
     space = old.morphospace()

@@ -37,7 +37,7 @@ def test_a_model_draws_and_names_as_its_release_did(stored, collection, version)
         read_image(stored / f"model-{version}.png"),
     )
     for grain in (old.sample(3, "smooth", 0.7), old.grain(stored / f"model-{version}.npz")):
-        np.testing.assert_allclose(grain.picture.pixels.astype(int), then.pixels, atol=1)
+        np.testing.assert_allclose(grain.frame.pixels.astype(int), then.pixels, atol=1)
         assert (grain.scale, grain.kind, old.model.card.id) == (
             then.scale,
             then.kind,
