@@ -90,7 +90,7 @@ def with_new_spines(pixels: Pixels, body: Outline, spike: float, seed: int) -> P
 def _with_cushions(
     pixels: Pixels, body: Outline, feet: Places, heights: Floats, reach: float
 ) -> Pixels:
-    """Push the wall outwards by ``heights`` at the ``feet``, tapering over ``reach`` px each way."""
+    """Push the wall out by ``heights`` at the ``feet``, tapering over ``reach`` px each way."""
     centre, angles = places_of(body.centre), np.arange(1024) * math.tau / 1024
     radii = towards(np.exp(log_radii(body)), np.exp(1j * angles))
     gaps = np.abs(centre + radii * np.exp(1j * angles) - feet[:, None])
