@@ -84,7 +84,7 @@ class Renderer:
         w, turn = mean_w(anchors, weights), blend.mean_turn([one.turn for one in anchors], weights)
         if not any(anchor.grain for anchor in anchors):
             return Anchor(w, turn)
-        anchors = [self._with_pixels(anchor) for anchor in anchors]
+        anchors = [self.with_pixels(anchor) for anchor in anchors]
         grains = [anchor.grain for anchor in anchors if anchor.grain]
         if len(grains) < len(anchors):
             return Anchor(w, turn)
@@ -110,7 +110,9 @@ class Renderer:
             move = move - np.tensordot(amounts, self._plain_guides, 1)
         return amounts, move if np.abs(move).max() > _TINY else None
 
-    def _with_pixels(self, anchor: Anchor) -> Anchor:
+    @lru_cache(16)  # noqa: B019  (A slider moves one anchor again and again.)
+    def with_pixels(self, anchor: Anchor) -> Anchor:
+        """Return an anchor that carries its own picture, also if it is a sample's."""
         if anchor.pixels is not None:
             return anchor
         drawn = self.render(anchor.w, anchor)

@@ -55,7 +55,7 @@ def blended(
     )
     stains = [_stain(one, inside[..., None].repeat(3, 2), diameter) for one in (first, second)]
     features = [first - stains[0], second - stains[1]]
-    energies = [_blurred(np.square(one).sum(2), _PATCH * diameter) + 1e-6 for one in features]
+    energies = [_blurred(np.square(one).sum(2), _PATCH * diameter).clip(1e-6) for one in features]
     balance = np.log(energies[1] / energies[1].mean()) - np.log(energies[0] / energies[0].mean())
     lead = np.tanh(balance / 2) / 4 + share - 0.5  # Positive where the second grain shows.
     edge = _blurred((lead > 0).astype(np.float32), 0.025 * diameter)[..., None]

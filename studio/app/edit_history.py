@@ -74,10 +74,12 @@ class State:
     def glimpse(self, positions: Values) -> Latent:
         """Return a quick, unmeasured preview latent for slider positions.
 
-        It is an offset from the grain on screen, so that the picture does not jump.
+        With a photograph, it is an offset from the grain on screen, so that nothing jumps.
         """
-        step = self._nudged(self._clamped(positions)).w - self._current_nudge.w
-        return self.grain.latent.moved_to(self.grain.latent.w + step)
+        nudged, shown = self._nudged(self._clamped(positions)), self.grain.latent
+        if not shown.picture.photograph:
+            return nudged
+        return shown.moved_to(shown.w + nudged.w - self._current_nudge.w)
 
     @cached_property
     def _current_nudge(self) -> Latent:

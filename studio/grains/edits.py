@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 from numbers import Real
 
 import numpy as np
@@ -79,7 +80,11 @@ def nudge(latent: Latent, amounts: Values) -> Latent:
     if latent.model.directions.guides is None or not any(amounts.values()):
         return add_plain(latent, amounts)
     editor, start = _editor_for(latent)
-    return latent.moved_to(editor.aim(start, targets_from_amounts(latent, amounts)))
+    moved = latent.moved_to(editor.aim(start, targets_from_amounts(latent, amounts)))
+    if latent.anchor is None:
+        return moved
+    # Warping a sample's picture is ten times as fast as drawing it again.
+    return replace(moved, anchors=((editor.renderer.with_pixels(latent.anchor), 1.0),))
 
 
 def add_plain(latent: Latent, amounts: Values) -> Latent:

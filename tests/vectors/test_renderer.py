@@ -24,7 +24,7 @@ def porate(shape, diameter, pores, turn=0.0):
 def pores_of(latent):
     """Return the brightness of each pale spot on the face."""
     green, body = latent.picture.pixels[..., 1], latent.outline.body
-    face = np.hypot(*(np.indices(green.shape).T - body.centre[::-1]).T) < 0.36 * body.diameter
+    face = np.hypot(*(np.indices(green.shape).T - body.centre[::-1]).T) < 0.3 * body.diameter
     labels, count = ndimage.label(face & (green > 95))
     return ndimage.maximum(green, labels, np.arange(count) + 1)
 

@@ -16,7 +16,7 @@ def change(lab, vector, column):
 def test_a_measured_column_gives_its_direction(lab):
     assert change(lab, lab.vector_of("length"), "length") > 1.2
     assert change(lab, lab.vector_of("Solidity"), "solidity") > 1
-    np.testing.assert_allclose(lab.vector_of("spike").w, lab.vectors["spike"].w, atol=1e-4)
+    np.testing.assert_allclose(lab.vector_of("round").w, lab.vectors["round"].w, atol=1e-4)
 
 
 def test_a_table_of_values_recovers_a_known_direction(lab, tmp_path):
