@@ -24,7 +24,8 @@ from palynology.morphometry.outline import Outline
 _COUNTS = (19, 25)  # With fewer the ruler sees no echinate grain, and with more no single spines.
 _HIDDEN_HEIGHT = 0.008  # In diameters: blur hides this much of every spine from the ruler.
 _YOUNG_WIDTH, _YOUNG_RELIEF = 0.35, 0.3  # Of a very low spine, as shares of a full-grown one's.
-_CUSHION = 0.4  # The wall rises by this share of a full-grown spine's height.
+_RIM_RELIEF, _FACE_RELIEF = 1.4, 0.6  # Contrasts, chosen by the likeness to real spiny grains.
+_CUSHION = 0.15  # The wall rises by this share of a full-grown spine's height.
 _HEIGHT_SD = 0.18  # Of log height. The ruler's noise makes real spines seem to vary more.
 _LEAST_DENSITY = 0.16  # In log levels: a spine on a clear grain must still show.
 _MATURE = (0.4, 1.0)  # Between these amounts, every second spine and those on the face come in.
@@ -59,7 +60,7 @@ def with_new_spines(pixels: Pixels, body: Outline, spike: float, seed: int) -> P
         return np.tensordot(rng.choice(latents[kind], count), basis[kind], 1)
 
     rim = patches(model.rim_basis, model.rim_latents, count)
-    rim[:, 1] *= _YOUNG_RELIEF + (1 - _YOUNG_RELIEF) * maturity
+    rim[:, 1] *= _YOUNG_RELIEF + (_RIM_RELIEF - _YOUNG_RELIEF) * maturity
     for patch, foot, normal, height in zip(rim, feet, normals, heights, strict=True):
         along, across = normal * zoom * height / RIM_HEIGHT, normal * zoom * wide * -1j
         _stamp(layers, np.moveaxis(patch, 0, 2), RIM_FOOT, foot, across, along)
@@ -70,7 +71,7 @@ def with_new_spines(pixels: Pixels, body: Outline, spike: float, seed: int) -> P
     for patch, spot, place in zip(face, spots, places, strict=True):
         outward = spot / abs(spot) * zoom * wide
         along = outward * (1 - abs(spot) ** 2) ** 0.25  # Foreshortened towards the rim.
-        relief = np.dstack([np.zeros_like(patch), patch * maturity])
+        relief = np.dstack([np.zeros_like(patch), patch * maturity * _FACE_RELIEF])
         _stamp(layers, relief, FACE_SIDE / 2, place, outward * -1j, along)
 
     blur = (

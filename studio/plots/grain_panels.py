@@ -153,8 +153,8 @@ def save_fit(lab: Studio, fit: Projection | None, path: AnyPath) -> None:
     axes[2].clear()
     axes[2].imshow(fit.difference, interpolation="catrom")
     axes[2].set(xticks=[], yticks=[])
-    verdict = "poor fit" if fit.without_photograph.poor else "good fit"
-    axes[2].set_xlabel(f"{verdict} of w alone, {fit.psnr_db:.1f} dB", fontsize=6.5, labelpad=2)
+    verdict = fit.without_photograph.fault or "good fit"
+    axes[2].set_xlabel(f"{verdict}\n{fit.psnr_db:.1f} dB", fontsize=6.5, labelpad=2)
     for one, title in zip(axes, ("Original", "From w alone", "Difference"), strict=True):
         one.set_title(title, fontsize=10)
     save_figure(figure, path, provenance([drawn]))

@@ -64,6 +64,14 @@ def test_latents_keep_their_names_and_outlive_their_model(stored, lab):
     )
 
 
+def test_a_latent_keeps_its_photograph_in_any_model(stored, lab):
+    (grain,) = studio.read_latents(stored / "latent-3.npz", Studio.load(stored / "model-3").model)
+    (picture,) = studio.read_latents(stored / "latent-3.npz", lab.model)
+    for one in (grain.picture, picture):
+        np.testing.assert_array_equal(one.pixels, read_image(stored / "latent-3.png").pixels)
+        assert one.photograph and one.scale.um_per_px == pytest.approx(0.25)
+
+
 def test_a_dataset_and_a_set_open(stored, fields):
     frames = frames_of(stored / "dataset-1", None, None, no_progress, raise_error)
     assert (frames.taxa, frames.framing.unit) == ({"smooth": 4, "Épineux": 4}, "um")
