@@ -28,7 +28,9 @@ SPINY = 0.7  # The least spike of a real grain that counts as spiny.
 
 def bicubic(frames: list[Picture]) -> Pixels:
     images = (Image.fromarray(frame.pixels) for frame in frames)
-    return np.stack([image.resize((SIDE, SIDE), Image.Resampling.BICUBIC) for image in images])
+    return np.stack(
+        [np.array(image.resize((SIDE, SIDE), Image.Resampling.BICUBIC)) for image in images]
+    )
 
 
 def report(real: Floats, sets: dict[str, Pixels]) -> None:

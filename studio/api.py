@@ -1,6 +1,7 @@
 """The `Studio` class: the Python interface to one model."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
@@ -364,7 +365,7 @@ class Studio:
         Raises: PollenError if the name is taken, or the folder is the bundled model's or not empty.
         """
         folder = user_vectors.save_vector(self.model, name, vector, output, overwrite)
-        self.vectors[name] = vector
+        self.vectors[name] = replace(vector, anchors=())  # As it will be when it is read.
         return folder
 
     @with_progress

@@ -1,9 +1,10 @@
 """A grid of edits to one grain, as in the latent-space paper."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import batched, combinations
+from typing import Any
 
 import numpy as np
 
@@ -153,12 +154,14 @@ def _default_axis(centre: Latent, name: str, hold: bool) -> Axis:
     ends = [edits.targets_from_amounts(centre, {name: amount}) for amount in (-1, 1)]
     tried = map_per_core(lambda end: edits.edit(centre, end, True), ends, centre.model.device)
     own, (low, high) = tried[0].before[name], (one.measured[name] for one in tried)
-    fit_below, fit_above = (int(_gap(name, own, end) / _LEAST_STEP[name]) for end in (low, high))
-    below = min(fit_below, max(_SIDE // 2, _SIDE - 1 - fit_above))
-    above = _SIDE - 1 - below
+    room_below, room_above = (_gap(name, own, end) / _LEAST_STEP[name] for end in (low, high))
+    below = min(int(room_below), max(_SIDE // 2, _SIDE - 1 - int(room_above)))
+    # In a narrow range, steps may be half as long. After that, the grid has fewer lines.
+    above = min(_SIDE - 1 - below, int(2 * room_above))
+    below = min(_SIDE - 1 - above, int(2 * room_below))
     if not hold:
-        return Axis(name, [step / max(below, above) for step in range(-below, above + 1)], False)
-    spaced: Callable[..., np.ndarray] = np.geomspace if name == "size" else np.linspace
+        return Axis(name, [step / max(below, above, 1) for step in range(-below, above + 1)], False)
+    spaced: Any = np.geomspace if name == "size" else np.linspace
     lower, upper = spaced(own, low, below + 1).tolist(), spaced(own, high, above + 1).tolist()
     return Axis(name, [*lower[:0:-1], own, *upper[1:]], measured=True)
 

@@ -21,7 +21,7 @@ from studio.grains.latent import MAX_LOG_ZOOM, Latent, check_one_model
 from studio.model.folder import Model
 from vectors.anchors import Anchor
 
-_FORMAT = 3
+_FORMAT, _LEAST_SIDE = 3, 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +37,7 @@ class StoredPicture(Picture):
 
 @dataclass(frozen=True)
 class _AnchorRecord:
-    turn: float
+    turn: Annotated[float, msgspec.Meta(ge=-1e3, le=1e3)]
     pixel_size: Positive | None
     side: Annotated[int, msgspec.Meta(ge=0, le=MAX_SIDE)]
     photograph: bool
@@ -143,6 +143,8 @@ def _pictures(
 
 
 def _square(stored: np.ndarray) -> Pixels:
+    if not _LEAST_SIDE <= len(stored) <= MAX_SIDE:
+        raise ValueError
     return stored.astype(np.uint8, casting="safe").reshape(len(stored), len(stored), 3)
 
 

@@ -64,7 +64,9 @@ class Upsampler(nn.Module):
 @torch.inference_mode()
 def upsampled(frame: Pixels, seed: int = 0) -> Pixels:
     """Return a frame at twice its side. ``seed`` chooses the added detail."""
-    return from_tensor(_bundled()(to_tensor([frame]), torch.Generator().manual_seed(seed)))[0]
+    sharp = _bundled()(to_tensor([frame]), torch.Generator().manual_seed(seed))
+    is_grey = (frame == frame[..., :1]).all()
+    return from_tensor(sharp.mean(1, keepdim=True).expand_as(sharp) if is_grey else sharp)[0]
 
 
 @cache

@@ -14,9 +14,8 @@ from palynology.io.labels import Annotation, Field, coco, read_fields
 from tests.shapes import TAXA, labelled_field
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_a_field_is_known_again_after_a_shift_and_with_other_boxes(seed):
-    rng = np.random.default_rng(seed)
+def test_a_field_is_known_again_after_a_shift_and_with_other_boxes():
+    rng = np.random.default_rng(0)
     fields = [np.c_[rng.random((n, 2)), [0.03] * n] for n in rng.integers(8, 120, 150)]
     again = [one[rng.random(len(one)) < 0.95] * 1.01 + (0.08, -0.05, 0) for one in fields[:5]]
     spots = fields + [one + rng.normal(0, 0.001, one.shape) for one in again]

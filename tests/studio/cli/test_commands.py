@@ -88,12 +88,10 @@ def test_figure_formats(run, suffix, start):
 
 
 def test_the_grid_grows_to_the_right_and_holds_the_size_upwards(run):
-    panels = run(
-        "grid", "seed:2:ricinus_communis", "--x", "size", "--y", "round", "-o", "a.png", "--json"
-    )
-    assert len(panels) == 25
+    axes = ("--x", "size", "--x-values", "-20%,+20%", "--y", "round", "--original")
+    panels = run("grid", "seed:2:ricinus_communis", *axes, "-o", "a.png", "--json")
     sizes, roundness = (
-        np.reshape([one[key] for one in panels], (5, 5)) for key in ("diameter", "round")
+        np.reshape([one[key] for one in panels], (5, 2)) for key in ("diameter", "round")
     )
     assert (np.diff(np.median(sizes, axis=0)) > 0).all()
     assert np.median(np.abs(sizes / sizes[2] - 1)) < 0.02

@@ -69,7 +69,7 @@ def test_a_latent_keeps_its_photograph_in_any_model(stored, lab):
     (picture,) = studio.read_latents(stored / "latent-3.npz", lab.model)
     for one in (grain.picture, picture):
         np.testing.assert_array_equal(one.pixels, read_image(stored / "latent-3.png").pixels)
-        assert one.photograph and one.scale.um_per_px == pytest.approx(0.25)
+        assert one.photograph and one.scale.um_per_px == pytest.approx(0.125)  # Enlarged by two.
 
 
 def test_a_dataset_and_a_set_open(stored, fields):

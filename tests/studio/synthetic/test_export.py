@@ -104,7 +104,8 @@ def test_ranges_hold_by_the_ruler_and_the_manifest_redraws_each_grain(run, lab):
         assert 150 <= traits.diameter <= 260 and traits.spike >= 0.4 and row["kind"] == "edited"
         targets = {name: row[f"{name}_target"] or None for name in ("size", "spike")}
         again = lab.edit(f"seed:{row['seed']}:{row['taxon']}", **targets)
-        assert lab.measure(again).spike == pytest.approx(traits.spike, abs=0.03)
+        frame = lab.model.card.framing.frame(again.picture, again.outline)
+        assert lab.measure(frame).spike == pytest.approx(traits.spike, abs=0.03)
 
 
 @pytest.mark.parametrize(
@@ -128,7 +129,7 @@ def test_copies_and_misnamed_samples_are_dropped_and_counted(tmp_path):
     studio.export(lab, tmp_path / "first", **order)
     rows = read_table(tmp_path / "first/manifest.csv")
     frames = np.stack([studio.read_image(tmp_path / "first" / row["file"]).pixels for row in rows])
-    redrawn = lab.sample(int(rows[0]["seed"]), rows[0]["taxon"]).picture.pixels
+    redrawn = lab.sample(int(rows[0]["seed"]), rows[0]["taxon"]).frame.pixels
     assert np.abs(redrawn.astype(int) - frames[0]).mean() < 1
     lab.model.fingerprints = replace(
         lab.model.fingerprints, values=Fingerprints.of(np.rot90(frames[:2], 1, (1, 2))).values

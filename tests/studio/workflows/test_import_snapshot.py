@@ -38,7 +38,7 @@ def test_an_imported_model_projects_edits_names_and_trains_on(run, lab, collecti
     imported, original = Studio.load("model"), lab.sample(5, "ricinus_communis")
     grain = imported.sample(5, "ricinus_communis")
     np.testing.assert_array_equal(grain.w, original.w)
-    assert np.abs(grain.picture.pixels - original.picture.pixels.astype(int)).mean() < 1
+    assert np.abs(grain.picture.pixels - original.frame.pixels.astype(int)).mean() < 1
     assert grain.traits.unit == "um" and 25 < grain.traits.diameter < 55
     assert imported.identify(collection / "smooth/0.png").taxon == "smooth"
     (fit,) = imported.fit([grain.picture])
