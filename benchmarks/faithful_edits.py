@@ -20,7 +20,7 @@ from scipy.ndimage import rotate
 from benchmarks.lpips import Lpips
 from palynology.core.errors import raise_error
 from palynology.core.image_stack import spaced
-from palynology.core.picture import Pixels, contact_sheet, resized
+from palynology.core.picture import Pixels, contact_sheet, resized, with_side
 from palynology.core.progress import no_progress
 from palynology.nn.feature_extractor import FeatureExtractor
 from palynology.nn.tensors import map_per_core
@@ -58,8 +58,7 @@ def edited(lab: Studio, trait: str, target: str | float, grain: Latent) -> Edit:
 def round_trip_lpips(lpips: Lpips, grain: Latent, back: Latent) -> float:
     """Compare at `SIDE` px, or at the photograph's resolution if that is lower."""
     side = len(grain.picture.pixels)
-    margin = (len(back.picture.pixels) - side) // 2
-    pair = grain.picture.pixels, back.picture.pixels[margin:, margin:][:side, :side]
+    pair = grain.picture.pixels, with_side(back.picture.pixels, side)
     return float(
         lpips.between(*(torch.tensor(resized(one, min(1, SIDE / side)))[None] for one in pair))
     )

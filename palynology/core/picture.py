@@ -116,6 +116,14 @@ def resized(pixels: np.ndarray, zoom: float) -> Pixels:
     return np.asarray(image.resize((width, height), Image.Resampling.HAMMING, reducing_gap=2))
 
 
+def with_side(pixels: Pixels, side: int) -> Pixels:
+    """Crop a square image about its centre to ``side``, or pad it with its edge's colours."""
+    margin = (side - len(pixels)) // 2
+    if margin < 0:
+        return pixels[-margin : side - margin, -margin : side - margin]
+    return np.pad(pixels, ((margin, margin), (margin, margin), (0, 0)), "edge")
+
+
 def save_as_figure(image: Image.Image, path: Path, **options: Any) -> None:
     """Save a PNG or JPEG, tagged as a figure so that folder scans do not read it as input."""
     metadata = PngImagePlugin.PngInfo()

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from palynology.core.masks import ramp
-from palynology.core.picture import Floats, Pixels
+from palynology.core.picture import Floats, Pixels, with_side
 from palynology.deformation.posed_grain import PosedGrain
 from palynology.deformation.spine_model import from_log_levels, log_levels
 from palynology.deformation.warps import pixel_places, smoothed, towards
@@ -48,7 +48,7 @@ def blended(
         shrunk = grain.with_spike(-0.7 * grain.spike * float(ramp(np.array(weight), 1, 0)), 0)
         layers.append(fitted(shrunk, radii, turn, side))
     side, diameter = max(map(len, layers)), 2 * math.exp(radii.mean())
-    first, second = (log_levels(_padded(layer, side)) for layer in layers)
+    first, second = (log_levels(with_side(layer, side)) for layer in layers)
     offsets = (pixel_places(side) - side / 2 * (1 + 1j)) * np.complex64(np.exp(-1j * turn))
     inside = ramp(
         np.abs(offsets) - towards(np.exp(radii), offsets), 0.01 * diameter, -0.01 * diameter
@@ -68,11 +68,6 @@ def _stain(levels: Floats, inside: Floats, diameter: float) -> Floats:
     sigma, ground = _FEATURE * diameter, np.median(levels[[3, -4]], axis=(0, 1))
     colour = _blurred((levels - ground) * inside, sigma) / (_blurred(inside, sigma).clip(0) + 1e-3)
     return np.asarray(ground + inside * colour)
-
-
-def _padded(pixels: Pixels, side: int) -> Pixels:
-    margin = (side - len(pixels)) // 2
-    return np.pad(pixels, ((margin, margin), (margin, margin), (0, 0)), "edge")
 
 
 def _blurred(levels: Floats, sigma: float) -> Floats:

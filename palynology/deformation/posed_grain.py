@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from palynology.core.picture import Floats, Pixels
+from palynology.core.picture import Floats, Pixels, with_side
 from palynology.core.scale import Scale
 from palynology.deformation.new_spines import with_new_spines
 from palynology.deformation.own_spines import with_scaled_spines
@@ -94,7 +94,7 @@ class PosedGrain:
         margin = (_side_for(reach, len(self.pixels)) - len(self.pixels)) // 2
         if not margin:
             return self
-        pixels = np.pad(self.pixels, ((margin, margin), (margin, margin), (0, 0)), "edge")
+        pixels = with_side(self.pixels, len(self.pixels) + 2 * margin)
         return PosedGrain(pixels, Outline(self.outline.points + margin), self.turn)
 
 

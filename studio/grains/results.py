@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from palynology.core.picture import Picture, Pixels, to_pixels
+from palynology.core.picture import Picture, Pixels, to_pixels, with_side
 from palynology.core.taxa import UNKNOWN
 from palynology.morphometry.ruler import Traits
 from studio.grains.latent import Latent
@@ -83,11 +83,7 @@ class Projection:
     @property
     def difference(self) -> Pixels:
         """An RGB error image: white where `drawing` is right, black from 64 levels apart."""
-        side, margin = (
-            len(self.target.pixels),
-            (len(self.drawing.pixels) - len(self.target.pixels)) // 2,
-        )
-        drawn = self.drawing.pixels[margin : margin + side, margin : margin + side]
+        drawn = with_side(self.drawing.pixels, len(self.target.pixels))
         errors = np.abs(self.target.pixels.astype(float) - drawn).mean(2)
         return to_pixels(255 - 4 * errors[..., None].repeat(3, axis=2))
 

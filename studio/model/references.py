@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from palynology.core.image_stack import spaced
-from palynology.core.picture import Floats, Pixels
+from palynology.core.picture import Floats, Pixels, with_side
 from palynology.core.progress import OnProgress, track
 from palynology.deformation.posed_grain import PosedGrain
 from palynology.io.files import weights_path
@@ -100,8 +100,7 @@ def _upright(frame: Pixels) -> Pixels:
     if (outline := outline_frame(frame)) is None:
         return frame
     pixels = PosedGrain(frame, outline, standard_turn(frame, outline.body)).upright().pixels
-    margin = (len(pixels) - len(frame)) // 2
-    return pixels[margin : margin + len(frame), margin : margin + len(frame)]
+    return with_side(pixels, len(frame))
 
 
 @torch.no_grad()
